@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// A command is one of the words that may follow "unspool".
+type command struct {
+	name    string
+	summary string
+	run     func(env *environment, args []string) error
+}
+
+// commands is in the order of the help text.
+var commands = []command{
+	// {"stack", "print the stacks of a core, perf.data, snapshot or process", runStack},
+
+	// {"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
+
+	// {"doctor", "say what each module ships, what breaks stacks, and the fix", runDoctor},
+
+	// {"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
+
+	// {"cfi", "print a file's unwind table, or the row for one address", runCFI},
+}
+
+func findCommand(name string) (command, bool) {
+	for _, c := range commands {
+		if c.name == name {
+			return c, true
+		}
+	}
+	return command{}, false
+}
+
+// dispatch runs the command that args[0] names.
+func dispatch(env *environment, args []string) error {
+	name := args[0]
+	switch name {
+	case "help", "--help", "-h":
+		if len(args) > 1 && args[1] != "help" && !strings.HasPrefix(args[1], "-") {
+			return dispatch(env, []string{args[1], "--help"})
+		}
+		_, err := io.WriteString(env.stdout, overview())
+		return err
+	case "version", "--version":
+		return printVersion(env)
+	}
+	if c, ok := findCommand(name); ok {
+		return c.run(env, args[1:])
+	}
+	if strings.HasPrefix(name, "-") {
+		return usagef("a command must come before %s", name)
+	}
+	return usagef("unknown command %q", name)
+}
+
+func overview() string {
+	var b strings.Builder
+	b.WriteString("Unspool recovers and names the call stacks of Linux programs on x86-64, arm64\nand riscv64.\n\n")
+	b.WriteString("Usage: unspool COMMAND [flags] [arguments]\n\nCommands:\n")
+	for _, c := range commands {
+		fmt.Fprintf(&b, "  %-10s %s\n", c.name, c.summary)
+	}
+	b.WriteString("\n'unspool COMMAND --help' describes a command; 'unspool --version' prints the version.\n")
+	return b.String()
+}
+
+func printVersion(env *environment) error {
+	version := "(devel)"
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		version = info.Main.Version
+	}
+	_, err := fmt.Fprintf(env.stdout, "unspool %s\n", version)
+	return err
+}
+
+// newFlags returns an empty set of flags for parseFlags.
+func newFlags(name string) *pflag.FlagSet {
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.SetOutput(io.Discard)
+	flags.Usage = func() {}
+	return flags
+}
+
+// parseFlags parses args. For --help it prints help and then the flags, and
+// returns pflag.ErrHelp, which ends the command with status 0.
+func parseFlags(env *environment, flags *pflag.FlagSet, help string, args []string) error {
+	const width = 80
+	err := flags.Parse(args)
+	switch {
+	case err == nil:
+		return nil
+	case !errors.Is(err, pflag.ErrHelp):
+		return usageError(err.Error())
+	}
+	if flags.HasFlags() {
+		help += "\nFlags:\n" + flags.FlagUsagesWrapped(width)
+	}
+	if _, err := io.WriteString(env.stdout, help); err != nil {
+		return err
+	}
+	return pflag.ErrHelp
+}
