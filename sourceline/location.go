@@ -1,0 +1,14 @@
+// Package sourceline resolves addresses to source locations with DWARF.
+package sourceline
+
+// A Location is one source-level frame. Zero fields are unknown.
+type Location struct {
+	Function      string // for display
+	Linkage       string // as the linker saw it
+	Offset        uint64 // from the start of the enclosing symbol or range
+	File          string
+	Line, Column  int
+	StartLine     int // where Function is declared
+	Discriminator int
+	Inlined       bool // inlined into the next Location
+}
