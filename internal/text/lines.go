@@ -1,0 +1,94 @@
+// Package text reads line-based files as people and tools really write them,
+// and makes names from the input safe to print.
+package text
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+)
+
+// MaxLine is the usual limit on the length of a line, in bytes.
+const MaxLine = 1 << 20
+
+// A Line is one line that is not blank.
+type Line struct {
+	Text       []byte // trimmed of white space; valid until the next Line
+	Number     int    // from 1
+	Unfinished bool   // the input ended before the newline
+}
+
+// Lines yields the lines of r that are not blank. It drops a UTF-8 byte order
+// mark, and takes LF and CRLF. A line of more than limit bytes is an error,
+// and an error ends the sequence.
+func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
+	return func(yield func(Line, error) bool) {
+		s := bufio.NewScanner(r)
+		s.Buffer(nil, limit)
+		s.Split(splitKeepingNewline)
+		var line Line
+		for s.Scan() {
+			raw := s.Bytes()
+			if line.Number++; line.Number == 1 {
+				if bytes.HasPrefix(raw, []byte("\xff\xfe")) || bytes.HasPrefix(raw, []byte("\xfe\xff")) {
+					yield(line, errors.New("the text is UTF-16: save it as UTF-8"))
+					return
+				}
+				raw = bytes.TrimPrefix(raw, []byte("\ufeff"))
+			}
+			line.Text, line.Unfinished = bytes.TrimSpace(raw), !bytes.HasSuffix(raw, []byte("\n"))
+			if len(line.Text) > 0 && !yield(line, nil) {
+				return
+			}
+		}
+		if err := s.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(Line{}, fmt.Errorf("line %d is longer than the limit of %d bytes", line.Number+1, limit))
+		} else if err != nil {
+			yield(Line{}, err)
+		}
+	}
+}
+
+func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
+	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+		return i + 1, data[:i+1], nil
+	}
+	if atEOF && len(data) > 0 {
+		return len(data), data, nil
+	}
+	return 0, nil, nil
+}
+
+// Field splits off the first field of s, which ends at a space or tab. Neither
+// result starts with one.
+func Field(s []byte) (field, rest []byte) {
+	s = bytes.TrimLeft(s, " \t")
+	if i := bytes.IndexAny(s, " \t"); i >= 0 {
+		return s[:i], bytes.TrimLeft(s[i:], " \t")
+	}
+	return s, nil
+}
+
+// ParseHex parses a 64-bit hexadecimal number, with or without 0x, in either case.
+func ParseHex(s []byte) (v uint64, ok bool) {
+	if len(s) > 2 && s[0] == '0' && s[1]|0x20 == 'x' {
+		s = s[2:]
+	}
+	for _, c := range s {
+		digit := c - '0'
+		if digit > 9 {
+			if digit = c | 0x20 - 'a'; digit > 5 {
+				return 0, false
+			}
+			digit += 10
+		}
+		if v>>60 != 0 {
+			return 0, false
+		}
+		v = v<<4 | uint64(digit)
+	}
+	return v, len(s) > 0
+}

@@ -1,0 +1,155 @@
+package machine
+
+import (
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"math/bits"
+)
+
+// vgSlot is where Regs keeps arm64's VG, after the general registers.
+const vgSlot = 32
+
+// Regs is a set of integer registers, each known or unknown. It holds no
+// pointers: assignment copies it and == compares it. The zero value has no
+// architecture and no registers.
+type Regs struct {
+	arch  Arch
+	known uint64 // a bit for each slot of val
+	pc    uint64 // apart, because riscv64 gives it no DWARF number
+	val   [vgSlot + 1]uint64
+}
+
+// NewRegs returns a set in which only PC and SP are known.
+func NewRegs(a Arch, pc, sp uint64) Regs {
+	r := Regs{arch: a, pc: pc}
+	r.SetSP(sp)
+	return r
+}
+
+// PerfRegs reads a PERF_SAMPLE_REGS_USER block: one value per set bit of mask,
+// which must include the program counter and the stack pointer.
+func PerfRegs(a Arch, mask uint64, values []uint64) (Regs, error) {
+	l := a.layout()
+	if l.name == "" {
+		return Regs{}, fmt.Errorf("machine: unsupported architecture %v", a)
+	}
+	if n := bits.OnesCount64(mask); n != len(values) {
+		return Regs{}, fmt.Errorf("machine: perf register mask %#x names %d registers, but there are %d values", mask, n, len(values))
+	}
+	r := Regs{arch: a}
+	for i, rest := 0, mask; rest != 0; i, rest = i+1, rest&(rest-1) {
+		switch bit := bits.TrailingZeros64(rest); {
+		case bit == l.perfPC:
+			r.pc = values[i]
+		case bit < len(l.perf):
+			r.Set(l.perf[bit], values[i])
+		}
+	}
+	if _, ok := r.Get(l.sp); !ok || mask>>l.perfPC&1 == 0 {
+		return Regs{}, fmt.Errorf("machine: perf register mask %#x lacks the program counter or the stack pointer", mask)
+	}
+	return r, nil
+}
+
+// PtraceRegs reads the NT_PRSTATUS register set, as PTRACE_GETREGSET gives it.
+func PtraceRegs(a Arch, regset []byte) (Regs, error) {
+	l := a.layout()
+	if l.name == "" {
+		return Regs{}, fmt.Errorf("machine: unsupported architecture %v", a)
+	}
+	if len(regset) < 8*len(l.ptrace) {
+		return Regs{}, fmt.Errorf("machine: %d bytes are too few for the registers of %v", len(regset), a)
+	}
+	r := Regs{arch: a}
+	for i, reg := range l.ptrace {
+		if v := binary.LittleEndian.Uint64(regset[8*i:]); i == l.ptracePC {
+			r.pc = v
+		} else {
+			r.Set(reg, v)
+		}
+	}
+	return r, nil
+}
+
+// Arch returns the architecture, or 0 for the zero Regs.
+func (r *Regs) Arch() Arch { return r.arch }
+
+// PC returns the program counter.
+func (r *Regs) PC() uint64 { return r.pc }
+
+// SP returns the stack pointer, or 0 if it is unknown.
+func (r *Regs) SP() uint64 { return r.val[r.arch.layout().sp] }
+
+// SetPC sets the program counter.
+func (r *Regs) SetPC(v uint64) { r.pc = v }
+
+// SetSP sets the stack pointer.
+func (r *Regs) SetSP(v uint64) { r.Set(r.arch.layout().sp, v) }
+
+// Get returns the value of reg, or 0 and false if it is unknown.
+func (r *Regs) Get(reg Reg) (v uint64, known bool) {
+	l := r.arch.layout()
+	if slot, ok := l.slot(reg); ok {
+		return r.val[slot], r.known>>slot&1 != 0
+	}
+	if reg == l.pc && reg != noReg {
+		return r.pc, true
+	}
+	return 0, false
+}
+
+// Set makes reg known. It ignores registers that play no part in unwinding,
+// such as vectors.
+func (r *Regs) Set(reg Reg, v uint64) {
+	l := r.arch.layout()
+	if slot, ok := l.slot(reg); ok {
+		r.val[slot] = v
+		r.known |= 1 << slot
+	} else if reg == l.pc && reg != noReg {
+		r.pc = v
+	}
+}
+
+// Forget makes reg unknown. The program counter is always known.
+func (r *Regs) Forget(reg Reg) {
+	if slot, ok := r.arch.layout().slot(reg); ok {
+		r.val[slot] = 0
+		r.known &^= 1 << slot
+	}
+}
+
+// All yields the known registers in order of number, without the program counter.
+func (r *Regs) All() iter.Seq2[Reg, uint64] {
+	return func(yield func(Reg, uint64) bool) {
+		for rest := r.known; rest != 0; rest &= rest - 1 {
+			slot := bits.TrailingZeros64(rest)
+			reg := Reg(slot)
+			if slot == vgSlot {
+				reg = r.arch.layout().vg
+			}
+			if !yield(reg, r.val[slot]) {
+				return
+			}
+		}
+	}
+}
+
+// slot returns the index of reg in Regs.val.
+func (l *layout) slot(reg Reg) (uint, bool) {
+	if int(reg) < len(l.names) {
+		return uint(reg), true
+	}
+	return vgSlot, reg == l.vg && reg != noReg
+}
+
+// An Outcome is the result of stepping from a frame to its caller.
+type Outcome uint8
+
+// The outcomes of a step.
+const (
+	Declined    Outcome = iota // no answer; the registers are unchanged
+	Called                     // PC is now a return address
+	Interrupted                // PC is now the instruction that a signal stopped
+	Outermost                  // there is no caller
+)
