@@ -1,0 +1,103 @@
+// Package module finds ELF files and records where they are mapped.
+//
+// A [Store] opens each file once for all processes. A [Module] is a handle to
+// one file with its debug files, and a [Space] is the executable mappings of one
+// process at one moment.
+//
+// Three kinds of address occur. A process address is what a register holds. A
+// file offset is that, less a mapping's Start, plus its Offset. An ELF address is
+// what the file's own tables use, and [Module.Addr] gives it for an offset.
+package module
+
+import (
+	"context"
+	"fmt"
+
+	"example.com/unspool/internal/object"
+	"example.com/unspool/machine"
+)
+
+// Errors to test for with errors.Is. A missing file is fs.ErrNotExist, and use
+// after Close is fs.ErrClosed.
+var (
+	// ErrMismatch reports a file that is not the one asked for.
+	ErrMismatch = object.ErrMismatch
+	// ErrChanged reports a file that was truncated, rewritten, replaced or
+	// deleted after it was first opened, where that kept it from being read.
+	ErrChanged = object.ErrChanged
+)
+
+// BuildID is a build ID in lowercase hexadecimal.
+type BuildID string
+
+// A Module is one ELF file with its debug files. It is safe for concurrent use
+// and needs no Close. It finds its file on first use, and from then on stands
+// for that version of that file, or for the failure to find it.
+type Module object.Handle
+
+func (m *Module) handle() *object.Handle { return (*object.Handle)(m) }
+
+// Info describes a Module.
+type Info struct {
+	Path      string // of the file in use
+	DebugPath string // of the separate debug file in use, if any
+	BuildID   BuildID
+	Arch      machine.Arch
+	// DebugErr says why a debug file that was found is not in use.
+	DebugErr error
+}
+
+// Info opens the file if need be and reports what was found. With an error, it
+// reports the path and build ID that were asked for.
+func (m *Module) Info() (Info, error) {
+	ref := m.handle().Ref()
+	info := Info{Path: ref.Path, BuildID: BuildID(ref.BuildID)}
+	err := m.handle().Use(func(o *object.Object) error {
+		info = Info{Path: o.Main.Path, BuildID: BuildID(o.Main.BuildID), Arch: o.Main.Arch}
+		if o.Main.Stored(".debug_info") == nil {
+			var debug *object.File
+			if debug, info.DebugErr = o.Debug(); debug != nil {
+				info.DebugPath = debug.Path
+			}
+		}
+		return nil
+	})
+	return info, err
+}
+
+// Addr converts a file offset to the address the ELF file gives it.
+func (m *Module) Addr(offset uint64) (addr uint64, err error) {
+	err = m.handle().Use(func(o *object.Object) error {
+		var ok bool
+		if addr, ok = o.Main.Addr(offset); !ok {
+			return fmt.Errorf("%s: offset %#x is in no loaded segment", o.Main.Path, offset)
+		}
+		return nil
+	})
+	return addr, err
+}
+
+// Fetch asks f for whichever of the executable, debug file and dwz file are
+// missing. No other call waits on the network. Later lookups see the result.
+func (m *Module) Fetch(ctx context.Context, f Fetcher) error {
+	return m.handle().Fetch(func(id string, executable bool) (string, error) {
+		if executable {
+			return f.Fetch(ctx, BuildID(id), Executable)
+		}
+		return f.Fetch(ctx, BuildID(id), DebugInfo)
+	})
+}
+
+// Artifact is a kind of file kept under a build ID.
+type Artifact string
+
+// The artifacts, by their names in the debuginfod protocol.
+const (
+	Executable Artifact = "executable"
+	DebugInfo  Artifact = "debuginfo"
+)
+
+// A Fetcher puts a file on local disk, or returns fs.ErrNotExist.
+type Fetcher interface {
+	Fetch(ctx context.Context, id BuildID, a Artifact) (path string, err error)
+}

@@ -1,0 +1,96 @@
+package module
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+
+	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/procmaps"
+)
+
+// A Ref names a file by path, build ID or both. Given both, a file with
+// another build ID is never used. With a Root, a file outside it is used only
+// if its build ID is the one named.
+type Ref struct {
+	Path    string
+	BuildID BuildID
+	Root    string // sysroot or /proc/PID/root; per Ref, as containers differ
+}
+
+// Options configure a Store.
+type Options struct {
+	// DebugDirs are where debug files are looked for. Nil means /usr/lib/debug.
+	DebugDirs []string
+	// MaxBytes is a soft limit on parsed tables, past which the least recently
+	// used files are closed, to be opened again on demand. The file in use is
+	// always kept. Zero means 1 GiB, and a negative value no limit.
+	MaxBytes int64
+}
+
+// A Store shares one parsed copy of each file among all address spaces. Files
+// are told apart by identity on disk: a build ID verifies and locates, but
+// stripped and unstripped copies have the same one.
+// It is safe for concurrent use, Close included.
+type Store object.Store
+
+// NewStore returns an empty Store.
+func NewStore(opts *Options) *Store {
+	if opts == nil {
+		opts = &Options{}
+	}
+	return (*Store)(object.NewStore(opts.DebugDirs, opts.MaxBytes))
+}
+
+func (s *Store) store() *object.Store { return (*object.Store)(s) }
+
+// Module returns a new handle without touching the disk. Errors surface on use.
+func (s *Store) Module(ref Ref) *Module {
+	return (*Module)(s.store().Handle(object.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root}))
+}
+
+// Image returns a module for an ELF image that has no file, such as a vDSO. r
+// must stay readable for as long as the module is used.
+func (s *Store) Image(name string, r io.ReaderAt, size int64) *Module {
+	return (*Module)(s.store().Image(name, r, size))
+}
+
+// Close releases all files, each as soon as the calls that use it have returned.
+func (s *Store) Close() error {
+	s.store().Close()
+	return nil
+}
+
+// ReadMaps builds a Space from text in the format of /proc/PID/maps. Paths are
+// looked up under root, if that is not empty. A file marked "(deleted)" counts
+// as missing, for whatever now has its path is another file.
+func (s *Store) ReadMaps(r io.Reader, root string) (*Space, error) {
+	type file struct {
+		path    string
+		deleted bool
+	}
+	var mappings []Mapping
+	modules := map[file]*Module{}
+	for row, err := range procmaps.Rows(r) {
+		if err != nil {
+			return nil, fmt.Errorf("reading maps: %w", err)
+		}
+		if !row.Executable() {
+			continue
+		}
+		key := file{row.Path, row.Deleted}
+		if row.HasFile() && modules[key] == nil {
+			modules[key] = s.mapped(row, root)
+		}
+		mappings = append(mappings, Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: modules[key]})
+	}
+	return new(Space).Map(mappings...), nil
+}
+
+func (s *Store) mapped(row procmaps.Row, root string) *Module {
+	ref := object.Ref{Path: row.Path, Root: root}
+	if row.Deleted {
+		return (*Module)(s.store().Failed(ref, fmt.Errorf("%s: deleted since it was mapped: %w", row.Path, fs.ErrNotExist)))
+	}
+	return (*Module)(s.store().Handle(ref))
+}

@@ -1,0 +1,65 @@
+package unwind
+
+import (
+	"strconv"
+
+	"example.com/unspool/machine"
+	"example.com/unspool/module"
+)
+
+// A Thread is everything one unwind reads.
+type Thread struct {
+	Regs     machine.Regs // the zero value if there are only Recorded frames
+	Space    *module.Space
+	Stack    machine.Bytes  // read directly, first
+	Memory   machine.Memory // everything else; may be nil
+	PACMask  uint64         // arm64 bits to clear from return addresses; 0 infers them
+	Recorded []Frame        // frames already walked (the kernel's); they come first
+}
+
+// Method is how a frame was found.
+type Method uint8
+
+// The methods.
+const (
+	Registers    Method = iota + 1 // the first frame: Thread.Regs
+	Recorded                       // Thread.Recorded
+	Custom                         // a module.Stepper
+	Signal                         // the registers that the kernel saved for a signal handler
+	CFI                            // .eh_frame or .debug_frame
+	GoTable                        // a Go program's pclntab
+	SFrame                         // .sframe
+	Instructions                   // analysis of the machine code
+	FramePointer                   // the chain of frame records
+)
+
+var methodNames = [...]string{
+	Registers: "registers", Recorded: "recorded", Custom: "custom", Signal: "signal", CFI: "cfi",
+	GoTable: "go-table", SFrame: "sframe", Instructions: "instructions", FramePointer: "frame-pointer",
+}
+
+// String returns a stable name, such as "cfi" or "frame-pointer".
+func (m Method) String() string {
+	if m == 0 || int(m) >= len(methodNames) {
+		return "Method(" + strconv.Itoa(int(m)) + ")"
+	}
+	return methodNames[m]
+}
+
+// A Frame is one machine frame. It holds no pointers and is comparable.
+type Frame struct {
+	PC, SP uint64 // SP is 0 if unknown, as in a recorded frame
+	Method Method
+	// Exact says that PC is the instruction to run next in its own right, and
+	// not one after a call: where the thread was interrupted, or the start of a
+	// signal trampoline.
+	Exact bool
+}
+
+// Addr is the address to symbolize: PC if Exact, else PC-1, which lies in the call.
+func (f Frame) Addr() uint64 {
+	if f.Exact {
+		return f.PC
+	}
+	return f.PC - 1
+}
