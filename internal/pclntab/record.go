@@ -1,0 +1,136 @@
+package pclntab
+
+import "encoding/binary"
+
+// Offsets in a function's record, the runtime's _func.
+const (
+	fieldName      = 4
+	fieldDepths    = 16 // pcsp
+	fieldFiles     = 20 // pcfile
+	fieldLines     = 24 // pcln
+	fieldNumPCData = 28
+	fieldUnit      = 32
+	fieldStartLine = 36 // from Go 1.20
+
+	// The fixed part ends with four bytes: ID, flags, padding, count of funcdata.
+	recordSize118 = 40
+	recordSize120 = 44
+)
+
+// Flags say what is unusual about a function's frame.
+type Flags uint8
+
+// The values are those of the runtime's FuncFlag.
+const (
+	TopFrame Flags = 1 << iota // the runtime's tracebacks end here
+	SPWrite                    // it sets the stack pointer in a way that Depth does not follow
+	Asm                        // it is written in assembly
+)
+
+// A Record is what the table says of one function.
+type Record struct {
+	Start, End uint64 // End includes the padding after the function
+	Flags      Flags
+
+	table       *Table
+	id          uint8 // nonzero for what the runtime treats specially
+	numFuncData uint8
+	fixed       []byte
+	offsets     []byte // of the pcdata tables, then of the funcdata
+}
+
+// record returns function i. C code that the Go linker took in is listed with
+// no value tables, and is left to other sources.
+func (t *Table) record(i int) (Record, bool) {
+	size := uint64(recordSize120)
+	if t.magic == magic118 {
+		size = recordSize118
+	}
+	at := uint64(le.Uint32(t.funcs[i*entrySize+4:]))
+	if at+size > uint64(len(t.funcs)) {
+		return Record{}, false
+	}
+	fixed := t.funcs[at : at+size]
+	r := Record{
+		Start: t.entry(i), End: t.entry(i + 1),
+		id: fixed[size-4], Flags: Flags(fixed[size-3]), numFuncData: fixed[size-1],
+		table: t, fixed: fixed, offsets: t.funcs[at+size:],
+	}
+	return r, r.Start < r.End && r.field(fieldDepths) != 0
+}
+
+func (r *Record) field(offset int) uint32 { return le.Uint32(r.fixed[offset:]) }
+
+// Name returns the function's name. The bytes are the file's.
+func (r *Record) Name() []byte { return cString(r.table.names, r.field(fieldName)) }
+
+// Depth returns how far the function has lowered the stack pointer since its
+// entry, when the instruction at addr is about to run. It fails in the padding.
+func (r *Record) Depth(addr uint64) (int32, bool) {
+	return r.value(r.field(fieldDepths), addr)
+}
+
+// value looks addr up in the value table at offset.
+func (r *Record) value(offset uint32, addr uint64) (int32, bool) {
+	for runs := r.runs(offset); runs.next(); {
+		if addr < runs.end {
+			return runs.value, true
+		}
+	}
+	return 0, false
+}
+
+// runs walks a value table: pairs of varints, each the change of the value, in
+// zig-zag form, and the length of the code that has it.
+type runs struct {
+	value int32
+	end   uint64 // the value holds up to here
+
+	data    []byte
+	quantum uint64
+	started bool
+}
+
+func (r *Record) runs(offset uint32) runs {
+	t := r.table
+	if offset == 0 || uint64(offset) >= uint64(len(t.values)) {
+		return runs{}
+	}
+	return runs{value: -1, end: r.Start, data: t.values[offset:], quantum: t.quantum}
+}
+
+func (r *runs) next() bool {
+	change, n := binary.Uvarint(r.data)
+	if n <= 0 || change == 0 && r.started {
+		return false
+	}
+	length, m := binary.Uvarint(r.data[n:])
+	if m <= 0 {
+		return false
+	}
+	r.value += int32(uint32(change)>>1) ^ -int32(change&1)
+	r.end += length * r.quantum
+	r.data, r.started = r.data[n+m:], true
+	return true
+}
+
+// pcData returns the offset of the function's value table i, or 0.
+func (r *Record) pcData(i uint32) uint32 {
+	if i >= r.field(fieldNumPCData) {
+		return 0
+	}
+	offset, _ := word32(r.offsets, uint64(i))
+	return offset
+}
+
+// funcData returns the bytes from the function's data item i onwards, or nil.
+func (r *Record) funcData(i uint8) []byte {
+	if i >= r.numFuncData {
+		return nil
+	}
+	offset, ok := word32(r.offsets, uint64(r.field(fieldNumPCData))+uint64(i))
+	if !ok || uint64(offset) >= uint64(len(r.table.funcData)) { // all ones means none
+		return nil
+	}
+	return r.table.funcData[offset:]
+}

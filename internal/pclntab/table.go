@@ -1,0 +1,146 @@
+// Package pclntab reads the table that the Go linker puts in every program for
+// the runtime's own tracebacks. It survives stripping, and gives each address
+// its function, file, line, inlined calls and stack depth.
+//
+// The table is a header followed by five parts: function names, each
+// compilation unit's file numbers, file names, value tables keyed by program
+// counter, and the functions by address. Two addresses that it depends on, the
+// start of the code and of the inline trees, stand in the runtime's module
+// data, which has to be found apart.
+//
+// The layouts of Go 1.18 and later are read. Addresses are ELF addresses. A
+// Table borrows its file's bytes, so use it only inside [object.Handle.Use].
+package pclntab
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"iter"
+	"sort"
+	"sync/atomic"
+)
+
+// The header's first word tells the layout.
+const (
+	magic12  = 0xfffffffb // Go 1.2 to 1.15, not read
+	magic116 = 0xfffffffa // Go 1.16 and 1.17, not read
+	magic118 = 0xfffffff0
+	magic120 = 0xfffffff1 // adds start lines
+)
+
+const (
+	headerSize = 72
+	entrySize  = 8 // of the function index: code offset, record offset
+
+	// maxName bounds the length of a function or file name.
+	maxName = 64 << 10
+)
+
+var le = binary.LittleEndian
+
+// A Table is one file's Go table. It is safe for concurrent use.
+type Table struct {
+	path    string // of the file, for errors
+	magic   uint32
+	quantum uint64 // the unit of program counter steps
+	count   int    // of functions
+
+	names, units, files, values, funcs []byte
+	namesOffset, funcsOffset           uint64 // from the header
+
+	text     uint64 // the address that code offsets count from
+	funcData []byte // holds the inline trees; nil if the module data was not found
+
+	wrapper atomic.Uint32 // caches wrapperID
+}
+
+// parse reads the header at the start of data, which may run on past the table.
+func parse(data []byte) (*Table, error) {
+	if len(data) < headerSize {
+		return nil, errors.New("header is cut short")
+	}
+	t := &Table{magic: le.Uint32(data), quantum: uint64(data[6])}
+	if t.magic != magic118 && t.magic != magic120 {
+		return nil, fmt.Errorf("unknown format %#x", t.magic)
+	}
+	if data[4] != 0 || data[5] != 0 || data[7] != 8 || t.quantum == 0 || t.quantum > 4 {
+		return nil, errors.New("header is damaged")
+	}
+	t.text = le.Uint64(data[24:]) // zero from Go 1.26, and where a relocation sets it
+	t.namesOffset, t.funcsOffset = le.Uint64(data[32:]), le.Uint64(data[64:])
+
+	// Each part ends where the next begins.
+	parts := []*[]byte{&t.names, &t.units, &t.files, &t.values, &t.funcs}
+	end := uint64(len(data))
+	for i := len(parts) - 1; i >= 0; i-- {
+		start := le.Uint64(data[32+8*i:])
+		if start < headerSize || start > end {
+			return nil, fmt.Errorf("part %d is at impossible offset %#x", i, start)
+		}
+		*parts[i], end = data[start:end], start
+	}
+
+	// The index has one entry more, for the end of the last function.
+	count := le.Uint64(data[8:])
+	if count == 0 || count >= uint64(len(t.funcs))/entrySize {
+		return nil, fmt.Errorf("impossible function count %d", count)
+	}
+	t.count = int(count)
+	return t, nil
+}
+
+// entry returns where function i starts, or for i == t.count where the code ends.
+func (t *Table) entry(i int) uint64 {
+	return t.text + uint64(le.Uint32(t.funcs[i*entrySize:]))
+}
+
+// Lookup returns the function that holds addr, or whose padding does.
+func (t *Table) Lookup(addr uint64) (Record, bool) {
+	if addr < t.entry(0) || addr >= t.entry(t.count) {
+		return Record{}, false
+	}
+	i := sort.Search(t.count-1, func(i int) bool { return t.entry(i+1) > addr })
+	r, ok := t.record(i)
+	return r, ok && r.Start <= addr && addr < r.End
+}
+
+// A Func is a function's name and extent. End includes the padding after it.
+type Func struct {
+	Name       string
+	Start, End uint64
+}
+
+// Functions yields by address the functions that the table describes.
+func (t *Table) Functions() iter.Seq[Func] {
+	return func(yield func(Func) bool) {
+		for i := range t.count {
+			r, ok := t.record(i)
+			if ok && !yield(Func{Name: string(r.Name()), Start: r.Start, End: r.End}) {
+				return
+			}
+		}
+	}
+}
+
+// cString returns the string at offset in part, or nil if there is none.
+func cString(part []byte, offset uint32) []byte {
+	if uint64(offset) >= uint64(len(part)) {
+		return nil
+	}
+	s := part[offset:]
+	n := bytes.IndexByte(s[:min(len(s), maxName+1)], 0)
+	if n < 0 {
+		return nil
+	}
+	return s[:n]
+}
+
+// word32 returns element i of an array of 32-bit words.
+func word32(array []byte, i uint64) (uint32, bool) {
+	if i >= uint64(len(array))/4 {
+		return 0, false
+	}
+	return le.Uint32(array[4*i:]), true
+}

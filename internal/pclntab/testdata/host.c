@@ -1,0 +1,3 @@
+// Runs the report in a Go library.
+void Report(void);
+int main(void) { Report(); }

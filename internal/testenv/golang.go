@@ -1,0 +1,57 @@
+package testenv
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"example.com/unspool/machine"
+)
+
+// A Go is a toolchain for building the Go programs that tests look into.
+type Go struct {
+	Name string // for a subtest
+	Root string // its GOROOT; empty for the go command on PATH
+	// Thorough says to build every kind of program. Each architecture and build
+	// mode compiles the runtime anew, so it is off for Debian's toolchain.
+	Thorough bool
+}
+
+// GoToolchains returns the host's Go and Debian's 1.19, or else those whose
+// GOROOT folders are listed in UNSPOOL_TEST_GOROOTS.
+func GoToolchains() []Go {
+	var all []Go
+	for _, root := range filepath.SplitList(os.Getenv("UNSPOOL_TEST_GOROOTS")) {
+		version, _ := os.ReadFile(filepath.Join(root, "VERSION")) // Build reports a wrong folder
+		name, _, _ := strings.Cut(string(version), "\n")
+		all = append(all, Go{name, root, true})
+	}
+	if all != nil {
+		return all
+	}
+	return []Go{{runtime.Version(), "", true}, {"go1.19", "/usr/lib/go-1.19", false}}
+}
+
+// Build builds the module in dir for tg, with the given flags of `go build`, and
+// returns the path of the result.
+func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string) string {
+	t.Helper()
+	goarch := map[machine.Arch]string{machine.AMD64: "amd64", machine.ARM64: "arm64", machine.RISCV64: "riscv64"}
+	env := []string{"GOROOT=" + g.Root, "GOFLAGS=-buildvcs=false", "GOWORK=off", "GOARCH=" + goarch[tg.Arch], "CGO_ENABLED=0"}
+	if cgo {
+		env = append(env, "CGO_ENABLED=1", "CC="+tg.Tool(t, "gcc"))
+	}
+	command := Tool(t, "go")
+	if g.Root != "" {
+		command = File(t, filepath.Join(g.Root, "bin", "go"), "golang-1.19-go")
+	}
+	out := filepath.Join(t.TempDir(), "program")
+	cmd := Command(t, dir, append([]string{command, "build", "-o", out}, flags...)...)
+	cmd.Env = append(cmd.Env, env...)
+	if text, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %v\n%s", cmd, err, text)
+	}
+	return out
+}
