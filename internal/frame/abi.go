@@ -33,3 +33,7 @@ func ABIOf(a machine.Arch) *ABI {
 	}
 	return &abis[a]
 }
+
+// DefaultPACMask is the bits of an arm64 return address that may hold a
+// signature, where addresses have the usual 48 bits.
+const DefaultPACMask uint64 = 0xffff << 48
