@@ -172,21 +172,22 @@ const (
 func (f *File) findBuildID() string {
 	for i := range f.Sections {
 		if s := &f.Sections[i]; s.Type == elf.SHT_NOTE && s.Name == ".note.gnu.build-id" {
-			return buildIDIn(f.span(s.Offset, s.Size), 4)
+			return BuildIDIn(f.span(s.Offset, s.Size), 4)
 		}
 	}
 	for _, p := range f.Segments[:min(len(f.Segments), 64)] { // notes stand early; many could overlap
 		if p.Type != elf.PT_NOTE {
 			continue
 		}
-		if id := buildIDIn(f.span(p.Off, p.Filesz), p.Align); id != "" {
+		if id := BuildIDIn(f.span(p.Off, p.Filesz), p.Align); id != "" {
 			return id
 		}
 	}
 	return ""
 }
 
-func buildIDIn(notes []byte, align uint64) string {
+// BuildIDIn returns the build ID among notes of the given alignment, or "".
+func BuildIDIn(notes []byte, align uint64) string {
 	if align != 8 {
 		align = 4
 	}

@@ -1,0 +1,157 @@
+// Package capture reads threads from cores, perf.data, snapshots and processes.
+//
+// Whatever the source, a [Reader] yields [Sample] values, each holding an
+// [unwind.Thread] that is ready to be unwound and the address space in which
+// to symbolize its frames. [Open] and [NewReader] tell the kind of input by its
+// content, also through gzip, zstd and xz; [Process] copies the threads of a
+// running process. A [Writer] saves any sample as a snapshot, a small text
+// format that crash handlers and debugger scripts can write too.
+//
+// Reading a capture records where its files are, and the [module.Store] opens
+// each when a frame needs it. So a missing or mismatched library is no error
+// here: it ends the stacks that pass through it, with that reason.
+package capture
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"iter"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"example.com/unspool/machine"
+	"example.com/unspool/unwind"
+)
+
+// ErrFormat reports input that is not a capture, such as an executable.
+var ErrFormat = errors.New("not a core, perf.data or snapshot")
+
+// A Sample is one thread at one moment. Zero fields are unknown.
+type Sample struct {
+	Thread   unwind.Thread
+	Arch     machine.Arch    // set even if the thread has no registers
+	Ranges   []machine.Bytes // copied memory beyond Thread.Stack; Thread.Memory reads it too
+	PID, TID int
+	Name     string        // of the thread; a core has only that of the process
+	Time     time.Duration // on the recording's own clock
+	Event    string        // what a profiler sampled on
+	Weight   uint64        // how much of Event the sample stands for
+	Signal   int           // the Linux number of the signal that this thread took
+}
+
+// Clone returns a Sample that outlives the iteration. What was copied into it
+// outlives the Reader too; the rest of a core's memory, which Thread.Memory
+// reads on demand, fails with [fs.ErrClosed] once the Reader is closed.
+func (s *Sample) Clone() *Sample {
+	c := *s
+	c.Thread.Stack.Data = slices.Clone(s.Thread.Stack.Data)
+	c.Thread.Recorded = slices.Clone(s.Thread.Recorded)
+	c.Ranges = cloneRanges(s.Ranges)
+	if m, ok := s.Thread.Memory.(*copiedMemory); ok {
+		c.Thread.Memory = &copiedMemory{sample: c.Ranges, process: m.process}
+	}
+	return &c
+}
+
+// Options say where a capture's files are and how to read it.
+type Options struct {
+	// Root is the folder under which recorded paths are found. The host's file
+	// then serves only if it has the recorded build ID.
+	Root string
+	// Executable is the main program, where the recorded path is missing or
+	// stale. In a recording of several programs it stands for the mappings with
+	// its build ID or file name. It is not looked up under Root.
+	Executable string
+	// Kallsyms names a copy of the recording machine's /proc/kallsyms.
+	Kallsyms string
+	// StackBytes is the most that Process copies of each stack. The default is
+	// as much as unwinding it takes.
+	StackBytes int
+	// Name is what messages call the input of NewReader.
+	Name string
+	// Warn is told of damage that was skipped: lost events, a bad record, a core
+	// that is cut short.
+	Warn func(error)
+}
+
+// Format is a kind of capture.
+type Format uint8
+
+// The kinds of capture.
+const (
+	Core Format = iota + 1
+	Snapshot
+	PerfData
+	Live
+)
+
+// String returns "core", "snapshot", "perf.data" or "process".
+func (f Format) String() string {
+	if Core <= f && f <= Live {
+		return [...]string{Core: "core", Snapshot: "snapshot", PerfData: "perf.data", Live: "process"}[f]
+	}
+	return "Format(" + strconv.Itoa(int(f)) + ")"
+}
+
+// A source is one format's reader.
+type source interface {
+	// next overwrites all of s, or returns io.EOF.
+	next(s *Sample) error
+	close() error
+}
+
+// A Reader yields the samples of one capture. It is for one goroutine, but
+// cloned samples may be unwound on any number, and Progress called from any.
+type Reader struct {
+	in     *input
+	src    source
+	format Format
+	sample Sample
+	ended  bool
+	closed atomic.Bool
+}
+
+// Format returns the kind of capture.
+func (r *Reader) Format() Format { return r.format }
+
+// Progress returns how many bytes of the input have been read, and how many
+// there are, which is 0 for a pipe or a process.
+func (r *Reader) Progress() (done, total int64) {
+	return r.in.done.Load(), r.in.total
+}
+
+// Samples yields each sample once: perf.data in time order, a core's faulting
+// thread first, anything else in the input's order. The Sample and its memory
+// are reused, so one that is kept must be cloned. An error ends the sequence.
+// After a break, another call goes on from there.
+func (r *Reader) Samples() iter.Seq2[*Sample, error] {
+	return func(yield func(*Sample, error) bool) {
+		for !r.ended {
+			err := fs.ErrClosed
+			if !r.closed.Load() {
+				err = r.src.next(&r.sample)
+			}
+			r.ended = err != nil
+			switch {
+			case err == io.EOF: //nolint:errorlint // a wrapped one is a failure
+				r.in.finish()
+			case err != nil:
+				yield(nil, r.in.named(err))
+			case !yield(&r.sample, nil):
+				return
+			}
+		}
+	}
+}
+
+// Close releases the input. It does not close the Store, nor the io.Reader
+// given to NewReader.
+func (r *Reader) Close() error {
+	if r.closed.Swap(true) {
+		return nil
+	}
+	return errors.Join(r.src.close(), r.in.close())
+}
