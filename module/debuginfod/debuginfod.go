@@ -1,0 +1,203 @@
+// Package debuginfod downloads executables and debug files by build ID.
+//
+// It is the only package of unspool that uses the network, and only when
+// [module.Module.Fetch] or [Client.Fetch] is called. There is no default
+// server: a request tells a server which program you are looking at.
+//
+// [FromEnv] follows the conventions of elfutils, so one setting and one cache
+// serve gdb, perf and unspool alike. A file enters the cache whole or not at
+// all, and only if it has the build ID that was asked for.
+package debuginfod
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"example.com/unspool/module"
+)
+
+const (
+	defaultTimeout  = 90 * time.Second
+	defaultMaxBytes = 16 << 30
+	defaultRetries  = 2
+
+	maxBuildIDBytes = 64
+)
+
+// A Client is a [module.Fetcher]. It is safe for concurrent use. Its fields must
+// not change after its first use, and it must not be copied.
+type Client struct {
+	// URLs are the servers' prefixes: http, https or file. All are asked at
+	// once, and the first to answer is read first.
+	URLs []string
+	// CacheDir is where files are kept. "" means the one that elfutils uses.
+	CacheDir string
+	// MaxBytes is the size of the largest file to accept. 0 means 16 GiB and
+	// a negative value means no limit.
+	MaxBytes int64
+	// Timeout is how long a server may take over each 100 KiB. 0 means 90
+	// seconds and a negative value means no limit.
+	Timeout time.Duration
+	// MaxTime bounds a whole Fetch, if positive.
+	MaxTime time.Duration
+	// Retries is how often to ask again after a broken connection or a server
+	// error. 0 means twice and a negative value means never.
+	Retries int
+	// Header is added to each request.
+	Header http.Header
+	// HTTP makes the requests. nil means [http.DefaultClient].
+	HTTP *http.Client
+	// Progress, if set, is called by Fetch's goroutine while it downloads.
+	Progress func(Progress)
+
+	envErr error // what FromEnv could not read
+
+	mu       sync.Mutex
+	inFlight map[request]chan struct{} // closed when that Fetch returns
+}
+
+var _ module.Fetcher = (*Client)(nil)
+
+// Progress is the state of one download.
+type Progress struct {
+	BuildID  module.BuildID
+	Artifact module.Artifact
+	Bytes    int64 // received so far: 0 while the servers are being asked
+	Total    int64 // 0 if unknown
+}
+
+// Fetch returns the path of a file in the cache, downloading it if need be.
+//
+// The error is [fs.ErrNotExist] only if no server has the file, which the cache
+// then remembers for a while, or if there are no servers. It is
+// [module.ErrMismatch] if a server sent a file with another build ID.
+func (c *Client) Fetch(ctx context.Context, id module.BuildID, a module.Artifact) (string, error) {
+	req := request{module.BuildID(strings.ToLower(string(id))), a}
+	if err := req.check(); err != nil {
+		return "", fmt.Errorf("debuginfod: %w", err)
+	}
+	path, err := c.fetch(ctx, req)
+	if err != nil {
+		return "", fmt.Errorf("debuginfod: %s of %s: %w", req.artifact, req.id, err)
+	}
+	return path, nil
+}
+
+func (c *Client) fetch(ctx context.Context, req request) (string, error) {
+	if len(c.URLs) == 0 {
+		return "", notFound("no server is configured")
+	}
+	if c.envErr != nil {
+		return "", c.envErr
+	}
+	if c.MaxTime > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.MaxTime, tooSlow(fmt.Sprintf("not done within the time limit of %v", c.MaxTime)))
+		defer cancel()
+	}
+	release, err := c.takeTurn(ctx, req)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+
+	cache, err := openCache(c.CacheDir)
+	if err != nil {
+		// Not wrapped: a missing folder must not read as a missing artifact.
+		return "", errors.New("opening the cache: " + err.Error())
+	}
+	defer cache.close()
+	switch cache.lookup(req) {
+	case present:
+		return cache.path(req), nil
+	case missing:
+		return "", notFound("no server had it when last asked")
+	}
+	cache.cleanIfDue()
+	if err := c.download(ctx, cache, req); err != nil {
+		if errors.Is(err, fs.ErrNotExist) {
+			cache.rememberMiss(req)
+		}
+		return "", err
+	}
+	return cache.path(req), nil
+}
+
+// takeTurn waits until no other goroutine is fetching req, so that all but the
+// first find it in the cache.
+func (c *Client) takeTurn(ctx context.Context, req request) (release func(), err error) {
+	for ctx.Err() == nil {
+		c.mu.Lock()
+		done, busy := c.inFlight[req]
+		if !busy {
+			if c.inFlight == nil {
+				c.inFlight = make(map[request]chan struct{})
+			}
+			done = make(chan struct{})
+			c.inFlight[req] = done
+		}
+		c.mu.Unlock()
+		if !busy {
+			return func() {
+				c.mu.Lock()
+				defer c.mu.Unlock()
+				delete(c.inFlight, req)
+				close(done)
+			}, nil
+		}
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+	return nil, context.Cause(ctx)
+}
+
+// A request names one file, on a server and in the cache.
+type request struct {
+	id       module.BuildID
+	artifact module.Artifact
+}
+
+func (r request) name() string { return string(r.id) + "/" + string(r.artifact) }
+
+// check makes sure that r is safe in a path and a URL: build IDs come from
+// untrusted captures.
+func (r request) check() error {
+	if len(r.id) > 2*maxBuildIDBytes {
+		return fmt.Errorf("a build ID of %d bytes is over the limit of %d", len(r.id)/2, maxBuildIDBytes)
+	}
+	if !isBuildID(string(r.id)) {
+		return fmt.Errorf("%q is not a build ID", r.id)
+	}
+	if !isArtifact(string(r.artifact)) {
+		return fmt.Errorf("%q is not a kind of artifact", r.artifact)
+	}
+	return nil
+}
+
+func isBuildID(s string) bool {
+	return s != "" && len(s)%2 == 0 && strings.Trim(s, "0123456789abcdef") == ""
+}
+
+func isArtifact(s string) bool {
+	return s == string(module.Executable) || s == string(module.DebugInfo)
+}
+
+// notFound is fs.ErrNotExist in other words.
+type notFound string
+
+func (e notFound) Error() string { return string(e) }
+func (notFound) Unwrap() error   { return fs.ErrNotExist }
+
+// tooSlow is context.DeadlineExceeded in other words.
+type tooSlow string
+
+func (e tooSlow) Error() string { return string(e) }
+func (tooSlow) Unwrap() error   { return context.DeadlineExceeded }
