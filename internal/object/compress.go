@@ -3,10 +3,12 @@ package object
 import (
 	"bytes"
 	"debug/elf"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/zlib"
@@ -22,35 +24,63 @@ const (
 	freeInflateBytes = 16 << 20 // up to here any ratio is taken
 )
 
-// inflated is the result of decompressing one section.
+// inflateStep is the least that a section grows by, which spreads the cost of
+// asking for more.
+const inflateStep = 64 << 10
+
+// An inflated is a section that is decompressed as far as it has been needed.
 type inflated struct {
-	data []byte
+	data []byte    // its capacity is the size of the whole section
+	rest io.Reader // nil at the end
 	err  error
 }
 
 // Data returns the bytes of s, one of f.Sections, decompressed if need be.
 func (f *File) Data(s *Section) ([]byte, error) {
+	data, err := f.prefix(s, math.MaxUint64)
+	if err != nil {
+		return nil, err
+	}
+	return data, nil
+}
+
+// Prefix returns at least the first n bytes of a section, or all of a shorter
+// one, and decompresses little more than that. With an error it returns what
+// came before the damage. An absent section is nil, nil.
+func (f *File) Prefix(name string, n uint64) ([]byte, error) {
+	if s := f.Stored(name); s != nil {
+		return f.prefix(s, n)
+	}
+	return nil, nil
+}
+
+func (f *File) prefix(s *Section, n uint64) ([]byte, error) {
 	raw, err := f.raw(s)
-	if err != nil || s.Flags&elf.SHF_COMPRESSED == 0 && !strings.HasPrefix(s.Name, ".zdebug_") {
+	if err != nil || s.Flags&elf.SHF_COMPRESSED == 0 && !(strings.HasPrefix(s.Name, ".zdebug_") && bytes.HasPrefix(raw, []byte("ZLIB"))) {
 		return raw, err
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	result, done := f.inflated[s]
-	if !done {
-		if result.data, err = inflateSection(s, raw); err != nil {
-			result.err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
-		}
-		if f.inflated == nil {
-			f.inflated = map[*Section]inflated{}
-		}
-		f.inflated[s] = result
-		f.owner.Charge(int64(len(result.data)))
+	z, started := f.inflated[s]
+	if !started {
+		z = startInflating(s, raw)
 	}
-	return result.data, result.err
+	had := len(z.data)
+	z.extend(n)
+	if f.inflated == nil {
+		f.inflated = map[*Section]inflated{}
+	}
+	f.inflated[s] = z
+	if len(z.data) > had {
+		f.owner.Charge(int64(len(z.data) - had))
+	}
+	if z.err != nil {
+		err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, z.err)
+	}
+	return slices.Clip(z.data), err
 }
 
-func inflateSection(s *Section, raw []byte) ([]byte, error) {
+func startInflating(s *Section, raw []byte) inflated {
 	r := binread.New(raw)
 	method, size := elf.COMPRESS_ZLIB, uint64(0)
 	if s.Flags&elf.SHF_COMPRESSED != 0 {
@@ -58,41 +88,46 @@ func inflateSection(s *Section, raw []byte) ([]byte, error) {
 		r.Skip(4)
 		size = r.U64()
 		r.Skip(8)
-	} else if header := r.Bytes(12); bytes.HasPrefix(header, []byte("ZLIB")) {
-		size = binary.BigEndian.Uint64(header[4:])
 	} else {
-		return raw, nil
+		r.Skip(uint64(len("ZLIB")))
+		size = bits.ReverseBytes64(r.U64())
 	}
 	if r.Failed() {
-		return nil, errors.New("the compression header is cut short")
+		return inflated{err: errors.New("the compression header is cut short")}
 	}
 	if limit := inflateLimit(r.Len()); size > limit {
-		return nil, fmt.Errorf("claims to decompress to %d bytes, past the limit of %d", size, limit)
+		return inflated{err: fmt.Errorf("claims to decompress to %d bytes, past the limit of %d", size, limit)}
 	}
-	var src io.Reader
+	var z inflated
 	switch method {
 	case elf.COMPRESS_ZLIB:
-		z, err := zlib.NewReader(bytes.NewReader(r.Rest()))
-		if err != nil {
-			return nil, err
-		}
-		src = z
+		z.rest, z.err = zlib.NewReader(bytes.NewReader(r.Rest()))
 	case elf.COMPRESS_ZSTD:
 		// One goroutine, as only this one is guarded against faults.
-		z, err := zstd.NewReader(bytes.NewReader(r.Rest()), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-		if err != nil {
-			return nil, err
-		}
-		defer z.Close()
-		src = z
+		z.rest, z.err = zstd.NewReader(bytes.NewReader(r.Rest()), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 	default:
-		return nil, fmt.Errorf("unknown compression type %d", method)
+		z.err = fmt.Errorf("unknown compression type %d", method)
 	}
-	data := make([]byte, size)
-	if _, err := io.ReadFull(src, data); err != nil {
-		return nil, fmt.Errorf("decompressing: %w", err)
+	if z.err != nil {
+		return inflated{err: z.err}
 	}
-	return data, nil
+	z.data = make([]byte, 0, size)
+	return z
+}
+
+func (z *inflated) extend(n uint64) {
+	had := len(z.data)
+	if z.rest == nil || n <= uint64(had) {
+		return
+	}
+	got, err := io.ReadFull(z.rest, z.data[had:min(max(n, uint64(had)+inflateStep), uint64(cap(z.data)))])
+	z.data = z.data[:had+got]
+	if err != nil {
+		z.err = fmt.Errorf("decompressing: %w", err)
+	}
+	if err != nil || len(z.data) == cap(z.data) {
+		z.rest = nil
+	}
 }
 
 // inflateLimit returns the most that so many compressed bytes may grow to.

@@ -1,0 +1,202 @@
+package dwarf
+
+// Unit types (7.5.1).
+const (
+	utCompile      = 0x01
+	utType         = 0x02
+	utPartial      = 0x03
+	utSkeleton     = 0x04
+	utSplitCompile = 0x05
+	utSplitType    = 0x06
+)
+
+// Tags (7.5.3).
+const (
+	tagClassType         = 0x02
+	tagEnumerationType   = 0x04
+	tagCompileUnit       = 0x11
+	tagStructureType     = 0x13
+	tagUnionType         = 0x17
+	tagInlinedSubroutine = 0x1d
+	tagSubprogram        = 0x2e
+	tagNamespace         = 0x39
+	tagSkeletonUnit      = 0x4a
+)
+
+// An attribute is one of those that this package reads, numbered densely.
+type attribute uint8
+
+const (
+	atIgnored attribute = iota
+	atSibling
+	atName
+	atStmtList
+	atLowPC
+	atHighPC
+	atLanguage
+	atCompDir
+	atAbstractOrigin
+	atDeclLine
+	atSpecification
+	atRanges
+	atCallColumn
+	atCallFile
+	atCallLine
+	atLinkageName
+	atStrOffsetsBase
+	atAddrBase
+	atRnglistsBase
+	atDwoName
+	atGNUDwoID
+	atGNURangesBase
+	atGNUDiscriminator
+	attributeCount
+)
+
+// standardAttributes is indexed by the encodings of 7.5.4.
+var standardAttributes = [...]attribute{
+	0x01: atSibling,
+	0x03: atName,
+	0x10: atStmtList,
+	0x11: atLowPC,
+	0x12: atHighPC,
+	0x13: atLanguage,
+	0x1b: atCompDir,
+	0x31: atAbstractOrigin,
+	0x3b: atDeclLine,
+	0x47: atSpecification,
+	0x55: atRanges,
+	0x57: atCallColumn,
+	0x58: atCallFile,
+	0x59: atCallLine,
+	0x6e: atLinkageName,
+	0x72: atStrOffsetsBase,
+	0x73: atAddrBase,
+	0x74: atRnglistsBase,
+	0x76: atDwoName,
+}
+
+func attributeOf(encoding uint64) attribute {
+	if encoding < uint64(len(standardAttributes)) {
+		return standardAttributes[encoding]
+	}
+	switch encoding {
+	case 0x2007: // DW_AT_MIPS_linkage_name
+		return atLinkageName
+	case 0x2130: // DW_AT_GNU_dwo_name
+		return atDwoName
+	case 0x2131:
+		return atGNUDwoID
+	case 0x2132:
+		return atGNURangesBase
+	case 0x2133: // DW_AT_GNU_addr_base
+		return atAddrBase
+	case 0x2136:
+		return atGNUDiscriminator
+	}
+	return atIgnored
+}
+
+// Forms (7.5.6).
+const (
+	formAddr          = 0x01
+	formBlock2        = 0x03
+	formBlock4        = 0x04
+	formData2         = 0x05
+	formData4         = 0x06
+	formData8         = 0x07
+	formString        = 0x08
+	formBlock         = 0x09
+	formBlock1        = 0x0a
+	formData1         = 0x0b
+	formFlag          = 0x0c
+	formSdata         = 0x0d
+	formStrp          = 0x0e
+	formUdata         = 0x0f
+	formRefAddr       = 0x10
+	formRef1          = 0x11
+	formRef2          = 0x12
+	formRef4          = 0x13
+	formRef8          = 0x14
+	formRefUdata      = 0x15
+	formIndirect      = 0x16
+	formSecOffset     = 0x17
+	formExprloc       = 0x18
+	formFlagPresent   = 0x19
+	formStrx          = 0x1a
+	formAddrx         = 0x1b
+	formRefSup4       = 0x1c
+	formStrpSup       = 0x1d
+	formData16        = 0x1e
+	formLineStrp      = 0x1f
+	formRefSig8       = 0x20
+	formImplicitConst = 0x21
+	formLoclistx      = 0x22
+	formRnglistx      = 0x23
+	formRefSup8       = 0x24
+	formStrx1         = 0x25
+	formStrx2         = 0x26
+	formStrx3         = 0x27
+	formStrx4         = 0x28
+	formAddrx1        = 0x29
+	formAddrx2        = 0x2a
+	formAddrx3        = 0x2b
+	formAddrx4        = 0x2c
+	formGNUAddrIndex  = 0x1f01
+	formGNUStrIndex   = 0x1f02
+	formGNURefAlt     = 0x1f20
+	formGNUStrpAlt    = 0x1f21
+)
+
+// Languages (7.12) whose functions are named with their scopes.
+const (
+	langCPlusPlus    = 0x04
+	langObjCPlusPlus = 0x11
+	langCPlusPlus03  = 0x19
+	langCPlusPlus11  = 0x1a
+	langRust         = 0x1c
+	langCPlusPlus14  = 0x21
+	langCPlusPlus17  = 0x2a
+	langCPlusPlus20  = 0x2b
+	langCPlusPlus23  = 0x3a
+)
+
+// Line number opcodes and content types (7.22).
+const (
+	lnsCopy           = 0x01
+	lnsAdvancePC      = 0x02
+	lnsAdvanceLine    = 0x03
+	lnsSetFile        = 0x04
+	lnsSetColumn      = 0x05
+	lnsNegateStmt     = 0x06
+	lnsConstAddPC     = 0x08
+	lnsFixedAdvancePC = 0x09
+
+	lneEndSequence      = 0x01
+	lneSetAddress       = 0x02
+	lneDefineFile       = 0x03
+	lneSetDiscriminator = 0x04
+
+	lnctPath           = 0x1
+	lnctDirectoryIndex = 0x2
+)
+
+// Range list entries (7.25).
+const (
+	rleEndOfList    = 0x00
+	rleBaseAddressx = 0x01
+	rleStartxEndx   = 0x02
+	rleStartxLength = 0x03
+	rleOffsetPair   = 0x04
+	rleBaseAddress  = 0x05
+	rleStartEnd     = 0x06
+	rleStartLength  = 0x07
+)
+
+// Columns of a package's index (7.3.5). In version 2, column 8 is another.
+const (
+	sectInfo       = 1
+	sectAbbrev     = 3
+	sectStrOffsets = 6
+	sectRnglists   = 8
+)

@@ -1,0 +1,142 @@
+package dwarf
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"unsafe"
+)
+
+// none is the id of nothing.
+const none = -1
+
+// A span gives an id to the addresses [start, end).
+type span struct {
+	start, end uint64
+	id         int32
+}
+
+// An index maps addresses to ids: ids[i] holds from starts[i] to starts[i+1].
+type index struct {
+	starts []uint64
+	ids    []int32
+}
+
+func (x *index) find(addr uint64) int32 {
+	if i := lastAtOrBelow(x.starts, addr); i >= 0 {
+		return x.ids[i]
+	}
+	return none
+}
+
+// lastAtOrBelow returns the position of the last element of sorted that is at
+// most x, or -1. Its loop compiles without a branch to mispredict.
+func lastAtOrBelow[T uint32 | uint64](sorted []T, x T) int {
+	if len(sorted) == 0 || sorted[0] > x {
+		return -1
+	}
+	base := 0
+	for n := len(sorted); n > 1; {
+		half := n / 2
+		below := 0
+		if sorted[base+half] <= x {
+			below = 1
+		}
+		base += half & -below
+		n -= half
+	}
+	return base
+}
+
+// A precedence reports whether a wins over b where they overlap.
+type precedence func(a, b span) bool
+
+// narrowest prefers the more specific span, and of two alike the first: of the
+// copies of an inline or folded function, that is the one the linker kept.
+func narrowest(a, b span) bool {
+	if x, y := a.end-a.start, b.end-b.start; x != y {
+		return x < y
+	}
+	return a.id < b.id
+}
+
+// latest prefers the span with the higher id, as a child's is in a walk.
+func latest(a, b span) bool { return a.id > b.id }
+
+// newIndex indexes spans, which it reorders.
+func (t *Table) newIndex(spans []span, wins precedence) index {
+	b := &t.scratch.index
+	b.build(spans, wins)
+	x := index{slices.Clone(b.starts), slices.Clone(b.ids)}
+	t.keep(sizeOf(x.starts) + sizeOf(x.ids))
+	return x
+}
+
+// An indexBuilder sweeps over the addresses with a heap of the spans that have
+// started, the winner on top. A span that has ended leaves when it gets there.
+type indexBuilder struct {
+	index
+	heap []span
+	wins precedence
+}
+
+func (b *indexBuilder) build(spans []span, wins precedence) {
+	b.starts, b.ids, b.heap, b.wins = b.starts[:0], b.ids[:0], b.heap[:0], wins
+	slices.SortFunc(spans, func(x, y span) int { return cmp.Compare(x.start, y.start) })
+	for len(spans) > 0 || len(b.heap) > 0 {
+		addr := uint64(math.MaxUint64)
+		if len(spans) > 0 {
+			addr = spans[0].start
+		}
+		if len(b.heap) > 0 {
+			addr = min(addr, b.heap[0].end)
+		}
+		for len(b.heap) > 0 && b.heap[0].end <= addr {
+			b.pop()
+		}
+		for ; len(spans) > 0 && spans[0].start == addr; spans = spans[1:] {
+			b.push(spans[0])
+		}
+		id := int32(none)
+		if len(b.heap) > 0 {
+			id = b.heap[0].id
+		}
+		if len(b.ids) == 0 || b.ids[len(b.ids)-1] != id {
+			b.starts, b.ids = append(b.starts, addr), append(b.ids, id)
+		}
+	}
+}
+
+// push and pop are written out because container/heap would box every span.
+func (b *indexBuilder) push(s span) {
+	i := len(b.heap)
+	b.heap = append(b.heap, s)
+	for ; i > 0 && b.wins(s, b.heap[(i-1)/2]); i = (i - 1) / 2 {
+		b.heap[i] = b.heap[(i-1)/2]
+	}
+	b.heap[i] = s
+}
+
+func (b *indexBuilder) pop() {
+	n := len(b.heap) - 1
+	s, i := b.heap[n], 0
+	for child := 1; child < n; child = 2*i + 1 {
+		if child+1 < n && b.wins(b.heap[child+1], b.heap[child]) {
+			child++
+		}
+		if !b.wins(b.heap[child], s) {
+			break
+		}
+		b.heap[i], i = b.heap[child], child
+	}
+	b.heap[i] = s
+	b.heap = b.heap[:n]
+}
+
+// mapEntrySize is a rough cost of one entry in a small-keyed map.
+const mapEntrySize = 48
+
+func sizeOf[T any](s []T) int {
+	var element T
+	return cap(s) * int(unsafe.Sizeof(element))
+}

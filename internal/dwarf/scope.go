@@ -1,0 +1,113 @@
+package dwarf
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// maxScopes bounds the scopes around a function, and so a cycle of them.
+const maxScopes = 256
+
+func hasScopes(language uint64) bool {
+	switch language {
+	case langCPlusPlus, langCPlusPlus03, langCPlusPlus11, langCPlusPlus14, langCPlusPlus17,
+		langCPlusPlus20, langCPlusPlus23, langObjCPlusPlus, langRust:
+		return true
+	}
+	return false
+}
+
+func isScope(tag uint16) bool {
+	switch tag {
+	case tagNamespace, tagClassType, tagStructureType, tagUnionType, tagEnumerationType, tagSubprogram:
+		return true
+	}
+	return false
+}
+
+// A scopeTree tells which scope an entry is in, since entries do not point at
+// their parents. Those from starts[i] on are in the entry at owners[i], or at
+// the top if that is 0.
+type scopeTree struct {
+	starts, owners []uint32
+	err            error
+}
+
+// enclosing returns the offset of the scope around the entry at offset, or 0.
+func (u *unit) enclosing(offset uint32) (uint32, error) {
+	if u.scopes == nil {
+		u.scopes = u.readScopes()
+	}
+	if i := lastAtOrBelow(u.scopes.starts, offset); i >= 0 {
+		return u.scopes.owners[i], u.scopes.err
+	}
+	return 0, u.scopes.err
+}
+
+func (u *unit) readScopes() *scopeTree {
+	type ancestor struct {
+		depth  int
+		offset uint32
+	}
+	t := u.file.table
+	ancestors := []ancestor{{depth: -1}}
+	var starts, owners []uint32
+	var last uint32
+	w := u.walk(u.root)
+	for w.next() {
+		w.skip()
+		for ancestors[len(ancestors)-1].depth >= w.depth {
+			ancestors = ancestors[:len(ancestors)-1]
+		}
+		// Only scopes are ever asked about, as a function is one.
+		if !isScope(w.abbrev.tag) {
+			continue
+		}
+		if owner := ancestors[len(ancestors)-1].offset; owner != last {
+			starts, owners, last = append(starts, w.offset), append(owners, owner), owner
+		}
+		ancestors = append(ancestors, ancestor{w.depth, w.offset})
+	}
+	tree := &scopeTree{slices.Clone(starts), slices.Clone(owners), cmp.Or(w.err, t.spend(w.r.Pos()))}
+	t.keep(sizeOf(tree.starts) + sizeOf(tree.owners))
+	return tree
+}
+
+// appendQualified appends the name of d after those of its scopes. GCC gives no
+// mangled name to a function with internal linkage, so this is all there is.
+func appendQualified(dst []byte, d description, depth int) ([]byte, error) {
+	if depth == maxScopes {
+		return dst, fmt.Errorf("a function's scopes exceed the limit of %d", maxScopes)
+	}
+	owner, err := d.declared.unit.enclosing(d.declared.offset)
+	if err != nil || owner == 0 {
+		return append(dst, d.name...), err
+	}
+	scope, err := describe(place{d.declared.unit, owner})
+	if err != nil {
+		return dst, err
+	}
+	if len(scope.name) == 0 {
+		scope.name = anonymous(scope.tag, d.name)
+	}
+	if dst, err = appendQualified(dst, scope, depth+1); err != nil {
+		return dst, err
+	}
+	if len(dst) > maxString {
+		return dst, errLongString
+	}
+	return append(append(dst, "::"...), d.name...), nil
+}
+
+// anonymous names a scope that has no name, given that of one of its members.
+func anonymous(tag uint16, member []byte) []byte {
+	switch {
+	case tag == tagNamespace:
+		return []byte("(anonymous namespace)")
+	case bytes.HasPrefix(member, []byte("operator()")):
+		return []byte("{lambda}")
+	}
+	return []byte("{unnamed type}")
+}

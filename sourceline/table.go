@@ -1,0 +1,92 @@
+// Package sourceline resolves addresses to source locations with DWARF 2 to 5.
+//
+// It opens no files and knows nothing of ELF: a [Table] reads whatever bytes a
+// [Sections] hands it. To resolve addresses in a file on disk, with its debug
+// files found and its names demangled, use package symbol.
+//
+// A Table reads a unit when an address first falls in it, so making one costs
+// nothing, and damage to one unit costs that unit only.
+package sourceline
+
+import (
+	"cmp"
+	"errors"
+	"iter"
+
+	"example.com/unspool/internal/dwarf"
+)
+
+// Sections supplies decompressed sections, such as ".debug_info", on demand.
+// An absent section is nil, nil. The bytes are borrowed and must not change.
+type Sections interface {
+	Section(name string) ([]byte, error)
+}
+
+// Options says where the rest of a program's DWARF is. Nil is the zero value.
+type Options struct {
+	// Supplement is the file that .gnu_debugaltlink or .debug_sup names.
+	Supplement Sections
+	// Split opens the .dwo or .dwp that holds a split unit. It is asked for
+	// sections by their names there, such as ".debug_info.dwo". Calls do not
+	// overlap, and must not use the Table.
+	Split func(name, compDir string, id uint64) (Sections, error)
+	// CodeStart is the lowest address that holds code. Linkers move the ranges
+	// of discarded functions to address 0 or just above, so any range that starts
+	// below CodeStart is ignored. Zero means that only 0 and 1 hold no code.
+	CodeStart uint64
+}
+
+// A Table parses each unit on first use and is safe for concurrent use.
+// It is a module.Resolver, for the addresses that the DWARF itself uses.
+type Table struct{ dwarf *dwarf.Table }
+
+// New returns the Table of s. It fails if s has no .debug_info.
+func New(s Sections, opts *Options) (*Table, error) {
+	info, err := s.Section(".debug_info")
+	if err != nil {
+		return nil, err
+	}
+	if len(info) == 0 {
+		return nil, errors.New("sourceline: there is no .debug_info section")
+	}
+	o := *cmp.Or(opts, &Options{})
+	inner := dwarf.Options{CodeStart: cmp.Or(o.CodeStart, 2), QualifyAll: true}
+	if o.Supplement != nil {
+		inner.Supplement = func() (dwarf.Source, error) { return whole{o.Supplement}, nil }
+	}
+	if o.Split != nil {
+		inner.Split = func(name, compDir string, id uint64) iter.Seq2[dwarf.Source, error] {
+			return func(yield func(dwarf.Source, error) bool) {
+				if split, err := o.Split(name, compDir, id); split != nil || err != nil {
+					yield(whole{split}, err)
+				}
+			}
+		}
+	}
+	return &Table{dwarf.New(whole{s}, inner)}, nil
+}
+
+// whole serves any prefix of a section with all of it.
+type whole struct{ Sections }
+
+func (w whole) Prefix(name string, _ uint64) ([]byte, error) { return w.Section(name) }
+
+// Resolve appends the locations of addr, innermost first; none if uncovered.
+// With an error it appends what the damage has left.
+//
+// Function is the name in the source, after its namespaces and classes in C++
+// and Rust. Linkage is set where the compiler recorded one. The strings do not
+// alias the sections, and a repeated lookup allocates nothing.
+func (t *Table) Resolve(dst []Location, addr uint64) ([]Location, error) {
+	err := t.dwarf.Lookup(addr, func(f dwarf.Frame) {
+		loc := Location{File: f.File, Line: int(f.Line), Column: int(f.Column), Discriminator: int(f.Discriminator), Inlined: f.Inlined}
+		if fn := f.Function; fn != nil {
+			loc.Function, loc.Linkage, loc.StartLine = cmp.Or(fn.Source, fn.Linkage), fn.Linkage, fn.Line
+			if !f.Inlined {
+				loc.Offset = addr - f.Start
+			}
+		}
+		dst = append(dst, loc)
+	})
+	return dst, err
+}
