@@ -1,0 +1,91 @@
+package symbol
+
+import (
+	"fmt"
+	"strings"
+	"unicode"
+
+	"example.com/unspool/internal/names"
+	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/pclntab"
+	"example.com/unspool/internal/symtab"
+	"example.com/unspool/module"
+)
+
+// Address returns the ELF address of the function or variable with the given
+// name. A C++ or Rust function may also be named as Full or Short show it, if
+// that leaves no doubt. An unknown name is ErrNotFound.
+func (s *Symbolizer) Address(m *module.Module, name string) (addr uint64, err error) {
+	if m == nil {
+		return 0, unknownName(name)
+	}
+	err = (*object.Handle)(m).Use(func(o *object.Object) (err error) {
+		addr, err = findAddress(o, name)
+		return err
+	})
+	return addr, err
+}
+
+// An unknownName is ErrNotFound, in words that suit a name.
+type unknownName string
+
+func (e unknownName) Error() string { return fmt.Sprintf("symbol: nothing is named %q", string(e)) }
+func (e unknownName) Unwrap() error { return ErrNotFound }
+
+func findAddress(o *object.Object, name string) (uint64, error) {
+	table, err := symtab.Of(o)
+	if err != nil {
+		return 0, err
+	}
+	if sym, ok := table.Find(name); ok {
+		return sym.Start, nil
+	}
+	goTable, err := pclntab.Of(o)
+	if err != nil {
+		return 0, err
+	}
+	if goTable != nil {
+		for fn := range goTable.Functions() {
+			if fn.Name == name {
+				return fn.Start, nil
+			}
+		}
+	}
+	return findDemangled(table, name)
+}
+
+func findDemangled(table *symtab.Table, name string) (addr uint64, err error) {
+	hint, match := mangledHint(name), ""
+	for sym := range table.All() {
+		if !names.IsMangled(sym.Name) || !strings.Contains(sym.Name, hint) || names.TrimClone(sym.Name) != sym.Name {
+			continue
+		}
+		full := names.Demangle(sym.Name, names.Full)
+		if full != name && names.Demangle(sym.Name, names.Short) != name {
+			continue
+		}
+		if match != "" {
+			return 0, fmt.Errorf("symbol: %q is ambiguous: %s and %s both match", name, match, sym.Name)
+		}
+		addr, match = sym.Start, sym.Name
+	}
+	if match == "" {
+		return 0, unknownName(name)
+	}
+	return addr, nil
+}
+
+// mangledHint returns a word that any mangled form of name contains, which
+// spares demangling most symbols. Only a plain last component is sure to be
+// spelled out.
+func mangledHint(name string) string {
+	name, _, _ = strings.Cut(name, "(")
+	word := name[strings.LastIndexByte(name, ':')+1:]
+	odd := func(r rune) bool {
+		return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	}
+	if strings.ContainsFunc(word, odd) || strings.HasPrefix(word, "operator") || strings.HasPrefix(name, "std::") {
+		return ""
+	}
+	return word
+}

@@ -1,0 +1,116 @@
+package symbol
+
+import (
+	"slices"
+	"sync"
+	"unsafe"
+)
+
+// A query names an address in a file.
+type query struct {
+	file     uint64 // the file's key
+	value    uint64
+	isOffset bool
+}
+
+// An answer is immutable but for its place in the order of use.
+type answer struct {
+	locations []Location
+	err       error
+
+	query        query
+	size         int64
+	newer, older *answer
+}
+
+// A cache keeps the answers that were used last. It is cut into shards so that
+// goroutines seldom wait for one another.
+type cache struct {
+	shards []shard // a power of two
+}
+
+type shard struct {
+	mu      sync.Mutex
+	answers map[query]*answer
+	ring    answer // ring.older is the newest, and ring.newer the oldest
+	free    int64
+}
+
+const (
+	maxShards     = 16
+	minShardBytes = 256 << 10
+)
+
+func newCache(bytes int64) *cache {
+	n := int64(1)
+	for n < maxShards && bytes/(2*n) >= minShardBytes {
+		n *= 2
+	}
+	c := &cache{shards: make([]shard, n)}
+	for i := range c.shards {
+		s := &c.shards[i]
+		s.answers, s.free = map[query]*answer{}, bytes/n
+		s.ring.newer, s.ring.older = &s.ring, &s.ring
+	}
+	return c
+}
+
+func (c *cache) shardOf(q query) *shard {
+	const golden = 0x9e3779b97f4a7c15
+	return &c.shards[(q.file+q.value)*golden>>32&uint64(len(c.shards)-1)]
+}
+
+func (c *cache) get(q query) *answer {
+	s := c.shardOf(q)
+	s.mu.Lock()
+	a := s.answers[q]
+	if a != nil && a != s.ring.older {
+		a.unlink()
+		s.makeNewest(a)
+	}
+	s.mu.Unlock()
+	return a
+}
+
+func (c *cache) put(q query, locations []Location, err error) {
+	a := &answer{locations: slices.Clone(locations), err: err, query: q}
+	a.size = a.measure()
+	s := c.shardOf(q)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.answers[q] != nil {
+		return
+	}
+	s.answers[q] = a
+	s.makeNewest(a)
+	for s.free -= a.size; s.free < 0; {
+		oldest := s.ring.newer
+		oldest.unlink()
+		delete(s.answers, oldest.query)
+		s.free += oldest.size
+	}
+}
+
+// measure counts the strings although answers share them, since an answer keeps
+// them alive after their file has been evicted.
+func (a *answer) measure() int64 {
+	const mapEntrySize = 64
+	size := int(unsafe.Sizeof(*a)) + mapEntrySize + cap(a.locations)*int(unsafe.Sizeof(Location{}))
+	for i := range a.locations {
+		l := &a.locations[i]
+		size += len(l.Function) + len(l.Linkage) + len(l.File)
+	}
+	if a.err != nil {
+		size += 2 * len(a.err.Error())
+	}
+	return int64(size)
+}
+
+func (a *answer) unlink() {
+	a.newer.older, a.older.newer = a.older, a.newer
+}
+
+func (s *shard) makeNewest(a *answer) {
+	a.newer, a.older = &s.ring, s.ring.older
+	a.newer.older, a.older.newer = a, a
+}
