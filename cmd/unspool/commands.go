@@ -25,7 +25,7 @@ var commands = []command{
 
 	// {"doctor", "say what each module ships, what breaks stacks, and the fix", runDoctor},
 
-	// {"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
+	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
 
 	// {"cfi", "print a file's unwind table, or the row for one address", runCFI},
 }
