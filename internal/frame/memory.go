@@ -1,8 +1,8 @@
 package frame
 
 import (
+	"cmp"
 	"encoding/binary"
-	"io"
 
 	"example.com/unspool/machine"
 )
@@ -12,7 +12,11 @@ import (
 type Memory struct {
 	Stack machine.Bytes
 	Rest  machine.Memory // may be nil
-	Err   error          // why Rest last refused a read
+
+	// The last read that failed: where, and what Rest said.
+	Failed   bool
+	FailedAt uint64
+	Err      error
 
 	word [8]byte // a local buffer would escape through the interface
 }
@@ -37,16 +41,17 @@ func (m *Memory) sized(addr uint64, size uint8) (uint64, bool) {
 // ReadMemory implements machine.Memory.
 func (m *Memory) ReadMemory(p []byte, addr uint64) (int, error) {
 	n, err := m.Stack.ReadMemory(p, addr)
-	if err == nil || m.Rest == nil {
-		return n, err
-	}
-	more, err := m.Rest.ReadMemory(p[n:], addr+uint64(n))
-	if n += more; n == len(p) {
+	if err == nil {
 		return n, nil
 	}
-	if err == nil {
-		err = io.ErrUnexpectedEOF
+	if m.Rest != nil {
+		var more int
+		more, m.Err = m.Rest.ReadMemory(p[n:], addr+uint64(n))
+		if n += min(max(more, 0), len(p)-n); n == len(p) {
+			return n, nil
+		}
+		err = cmp.Or(m.Err, err)
 	}
-	m.Err = err
+	m.Failed, m.FailedAt = true, addr+uint64(n)
 	return n, err
 }

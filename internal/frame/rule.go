@@ -9,7 +9,7 @@ import (
 )
 
 // Kind is the way in which a Loc finds a value.
-type Kind uint8
+type Kind uint16 // as wide as Loc.Reg: without padding a Rule hashes as plain bytes
 
 // The kinds of Loc. Registers on the right are those of the callee.
 const (

@@ -1,0 +1,198 @@
+package unwind
+
+import (
+	"fmt"
+
+	"example.com/unspool/internal/callframe"
+	"example.com/unspool/internal/object"
+	"example.com/unspool/machine"
+)
+
+// A site is an address whose rule is wanted, with the code around it.
+type site struct {
+	arch  machine.Arch
+	pc    uint64 // a process address
+	exact bool   // pc was interrupted, and is not a return address
+
+	// With a file: the file, and what it adds to an ELF address to give a process
+	// address. They are valid only during the call that is given the site.
+	object *object.Object
+	bias   uint64
+	// Without one, code is read from memory, within the mapping [start, end).
+	memory     machine.Memory
+	start, end uint64
+
+	row    *callframe.Row // scratch space
+	buffer [64]byte
+}
+
+// addr returns the ELF address to look up, which for a return address lies in
+// the call before it: after a call that never returns comes another function.
+func (s *site) addr() uint64 { return Frame{PC: s.pc, Exact: s.exact}.Addr() - s.bias }
+
+// code returns the n bytes at a process address, or nil if they cannot be read.
+// n is at most 64, and the bytes are valid until the next call.
+func (s *site) code(addr uint64, n int) []byte {
+	if s.object != nil {
+		if code := s.object.Main.At(addr - s.bias); len(code) >= n {
+			return code[:n]
+		}
+		return nil
+	}
+	if got, _ := s.memory.ReadMemory(s.buffer[:n], addr); got < n {
+		return nil
+	}
+	return s.buffer[:n]
+}
+
+// visit calls fn with the site of w's frame. An error means that the file cannot be used.
+func (w *walker) visit(fn func(*site)) error {
+	s, r, f := &w.site, &w.region, w.frame
+	s.arch, s.pc, s.exact, s.row = w.arch, f.PC, f.Exact, &w.row
+	s.object, s.bias, s.memory, s.start, s.end = nil, 0, &w.mem, r.start, r.end
+	if r.file == nil {
+		fn(s)
+		return nil
+	}
+	return r.file.Use(func(o *object.Object) error {
+		inside := max(f.Addr(), r.start)
+		addr, ok := o.Main.Addr(r.offset(inside))
+		if o.Main.Arch != w.arch {
+			return fmt.Errorf("%s: the file is for %v, but the thread is %v", o.Main.Path, o.Main.Arch, w.arch)
+		} else if !ok {
+			return r.errOutsideFile(inside)
+		}
+		s.object, s.bias = o, inside-addr
+		defer func() { s.object = nil }()
+		fn(s)
+		return nil
+	})
+}
+
+// findRule sets w.region, w.rule and w.short for w.frame, and returns the
+// rule's slot in the cache, if it has one.
+func (w *walker) findRule() *slot {
+	f, r := w.frame, &w.region
+	// A signal trampoline may be the first thing in its mapping.
+	if !r.holds(f.Addr()) || !r.holds(f.PC) {
+		if !f.Exact && r.find(w.space, f.PC) && r.start == f.PC {
+			if slot := w.ruleInRegion(); w.rule.trampoline {
+				return slot
+			}
+		}
+		if !r.find(w.space, f.Addr()) {
+			*r = region{}
+		}
+	}
+	return w.ruleInRegion()
+}
+
+func (w *walker) ruleInRegion() *slot {
+	f, r := w.frame, &w.region
+	// The number of a mapping's end is its own too: reserveKeys leaves a gap.
+	cached := r.holds(f.Addr()) || r.holds(f.PC)
+	key := keyOf(r.origin+f.PC, w.arch, f.Exact)
+	var at *slot
+	if cached {
+		w.rule, at = w.u.cache.find(key)
+	}
+	if at == nil {
+		w.rule = &w.compiled
+		if err := w.visit(w.compile); err != nil {
+			w.compiled, cached = rule{reason: NoModule, err: err}, false
+		}
+		if w.short = w.rule.shorten(w.arch); !cached {
+			return nil
+		}
+		w.rule, at = w.u.cache.add(key, w.rule, w.short)
+	}
+	w.short = shortRule(at.short.Load())
+	return at
+}
+
+// tableMethods are the methods that read a file's tables, in the order in which
+// they are asked. Each fills the rule and reports true, or declines.
+var tableMethods = [...]struct {
+	method  Method
+	compile func(*site, *rule) (bool, error)
+}{
+	{GoTable, goTableRule},
+	{CFI, ehFrameRule},
+	{CFI, debugFrameRule},
+	{SFrame, sframeRule},
+}
+
+// compile fills w.compiled from the first method that has an answer.
+func (w *walker) compile(s *site) {
+	u, r := w.u, &w.compiled
+	*r = rule{}
+	if u.allows(Signal) && signalRule(s, r) {
+		return
+	}
+	if w.region.mapping == nil {
+		if !s.exact || !u.allows(Instructions) || !strayRule(s, r) {
+			*r = rule{reason: Unmapped}
+		}
+		return
+	}
+	var damage error
+	for _, m := range tableMethods {
+		if s.object == nil || !u.allows(m.method) {
+			continue
+		}
+		found, err := m.compile(s, r)
+		if found {
+			if r.method = m.method; s.exact && u.allows(Instructions) {
+				correctRule(s, r)
+			}
+			return
+		}
+		if *r = (rule{}); err != nil && damage == nil {
+			damage = fmt.Errorf("%s: %w", s.object.Main.Path, err)
+		}
+	}
+	// Without its file, nothing says that code keeps a frame pointer. If it does
+	// not, following one would skip its callers without a sign.
+	mayKeepFP := w.region.err == nil || !u.readsFiles()
+	if u.allows(Instructions) {
+		switch instructionRule(s, r) {
+		case derived:
+			r.method = Instructions
+			return
+		case noFramePointer:
+			mayKeepFP = false
+		}
+	}
+	switch {
+	case damage != nil:
+		*r = rule{reason: BadRule, err: damage}
+	case mayKeepFP && u.allows(FramePointer):
+		*r = recordRules[s.arch]
+	default:
+		*r = rule{reason: NoRule}
+	}
+}
+
+// vet reports whether a guessed PC can be a return address.
+func (w *walker) vet(at *slot) bool {
+	m := w.region.mapping
+	switch {
+	case w.rule.trampoline:
+		return true
+	case m == nil:
+		return false
+	case w.short&(unvetted|refuted) != unvetted:
+		return w.short&refuted == 0
+	}
+	// An interpreter that a JIT generates makes up its return addresses.
+	plausible := m.Module == nil && (m.Resolver != nil || m.Stepper != nil)
+	if !plausible && w.visit(func(s *site) { plausible = mayBeReturnAddress(s) }) != nil {
+		return true // the code cannot be read
+	}
+	if at != nil && plausible {
+		at.short.And(^uint64(unvetted))
+	} else if at != nil {
+		at.short.Or(uint64(refuted))
+	}
+	return plausible
+}

@@ -1,0 +1,75 @@
+package unwind
+
+import (
+	"example.com/unspool/internal/frame"
+	"example.com/unspool/machine"
+)
+
+// A trampoline is the code that a signal handler returns to. It is known by its
+// bytes, as its unwind table may be missing or restore too little.
+type trampoline struct {
+	load    string // puts the number of rt_sigreturn in a register
+	syscall string
+}
+
+// A signalFrame is the kernel's struct rt_sigframe, as the trampoline finds it
+// at the stack pointer.
+type signalFrame struct {
+	trampolines []trampoline
+	regsAt      int32         // where the saved registers start
+	regs        []machine.Reg // their order; nil for the order of DWARF
+	pcAt        int32
+}
+
+var signalFrames = [...]signalFrame{
+	machine.AMD64: {
+		trampolines: []trampoline{{"\x48\xc7\xc0\x0f\x00\x00\x00", "\x0f\x05"}, {"\xb8\x0f\x00\x00\x00", "\x0f\x05"}},
+		// struct sigcontext: r8-r15 rdi rsi rbp rbx rdx rax rcx rsp rip.
+		regsAt: 40, regs: []machine.Reg{8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7}, pcAt: 168,
+	},
+	machine.ARM64: {
+		trampolines: []trampoline{{"\x68\x11\x80\xd2", "\x01\x00\x00\xd4"}}, // mov x8, #139; svc #0
+		regsAt:      312, pcAt: 568,
+	},
+	machine.RISCV64: {
+		trampolines: []trampoline{{"\x93\x08\xb0\x08", "\x73\x00\x00\x00"}}, // li a7, 139; ecall
+		regsAt:      304, pcAt: 304,                                         // pc has the place of x0
+	},
+}
+
+func signalRule(s *site, r *rule) bool {
+	f := &signalFrames[s.arch]
+	if !f.isTrampoline(s) {
+		return false
+	}
+	abi := frame.ABIOf(s.arch)
+	saved := func(at int32) frame.Loc { return frame.Loc{Kind: frame.AtReg, Reg: abi.SP, Offset: at} }
+	for i := range abi.NumRegs {
+		reg, at := machine.Reg(i), f.regsAt+8*int32(i)
+		if f.regs != nil {
+			reg = f.regs[i]
+		}
+		if at != f.pcAt {
+			r.Regs[reg] = saved(at)
+		}
+	}
+	r.CFA, r.Return, r.Interrupted = r.Regs[abi.SP], saved(f.pcAt), true
+	r.method, r.trampoline = Signal, true
+	return true
+}
+
+// isTrampoline reports whether s is at a trampoline's first instruction, or was
+// interrupted at its second.
+func (f *signalFrame) isTrampoline(s *site) bool {
+	for _, t := range f.trampolines {
+		if t.startsAt(s, s.pc) || s.exact && t.startsAt(s, s.pc-uint64(len(t.load))) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t trampoline) startsAt(s *site, addr uint64) bool {
+	code := s.code(addr, len(t.load)+len(t.syscall))
+	return code != nil && string(code[:len(t.load)]) == t.load && string(code[len(t.load):]) == t.syscall
+}
