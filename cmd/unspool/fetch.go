@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"example.com/unspool/internal/object"
@@ -89,35 +87,6 @@ type recordingFetcher struct {
 func (r *recordingFetcher) Fetch(ctx context.Context, id module.BuildID, a module.Artifact) (string, error) {
 	r.called = true
 	return r.Fetcher.Fetch(ctx, id, a)
-}
-
-// interruptible holds back a signal that would end the command until fn has
-// been cancelled, and so has removed its unfinished file.
-func interruptible(fn func(context.Context) error) error {
-	signals := make(chan os.Signal, 1)
-	for _, s := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
-		if !signal.Ignored(s) {
-			signal.Notify(signals, s)
-		}
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	caught := make(chan os.Signal)
-	go func() {
-		s := <-signals
-		cancel()
-		caught <- s
-	}()
-	err := fn(ctx)
-	signal.Stop(signals)
-	close(signals)
-	if s := <-caught; s != nil {
-		if self, err := os.FindProcess(os.Getpid()); err == nil && self.Signal(s) == nil {
-			time.Sleep(time.Second) // it is on its way
-		}
-		os.Exit(exitFailure)
-	}
-	return err
 }
 
 // draw rewrites one line on a terminal. Elsewhere it adds a line each second.

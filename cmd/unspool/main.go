@@ -17,6 +17,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
+
+	"example.com/unspool/internal/text"
 )
 
 // Exit statuses.
@@ -103,5 +105,5 @@ func isTerminal(w io.Writer) bool {
 
 // oneLine makes a message, which may quote the input, one line of plain text.
 func oneLine(message string) string {
-	return strings.ReplaceAll(message, "\n", "; ")
+	return text.Clean(strings.ReplaceAll(message, "\n", "; "))
 }

@@ -1,0 +1,70 @@
+package main
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// cleanups is what must be done before a signal may end the command.
+var cleanups struct {
+	watch sync.Once
+	mu    sync.Mutex
+	list  []*func()
+}
+
+// onInterrupt arranges that, until stop is called, a signal that would end
+// the command runs cleanup first. If that has begun, stop does not return.
+func onInterrupt(cleanup func()) (stop func()) {
+	cleanups.watch.Do(watchSignals)
+	cleanups.mu.Lock()
+	defer cleanups.mu.Unlock()
+	cleanups.list = append(cleanups.list, &cleanup)
+	return func() {
+		cleanups.mu.Lock()
+		defer cleanups.mu.Unlock()
+		cleanups.list = slices.DeleteFunc(cleanups.list, func(c *func()) bool { return c == &cleanup })
+	}
+}
+
+// interruptible runs fn. A signal cancels its context, and ends the command
+// only once fn has returned.
+func interruptible(fn func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	returned := make(chan struct{})
+	defer onInterrupt(func() { cancel(); <-returned })()
+	defer close(returned)
+	return fn(ctx)
+}
+
+func watchSignals() {
+	signals := make(chan os.Signal, 1)
+	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
+		if !signal.Ignored(sig) { // as under nohup
+			signal.Notify(signals, sig)
+		}
+	}
+	go func() {
+		sig := <-signals
+		signal.Stop(signals) // a second signal ends the command at once
+		cleanups.mu.Lock()   // for good
+		for _, cleanup := range slices.Backward(cleanups.list) {
+			(*cleanup)()
+		}
+		dieOf(sig)
+	}()
+}
+
+// dieOf ends the process as sig would have, which tells a shell to leave the
+// loop that it may be in.
+func dieOf(sig os.Signal) {
+	if self, err := os.FindProcess(os.Getpid()); err == nil && self.Signal(sig) == nil {
+		time.Sleep(time.Second) // another thread may be the one to take it
+	}
+	os.Exit(exitFailure)
+}
