@@ -101,7 +101,7 @@ func (w *walker) ruleInRegion() *slot {
 		if err := w.visit(w.compile); err != nil {
 			w.compiled, cached = rule{reason: NoModule, err: err}, false
 		}
-		if w.short = w.rule.shorten(w.arch); !cached {
+		if w.short = w.rule.shorten(w.arch, f.Exact); !cached {
 			return nil
 		}
 		w.rule, at = w.u.cache.add(key, w.rule, w.short)

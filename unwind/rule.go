@@ -63,11 +63,13 @@ func (s shortRule) returnAt() uint64 { return uint64(int64(s)>>returnAtShift) * 
 
 // shorten returns the short form of r, if r needs no register but SP and FP
 // and no memory but two slots of its frame.
-func (r *rule) shorten(a machine.Arch) shortRule {
+func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 	const none = notShort | unvetted
 	abi := frame.ABIOf(a)
 	switch {
 	case r.method == 0 || r.crossing != 0:
+		return none
+	case r.method == FramePointer && a == machine.RISCV64 && exact: // it may be a leaf: see chooseRecord
 		return none
 	case r.Outermost:
 		return outermost | unvetted

@@ -243,6 +243,7 @@ func (h *Handle) openAt(p place) (*Object, error) {
 		origin = place{h.ref.Root, h.ref.Path} // nothing lies beside a link in /proc
 	}
 	o := newObject(h.store, src, origin, m.File)
+	o.sysroot = h.ref.Root
 	o.adopt(m)
 	if err := h.store.admit(o); err != nil {
 		m.unmap()

@@ -12,9 +12,10 @@ import (
 type Object struct {
 	Main *File
 
-	store  *Store
-	source *source
-	origin place // where Main was found, for finding its debug files
+	store   *Store
+	source  *source
+	origin  place  // where Main was found, for finding its debug files
+	sysroot string // the Ref's Root, which Main may lie outside
 
 	pins    atomic.Int64 // one for the Store, and one for each Use
 	used    atomic.Uint64
