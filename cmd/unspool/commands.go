@@ -19,7 +19,7 @@ type command struct {
 
 // commands is in the order of the help text.
 var commands = []command{
-	// {"stack", "print the stacks of a core, perf.data, snapshot or process", runStack},
+	{"stack", "print the stacks of a core, perf.data, snapshot or process", runStack},
 
 	// {"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 

@@ -1,0 +1,98 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"example.com/unspool/unwind"
+)
+
+// A choice is a flag that takes one of a few words. The first is the default.
+type choice struct {
+	words []string
+	index int
+}
+
+func newChoice(flags *pflag.FlagSet, name, usage string, words ...string) *choice {
+	c := &choice{words: words}
+	flags.Var(c, name, usage+": "+oneOf(words))
+	return c
+}
+
+func (c *choice) String() string { return c.words[c.index] }
+func (c *choice) Type() string   { return "WORD" }
+
+func (c *choice) Set(word string) error {
+	i := slices.Index(c.words, word)
+	if i < 0 {
+		return fmt.Errorf("want %s", oneOf(c.words))
+	}
+	c.index = i
+	return nil
+}
+
+func oneOf(words []string) string {
+	last := len(words) - 1
+	return strings.Join(words[:last], ", ") + " or " + words[last]
+}
+
+// A methodList is the value of --methods.
+type methodList []unwind.Method
+
+// steppingMethods leaves out the two that give frames without a step.
+var steppingMethods = methodList{
+	unwind.Custom, unwind.Signal, unwind.GoTable, unwind.CFI,
+	unwind.SFrame, unwind.Instructions, unwind.FramePointer,
+}
+
+func (l *methodList) names() (names []string) {
+	for _, m := range *l {
+		names = append(names, m.String())
+	}
+	return names
+}
+
+func (l *methodList) String() string { return strings.Join(l.names(), ",") }
+func (l *methodList) Type() string   { return "LIST" }
+
+func (l *methodList) Set(list string) error {
+	// Every name that the JSON output uses is accepted.
+	known := append(methodList{unwind.Registers, unwind.Recorded}, steppingMethods...)
+	for name := range strings.SplitSeq(list, ",") {
+		i := slices.Index(known.names(), strings.TrimSpace(name))
+		if i < 0 {
+			return fmt.Errorf("%q is not %s", name, oneOf(steppingMethods.names()))
+		}
+		*l = append(*l, known[i])
+	}
+	return nil
+}
+
+// unwindFlags are the flags that stack and doctor hand to the unwinder.
+type unwindFlags struct{ unwind.Options }
+
+func (u *unwindFlags) register(flags *pflag.FlagSet) {
+	flags.Var((*methodList)(&u.Methods), "methods", "unwind only by these, comma-separated: "+strings.Join(steppingMethods.names(), ", "))
+	flags.IntVar(&u.MaxFrames, "max-frames", 0, "end each stack after `N` frames")
+}
+
+func (u *unwindFlags) check(flags *pflag.FlagSet) error {
+	if flags.Changed("max-frames") && u.MaxFrames < 1 {
+		return usagef("--max-frames must be at least 1")
+	}
+	return nil
+}
+
+// outputFlags say where results go, and how much else is printed.
+type outputFlags struct {
+	path  string
+	quiet bool
+}
+
+func (o *outputFlags) register(flags *pflag.FlagSet) {
+	flags.StringVarP(&o.path, "output", "o", "", "write to `FILE`, whole or not at all")
+	flags.BoolVarP(&o.quiet, "quiet", "q", false, "print no progress or summary, only warnings and errors")
+}

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/pflag"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/module"
+)
+
+// inputFlags say what stack, snapshot and doctor read, and where the files
+// that it names are.
+type inputFlags struct {
+	path       string // "-" is standard input; "" goes with pid
+	pid        int
+	exe        string
+	sysroot    string
+	debugDirs  []string
+	kallsyms   string
+	stackBytes int
+}
+
+func (in *inputFlags) register(flags *pflag.FlagSet) {
+	flags.IntVarP(&in.pid, "pid", "p", 0, "read the running process `PID`")
+	flags.IntVar(&in.stackBytes, "stack-bytes", 0, "with --pid, copy at most `N` bytes of each stack")
+	flags.StringVar(&in.exe, "exe", "", "the main program is `FILE`, whatever path was recorded")
+	flags.StringVar(&in.sysroot, "sysroot", "", "look up recorded paths under `DIR`")
+}
+
+// registerNames adds the flags that matter only for naming frames.
+func (in *inputFlags) registerNames(flags *pflag.FlagSet) {
+	flags.StringArrayVar(&in.debugDirs, "debug-dir", nil, "look for debug files in `DIR`, not /usr/lib/debug; may be repeated")
+	flags.StringVar(&in.kallsyms, "kallsyms", "", "name kernel frames from `FILE`, a copy of /proc/kallsyms or a vmlinux")
+}
+
+// check takes the input's name from the parsed flags, and refuses flags that
+// cannot mean what the user meant.
+func (in *inputFlags) check(flags *pflag.FlagSet) error {
+	live := flags.Changed("pid")
+	switch {
+	case live && flags.NArg() > 0:
+		return usagef("give a file or --pid, not both")
+	case live && in.pid <= 0:
+		return usagef("--pid %d is not a process ID", in.pid)
+	case !live && (flags.NArg() == 0 || flags.Arg(0) == ""):
+		return usagef("nothing to read: give a file, - for standard input, or --pid")
+	case flags.NArg() > 1:
+		return usagef("one file at a time, not %d (name the program with --exe)", flags.NArg())
+	case flags.Changed("stack-bytes") && !live:
+		return usagef("--stack-bytes goes with --pid")
+	case flags.Changed("stack-bytes") && in.stackBytes <= 0:
+		return usagef("--stack-bytes must be at least 1")
+	}
+	in.path = flags.Arg(0)
+	return in.checkPaths()
+}
+
+// checkPaths catches a mistyped path, which would otherwise show only as
+// frames without names.
+func (in *inputFlags) checkPaths() error {
+	for _, p := range []struct {
+		flag, path string
+		folder     bool
+	}{{"--exe", in.exe, false}, {"--kallsyms", in.kallsyms, false}, {"--sysroot", in.sysroot, true}} {
+		if p.path == "" {
+			continue
+		}
+		info, err := os.Stat(p.path)
+		switch {
+		case err != nil:
+			return fmt.Errorf("%s %s: %w", p.flag, p.path, cause(err))
+		case p.folder && !info.IsDir():
+			return fmt.Errorf("%s %s: not a folder", p.flag, p.path)
+		case !p.folder && info.IsDir():
+			return fmt.Errorf("%s %s: is a folder", p.flag, p.path)
+		}
+	}
+	return nil
+}
+
+// files describes what -o must not overwrite.
+func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
+	paths := []string{in.exe, in.kallsyms}
+	if in.path == "-" {
+		files = append(files, statStream(env.stdin))
+	} else {
+		paths = append(paths, in.path)
+		if info, err := os.Stat(in.path); err == nil && info.IsDir() { // from perf record --threads
+			parts, _ := fs.Glob(os.DirFS(in.path), "data*")
+			for _, part := range parts {
+				paths = append(paths, filepath.Join(in.path, part))
+			}
+		}
+	}
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			files = append(files, info)
+		}
+	}
+	return files
+}
+
+// An input is an open capture.
+type input struct {
+	*status
+	store  *module.Store
+	reader *capture.Reader
+}
+
+func (in *inputFlags) newStore() *module.Store {
+	return module.NewStore(&module.Options{DebugDirs: in.debugDirs})
+}
+
+func (in *inputFlags) open(env *environment) (*input, error) {
+	src := &input{status: newStatus(env), store: in.newStore()}
+	opts := &capture.Options{
+		Root: in.sysroot, Executable: in.exe, Kallsyms: in.kallsyms,
+		StackBytes: in.stackBytes, Warn: src.warn,
+	}
+	var err error
+	switch {
+	case in.path == "":
+		// The process is resumed before an interrupt ends the command.
+		err = interruptible(func(ctx context.Context) (err error) {
+			err = fmt.Errorf("--pid: %w", errors.ErrUnsupported) // until package capture reads processes
+			return err
+		})
+	case in.path != "-":
+		src.reader, err = capture.Open(in.path, src.store, opts)
+	default:
+		opts.Name = "standard input"
+		src.reader, err = capture.NewReader(env.stdin, src.store, opts)
+	}
+	if err != nil {
+		_ = src.store.Close()
+		return nil, err
+	}
+	return src, nil
+}
+
+// samples yields the capture's samples and shows how far it has got.
+func (src *input) samples() iter.Seq2[*capture.Sample, error] {
+	return func(yield func(*capture.Sample, error) bool) {
+		defer src.clear()
+		n := 0
+		for s, err := range src.reader.Samples() {
+			if !yield(s, err) {
+				return
+			}
+			n++
+			src.progress(n, src.reader.Progress)
+		}
+	}
+}
+
+// fetch returns the function that downloads what a module lacks, or nil if no
+// server is configured.
+func (src *input) fetch() func(*module.Module) {
+	f := newFetcher(src.env)
+	if f.client == nil {
+		return nil
+	}
+	return func(m *module.Module) {
+		src.clear()
+		f.ensure(m)
+	}
+}
+
+// close ignores errors, as nothing was written to these files.
+func (src *input) close() {
+	_ = src.reader.Close()
+	_ = src.store.Close()
+}

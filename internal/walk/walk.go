@@ -1,0 +1,83 @@
+// Package walk turns samples into named stacks for the output formats and the
+// doctor.
+//
+// A profile holds millions of frames at a few thousand addresses. A Walker
+// resolves each address once, to a Site that every frame there shares, so
+// that a format can render it once too.
+package walk
+
+import (
+	"example.com/unspool/capture"
+	"example.com/unspool/module"
+	"example.com/unspool/symbol"
+	"example.com/unspool/unwind"
+)
+
+// Options configures a Walker.
+type Options struct {
+	Unwinder   *unwind.Unwinder
+	Symbolizer *symbol.Symbolizer // nil leaves frames unnamed
+	// Prepare, if set, is called once for each module that a stack enters,
+	// before the stack is final. It may fetch the module's files.
+	Prepare func(*module.Module)
+	// Warn, if set, receives the first problem that each module has.
+	Warn func(error)
+}
+
+// A Stack is the frames of one sample, innermost first.
+type Stack struct {
+	Sample *capture.Sample
+	Frames []unwind.Frame
+	Sites  []*Site // one for each frame
+	End    unwind.End
+}
+
+// A Walker is for one goroutine.
+type Walker struct {
+	opts     Options
+	stack    Stack
+	sites    siteCache
+	modules  map[*module.Module]*Module
+	prepared map[*module.Module]bool
+	scratch  []symbol.Location
+}
+
+// New returns a Walker.
+func New(opts Options) *Walker {
+	return &Walker{
+		opts:     opts,
+		modules:  map[*module.Module]*Module{},
+		prepared: map[*module.Module]bool{},
+	}
+}
+
+// Walk unwinds and names s. The result is valid until the next call.
+func (w *Walker) Walk(s *capture.Sample) *Stack {
+	st := &w.stack
+	st.Sample = s
+	// A fetched file may carry the stack further, into more modules.
+	for again := true; again; again = w.prepare(st) {
+		st.Frames, st.End = w.opts.Unwinder.Append(st.Frames[:0], &s.Thread)
+	}
+	st.Sites = st.Sites[:0]
+	for _, f := range st.Frames {
+		st.Sites = append(st.Sites, w.site(s.Thread.Space, f))
+	}
+	return st
+}
+
+// prepare reports whether st enters a module that had not been prepared.
+func (w *Walker) prepare(st *Stack) (entered bool) {
+	if w.opts.Prepare == nil {
+		return false
+	}
+	for _, f := range st.Frames {
+		m, _ := st.Sample.Thread.Space.Find(f.Addr())
+		if m.Module != nil && !w.prepared[m.Module] {
+			w.prepared[m.Module] = true
+			w.opts.Prepare(m.Module)
+			entered = true
+		}
+	}
+	return entered
+}
