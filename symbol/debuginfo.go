@@ -4,9 +4,13 @@ import (
 	"debug/elf"
 	"iter"
 	"math"
+	"strings"
+	"unsafe"
 
 	"example.com/unspool/internal/dwarf"
+	"example.com/unspool/internal/names"
 	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/symtab"
 )
 
 // debugInfo is the DWARF of a module, wherever it was found.
@@ -25,6 +29,7 @@ func openDebugInfo(o *object.Object) (debugInfo, error) {
 	opts := dwarf.Options{
 		CodeStart: codeStart(f),
 		Charge:    o.Charge,
+		Rename:    func(fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) { return preferSymbol(o, fn, start) },
 		Supplement: func() (dwarf.Source, error) {
 			sup, err := o.Supplement()
 			if sup == nil {
@@ -43,6 +48,32 @@ func openDebugInfo(o *object.Object) (debugInfo, error) {
 		},
 	}
 	return debugInfo{dwarf.New(f, opts), f.Path}, nil
+}
+
+// preferSymbol reconciles DWARF's name for the code at start with its symbol's.
+func preferSymbol(o *object.Object, fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
+	table, _ := symtab.Of(o) // DWARF's name will do
+	if table == nil {
+		return fn, start
+	}
+	sym, ok := table.LookupAs(start, fn.Symbol)
+	if ok && sym.Name == fn.Symbol {
+		return fn, sym.Start
+	}
+	isClone := names.TrimClone(sym.Name) == fn.Symbol
+	if !ok || !isClone && sym.Start != start {
+		return fn, start // its own symbol was stripped
+	}
+	renamed := &dwarf.Function{Symbol: strings.Clone(sym.Name), Line: fn.Line}
+	if isClone {
+		renamed.Linkage, renamed.Source = fn.Linkage, fn.Source
+	} else {
+		// A more public alias, or the mangled name that GCC leaves out of the
+		// DWARF of a static function.
+		renamed.Linkage = names.TrimClone(renamed.Symbol)
+	}
+	o.Charge(int64(unsafe.Sizeof(*renamed)) + int64(len(sym.Name)))
+	return renamed, sym.Start
 }
 
 // codeStart returns the address of the lowest section of code. A separate debug

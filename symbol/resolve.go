@@ -28,13 +28,13 @@ func (l *lookup) note(err error) {
 	}
 }
 
-// resolve appends nothing if nothing is known.
+// resolve appends at least one Location.
 func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Location, error) {
 	l := lookup{object: o, names: s.opts.Names, addr: q.value}
 	if q.isOffset {
 		var ok bool
 		if l.addr, ok = o.Main.Addr(q.value); !ok {
-			return dst, ErrNotFound
+			return append(dst, Location{}), ErrNotFound
 		}
 	}
 	n := len(dst)
@@ -45,16 +45,18 @@ func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Locat
 		}
 		return dst, l.err
 	}
-	var outer dwarf.Frame
 	if !s.opts.NoLines {
-		dst, outer = l.appendInlined(dst)
+		dst = l.appendDWARF(dst)
 	}
-	loc := locate(outer)
-	l.nameOuter(&loc, outer)
-	if len(dst) == n && loc == (Location{}) {
-		return dst, cmp.Or(l.err, ErrNotFound)
+	if len(dst) == n {
+		dst = append(dst, Location{})
+		if !l.nameBySymbol(&dst[n]) {
+			return dst, cmp.Or(l.err, ErrNotFound)
+		}
+	} else if outer := &dst[len(dst)-1]; outer.Linkage == "" {
+		l.nameBySymbol(outer)
 	}
-	return append(dst, loc), l.err
+	return dst, l.err
 }
 
 func (l *lookup) appendGo(dst []Location) []Location {
@@ -66,77 +68,44 @@ func (l *lookup) appendGo(dst []Location) []Location {
 	return dst
 }
 
-// appendInlined appends the inlined calls, and returns the frame around them.
-func (l *lookup) appendInlined(dst []Location) (_ []Location, outer dwarf.Frame) {
+func (l *lookup) appendDWARF(dst []Location) []Location {
 	info, err := debugInfoSlot.Get(l.object)
 	l.note(err)
 	if info.table == nil {
-		return dst, outer
+		return dst
 	}
 	err = info.table.Lookup(l.addr, func(f dwarf.Frame) {
-		if !f.Inlined {
-			outer = f
-			return
+		dst = append(dst, Location{})
+		loc := &dst[len(dst)-1]
+		loc.File, loc.Line, loc.Column, loc.Discriminator = f.File, int(f.Line), int(f.Column), int(f.Discriminator)
+		loc.Inlined = f.Inlined
+		if fn := f.Function; fn != nil {
+			l.setName(loc, &fn.Name, fn.Symbol)
+			loc.StartLine = fn.Line
+			if !f.Inlined {
+				loc.Offset = l.addr - f.Start
+			}
 		}
-		loc := locate(f)
-		if f.Function != nil {
-			l.setName(&loc, &f.Function.Name, linkageOf(f.Function))
-		}
-		dst = append(dst, loc)
 	})
 	if err != nil {
 		l.note(fmt.Errorf("%s: %w", info.path, err))
 	}
-	return dst, outer
+	return dst
 }
 
-func locate(f dwarf.Frame) Location {
-	loc := Location{File: f.File, Line: int(f.Line), Column: int(f.Column), Discriminator: int(f.Discriminator), Inlined: f.Inlined}
-	if f.Function != nil {
-		loc.StartLine = f.Function.Line
-	}
-	return loc
-}
-
-// linkageOf allows for C, where a function's symbol is its name.
-func linkageOf(fn *dwarf.Function) string {
-	if fn == nil {
-		return ""
-	}
-	return cmp.Or(fn.Linkage, fn.Source)
-}
-
-// nameOuter names the function that is not inlined, from DWARF's frame and the
-// symbol tables.
-func (l *lookup) nameOuter(loc *Location, f dwarf.Frame) {
-	linkage := linkageOf(f.Function)
-	var sym symtab.Symbol
-	var found bool
+// nameBySymbol names a function that DWARF does not, if a symbol covers it.
+func (l *lookup) nameBySymbol(loc *Location) bool {
 	table, err := symtab.Of(l.object)
-	if l.note(err); table != nil {
-		sym, found = table.LookupAs(l.addr, linkage)
+	if l.note(err); table == nil {
+		return false
 	}
-	start := sym.Start
-	switch whole := names.TrimClone(sym.Name); {
-	case !found && f.Function == nil:
-		return
-	case f.Function == nil:
+	sym, ok := table.Lookup(l.addr)
+	if ok {
 		name := l.intern(sym.Name)
 		l.setName(loc, name, name.Linkage)
-	case sym.Name == linkage:
-		l.setName(loc, &f.Function.Name, linkage)
-	case whole == linkage:
-		l.setName(loc, &f.Function.Name, l.intern(sym.Name).Linkage)
-	case found && sym.Start == f.Start:
-		// A more public alias, or the mangled name that GCC leaves out of the
-		// DWARF of a static function.
-		l.setName(loc, l.intern(whole), l.intern(sym.Name).Linkage)
-	default:
-		// The function's symbol was stripped, or this one is a label inside it.
-		l.setName(loc, &f.Function.Name, linkage)
-		start = f.Start
+		loc.Offset = l.addr - sym.Start
 	}
-	loc.Offset = l.addr - start
+	return ok
 }
 
 func (l *lookup) setName(loc *Location, name *names.Name, linkage string) {

@@ -155,9 +155,6 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 	if useErr != nil {
 		return append(dst[:n], Location{}), useErr
 	}
-	if len(dst) == n {
-		dst = append(dst, Location{})
-	}
 	if s.cache != nil {
 		s.cache.put(q, dst[n:], err)
 	}

@@ -87,6 +87,7 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 		warned:     map[string]bool{},
 		batchSize:  firstBatch,
 	}
+	newFetcher(env).ensure(t.module)
 	err := (*object.Handle)(t.module).Use(func(o *object.Object) error {
 		if opts.section == "" {
 			return nil

@@ -13,13 +13,48 @@ const maxAttributes = math.MaxUint8
 
 // An abbrev describes the entries that have its code (7.5.3).
 type abbrev struct {
-	firstSpec   uint32
-	tag         uint16
-	fixed       uint16 // total width of the attributes from specs[variable] on
-	specs       uint8
-	variable    uint8 // how many attributes there are up to the last of variable width
-	hasChildren bool
-	hasCode     bool // it has DW_AT_low_pc or DW_AT_ranges
+	firstSpec uint32
+	tag       uint16
+	fixed     uint16 // total width of the attributes from specs[variable] on
+	specs     uint8
+	variable  uint8 // how many attributes there are up to the last of variable width
+	children  uint8 // 1 if it has any
+	kind      kind
+}
+
+// A kind is a set of the things that a walk may look for in an entry.
+type kind uint8
+
+const (
+	kindAny        kind = 1 << iota
+	kindSubprogram      // DW_TAG_subprogram
+	kindCode            // the same, with DW_AT_low_pc or DW_AT_ranges
+	kindCall            // DW_TAG_inlined_subroutine
+	kindScope           // its name qualifies those of its children
+	// kindLeapable marks an entry whose children are not code of the function
+	// around it, and whose last four bytes are DW_AT_sibling, as GCC writes it.
+	kindLeapable
+)
+
+func kindOf(tag uint16, specs []attrSpec) kind {
+	k := kindAny
+	switch tag {
+	case tagInlinedSubroutine:
+		return k | kindCall
+	case tagLexicalBlock, tagTryBlock, tagCatchBlock, tagWithStmt:
+		return k
+	case tagNamespace, tagClassType, tagStructureType, tagUnionType, tagEnumerationType:
+		k |= kindScope
+	case tagSubprogram:
+		k |= kindSubprogram | kindScope
+		if slices.ContainsFunc(specs, func(s attrSpec) bool { return s.attribute == atLowPC || s.attribute == atRanges }) {
+			k |= kindCode
+		}
+	}
+	if n := len(specs); n > 0 && specs[n-1].attribute == atSibling && specs[n-1].layout == (layout{classUnitRef, 4}) {
+		k |= kindLeapable
+	}
+	return k
 }
 
 type attrSpec struct {
@@ -40,7 +75,7 @@ type abbrevTable struct {
 	section *section
 	abbrevs []abbrev
 	specs   []attrSpec
-	dense   uint64         // abbrevs[:dense] have the codes 1, 2, 3...
+	dense   []abbrev       // the first of abbrevs, which have the codes 1, 2, 3...
 	sparse  map[uint64]int // the codes of the others
 	whole   bool
 	err     error
@@ -59,8 +94,8 @@ func (f *file) abbrevTable(offset uint64, format format) *abbrevTable {
 
 // find returns the abbreviation with the given code.
 func (a *abbrevTable) find(code uint64) (*abbrev, error) {
-	if code-1 < a.dense {
-		return &a.abbrevs[code-1], nil
+	if code-1 < uint64(len(a.dense)) {
+		return &a.dense[code-1], nil
 	}
 	if i, ok := a.sparse[code]; ok {
 		return &a.abbrevs[i], nil
@@ -84,14 +119,14 @@ func (a *abbrevTable) specsOf(ab *abbrev) []attrSpec {
 func (a *abbrevTable) load(count int) {
 	t := a.section.table
 	s := &t.scratch
-	s.abbrevs, s.specs = s.abbrevs[:0], s.specs[:0]
 	a.err = a.section.scan(a.offset, func(data []byte) error { return a.parse(data, count, s) })
 	a.abbrevs, a.specs = slices.Clone(s.abbrevs), slices.Clone(s.specs)
+	a.dense = a.abbrevs[:len(a.dense)]
 	t.keep(sizeOf(a.abbrevs) + sizeOf(a.specs) + mapEntrySize*len(a.sparse))
 }
 
 func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
-	s.abbrevs, s.specs, a.dense, a.sparse = s.abbrevs[:0], s.specs[:0], 0, nil
+	s.abbrevs, s.specs, a.dense, a.sparse = s.abbrevs[:0], s.specs[:0], nil, nil
 	r := binread.New(data)
 	for len(s.abbrevs) < count {
 		start := r.Pos()
@@ -106,15 +141,15 @@ func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
 		if err != nil {
 			return err
 		}
-		if a.sparse == nil && code == a.dense+1 {
-			a.dense++
-		} else {
-			if a.sparse == nil {
-				a.sparse = map[uint64]int{}
-			}
-			a.sparse[code] = len(s.abbrevs)
-		}
 		s.abbrevs = append(s.abbrevs, ab)
+		if a.sparse == nil && code == uint64(len(s.abbrevs)) {
+			a.dense = s.abbrevs
+			continue
+		}
+		if a.sparse == nil {
+			a.sparse = map[uint64]int{}
+		}
+		a.sparse[code] = len(s.abbrevs) - 1
 	}
 	if r.Failed() {
 		return errTruncated
@@ -123,13 +158,14 @@ func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
 }
 
 func (a *abbrevTable) parseOne(r *binread.Reader, s *scratch) (abbrev, error) {
-	ab := abbrev{firstSpec: uint32(len(s.specs)), tag: uint16(min(r.ULEB(), math.MaxUint16)), hasChildren: r.U8() != 0}
+	ab := abbrev{firstSpec: uint32(len(s.specs)), tag: uint16(min(r.ULEB(), math.MaxUint16)), children: min(r.U8(), 1)}
 	for {
 		name, form := r.ULEB(), r.ULEB()
 		if r.Failed() {
 			return ab, errTruncated
 		}
 		if name == 0 && form == 0 {
+			ab.kind = kindOf(ab.tag, s.specs[ab.firstSpec:])
 			return ab, nil
 		}
 		if ab.specs == maxAttributes {
@@ -137,15 +173,14 @@ func (a *abbrevTable) parseOne(r *binread.Reader, s *scratch) (abbrev, error) {
 		}
 		ab.specs++
 		spec := attrSpec{attribute: attributeOf(name), layout: a.format.layoutOf(form)}
-		switch w := spec.layout.width; {
-		case w == widthImplicit:
+		if form == formImplicitConst {
 			spec.implicit = uint32(r.SLEB())
-		case w < widthULEB:
+		}
+		if w := spec.layout.width; w < widthULEB {
 			ab.fixed += uint16(w)
-		default:
+		} else {
 			ab.variable, ab.fixed = ab.specs, 0
 		}
-		ab.hasCode = ab.hasCode || spec.attribute == atLowPC || spec.attribute == atRanges
 		s.specs = append(s.specs, spec)
 	}
 }

@@ -2,52 +2,39 @@ package dwarf
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
+	"math"
 	"sync/atomic"
 	"unsafe"
 )
 
-// maxInlineDepth bounds the frames at one address.
-const maxInlineDepth = 1024
-
 // unitCode is what a unit says about its code. Its lines and its functions are
 // read apart, so that damage to one leaves the other.
 type unitCode struct {
-	offset      uint64
-	lines       *lineTable // may be nil
-	entries     *unit      // holds the subprograms: the split unit, if there is one
-	subprograms []subprogram
-	pieces      []piece
-	index       index // of pieces
-	err         error
+	// outer lists the functions that were found by leaping over the insides of
+	// types and functions, which are most of a unit. One may be in there too, as
+	// a lambda is: all is read for an address that outer does not have.
+	outer   functionList
+	all     atomic.Pointer[functionList]
+	lines   *lineTable // may be nil
+	entries *unit      // holds the functions: the split unit, if there is one
+	offset  uint64
+	err     error
 }
 
-// A subprogram is a function that has code of its own.
-type subprogram struct {
-	subject
-	tree atomic.Pointer[callTree]
+// A functionList is the functions of a unit that have code of their own.
+type functionList struct {
+	index   index // of pieces
+	pieces  []piece
+	partial bool
+	err     error
 }
 
-// A piece is one range of a subprogram, such as its cold part.
+// A piece is one range of a function, such as its cold part.
 type piece struct {
-	start      uint64
-	subprogram int32
-}
-
-// A callTree lists the calls that are inlined into a subprogram.
-type callTree struct {
-	calls []call
-	index index // of the innermost call
-	err   error
-}
-
-var noCalls callTree
-
-type call struct {
-	subject
-	parent int32 // none if it is made by the subprogram itself
-	site   row
+	body   atomic.Pointer[body]
+	start  uint64
+	size   uint32 // saturated
+	offset uint32 // of the function's entry
 }
 
 func (t *Table) readCode(offset uint64) *unitCode {
@@ -68,7 +55,8 @@ func (t *Table) readCode(offset uint64) *unitCode {
 			split, splitErr = u.openSplit(&root)
 			code.entries = cmp.Or(split, u)
 		}
-		err = cmp.Or(linesErr, splitErr, code.readSubprograms())
+		code.outer = code.entries.listFunctions(true)
+		err = cmp.Or(linesErr, splitErr, code.outer.err)
 	}
 	if err != nil {
 		code.err = unitError(offset, err)
@@ -76,106 +64,46 @@ func (t *Table) readCode(offset uint64) *unitCode {
 	return code
 }
 
-// readSubprograms visits every entry, as one with code may be inside a
-// namespace, a class or another function. If any is damaged it keeps none:
-// what was read between the damage and its discovery would be wrong.
-func (c *unitCode) readSubprograms() error {
-	u := c.entries
+// pieceAt returns the piece of a function that holds addr, or nil.
+func (c *unitCode) pieceAt(t *Table, addr uint64) (*piece, error) {
+	list := &c.outer
+	id := list.index.find(addr)
+	if id == none && list.partial {
+		list = lazily(t, &c.all, func() *functionList {
+			all := c.entries.listFunctions(false)
+			return &all
+		})
+		id = list.index.find(addr)
+	}
+	if id == none {
+		return nil, list.err
+	}
+	return &list.pieces[id], nil
+}
+
+// listFunctions lists none if an entry is damaged: what was read between the
+// damage and its discovery would be wrong.
+func (u *unit) listFunctions(leap bool) functionList {
 	t := u.file.table
-	spans, offsets := t.scratch.spans[:0], t.scratch.offsets[:0]
+	spans := t.scratch.spans[:0]
 	var e entry
-	w := u.walk(u.root)
-	for w.next() {
-		if w.abbrev.tag != tagSubprogram || !w.abbrev.hasCode {
-			w.skip()
-		} else if w.read(&e) {
-			before := len(spans)
-			if spans, w.err = u.appendSpans(spans, &e, int32(len(offsets))); len(spans) > before {
-				offsets = append(offsets, w.offset)
-			}
+	w := u.enter(u.root, &e)
+	w.leap = leap
+	for w.next(kindCode) && w.read(&e) {
+		spans, w.err = u.appendSpans(spans, &e, int32(w.offset))
+		if leap {
+			w.leapOver()
 		}
 	}
-	t.scratch.spans, t.scratch.offsets = spans, offsets
-	if err := cmp.Or(w.err, t.spend(w.r.Pos())); err != nil {
-		return err
+	t.scratch.spans = spans
+	if err := cmp.Or(w.err, t.spend(w.pos)); err != nil {
+		return functionList{err: err}
 	}
-	c.subprograms, c.pieces = make([]subprogram, len(offsets)), make([]piece, len(spans))
-	for i, offset := range offsets {
-		c.subprograms[i].offset = offset
-	}
-	for i := range spans {
-		c.pieces[i] = piece{spans[i].start, spans[i].id}
+	pieces := make([]piece, len(spans))
+	for i, s := range spans {
+		pieces[i].start, pieces[i].size, pieces[i].offset = s.start, uint32(min(s.end-s.start, math.MaxUint32)), uint32(s.id)
 		spans[i].id = int32(i)
 	}
-	c.index = t.newIndex(spans, narrowest)
-	t.keep(sizeOf(c.subprograms) + sizeOf(c.pieces))
-	return nil
-}
-
-// readCalls reads the calls inlined into the subprogram at offset.
-func (u *unit) readCalls(offset uint32) *callTree {
-	t := u.file.table
-	s := &t.scratch
-	s.calls, s.spans = s.calls[:0], s.spans[:0]
-	w := u.walk(offset)
-	w.collectCalls(s)
-	if err := cmp.Or(w.err, t.spend(w.r.Pos()-int(offset))); err != nil {
-		return &callTree{err: err}
-	}
-	if len(s.calls) == 0 {
-		return &noCalls
-	}
-	tree := &callTree{calls: slices.Clone(s.calls), index: t.newIndex(s.spans, latest)}
-	t.keep(int(unsafe.Sizeof(*tree)) + sizeOf(tree.calls))
-	return tree
-}
-
-func (w *walker) collectCalls(s *scratch) {
-	type ancestor struct {
-		depth int
-		call  int32
-	}
-	ancestors := append(make([]ancestor, 0, 32), ancestor{-1, none})
-	nested := 0 // depth of the nested function being passed over
-	var e entry
-	for w.next() {
-		if w.depth <= nested {
-			nested = 0
-		}
-		if nested == 0 && w.abbrev.tag == tagSubprogram {
-			nested = w.depth
-		}
-		for ancestors[len(ancestors)-1].depth >= w.depth {
-			ancestors = ancestors[:len(ancestors)-1]
-		}
-		if nested > 0 || w.abbrev.tag != tagInlinedSubroutine {
-			w.skip()
-			continue
-		}
-		if len(ancestors) > maxInlineDepth {
-			w.err = fmt.Errorf("inlining exceeds the limit of %d levels", maxInlineDepth)
-		}
-		if w.err != nil || !w.read(&e) {
-			return
-		}
-		id := int32(len(s.calls))
-		s.calls = append(s.calls, call{
-			subject: subject{offset: w.offset},
-			parent:  ancestors[len(ancestors)-1].call,
-			site:    callSite(&e),
-		})
-		ancestors = append(ancestors, ancestor{w.depth, id})
-		s.spans, w.err = w.unit.appendSpans(s.spans, &e, id)
-	}
-}
-
-func callSite(e *entry) row {
-	site := row{
-		file: noFile, line: uint32(e.number(atCallLine)), column: uint32(e.number(atCallColumn)),
-		discriminator: uint32(e.number(atGNUDiscriminator)),
-	}
-	if e.has(atCallFile) {
-		site.file = uint32(e.number(atCallFile))
-	}
-	return site
+	t.keep(sizeOf(pieces))
+	return functionList{index: t.newIndex(spans, narrowest), pieces: pieces, partial: w.leapt}
 }

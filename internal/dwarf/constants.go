@@ -14,11 +14,15 @@ const (
 const (
 	tagClassType         = 0x02
 	tagEnumerationType   = 0x04
+	tagLexicalBlock      = 0x0b
 	tagCompileUnit       = 0x11
 	tagStructureType     = 0x13
 	tagUnionType         = 0x17
 	tagInlinedSubroutine = 0x1d
+	tagWithStmt          = 0x22
+	tagCatchBlock        = 0x25
 	tagSubprogram        = 0x2e
+	tagTryBlock          = 0x32
 	tagNamespace         = 0x39
 	tagSkeletonUnit      = 0x4a
 )

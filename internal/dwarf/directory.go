@@ -20,8 +20,19 @@ type directoryUnit struct {
 	code   atomic.Pointer[unitCode]
 }
 
-func (t *Table) listedUnits() *directory   { return lazily(t, &t.listed, t.readAranges) }
-func (t *Table) unlistedUnits() *directory { return lazily(t, &t.unlisted, t.readRoots) }
+// codeAt returns the code of the unit that covers addr, or nil.
+func (t *Table) codeAt(addr uint64) (*unitCode, error) {
+	d := lazily(t, &t.listed, t.readAranges)
+	id := d.index.find(addr)
+	if id == none {
+		d = lazily(t, &t.unlisted, t.readRoots)
+		if id = d.index.find(addr); id == none {
+			return nil, d.err
+		}
+	}
+	u := &d.units[id]
+	return lazily(t, &u.code, func() *unitCode { return t.readCode(u.offset) }), nil
+}
 
 // newDirectory indexes spans, whose ids are positions in offsets.
 func (t *Table) newDirectory(offsets []uint64, spans []span, err error) *directory {
@@ -111,7 +122,7 @@ func (f *file) appendUnitSpans(spans []span, offset uint64, id int32) ([]span, e
 		return spans, err
 	}
 	for _, s := range lines.sequences {
-		spans = append(spans, span{s.start, s.end, id})
+		spans = append(spans, span{s.base, s.end, id})
 	}
 	return spans, nil
 }

@@ -24,101 +24,6 @@ func (e *entry) number(a attribute) uint64 {
 	return e.values[a].n
 }
 
-// A walker visits the entries of a unit in order. After next, the caller must
-// read or skip the entry's attributes.
-type walker struct {
-	unit   *unit
-	r      binread.Reader
-	abbrev *abbrev // of the current entry
-	offset uint32  // of the current entry, in the unit
-	depth  int     // of the current entry, below the first one visited
-	open   int     // depth of the next entry
-	err    error
-}
-
-var errEntryTruncated = errors.New("an entry runs past the end of its unit")
-
-func (u *unit) walk(offset uint32) walker {
-	w := walker{unit: u, r: binread.New(u.data)}
-	w.r.Skip(uint64(offset))
-	return w
-}
-
-// next moves to the first entry, and then through its descendants.
-func (w *walker) next() bool {
-	abbrevs := w.unit.abbrevs
-	for w.err == nil {
-		if w.r.Failed() {
-			w.err = errEntryTruncated
-			break
-		}
-		// Some producers leave out the last null entries.
-		if w.r.Len() == 0 || w.open == 0 && w.abbrev != nil {
-			break
-		}
-		w.offset = uint32(w.r.Pos())
-		code := w.r.ULEB()
-		if code-1 < abbrevs.dense {
-			w.abbrev = &abbrevs.abbrevs[code-1]
-		} else if code == 0 {
-			if w.open--; w.open < 0 {
-				break
-			}
-			continue
-		} else if w.abbrev, w.err = abbrevs.find(code); w.err != nil {
-			break
-		}
-		w.depth = w.open
-		if w.abbrev.hasChildren {
-			w.open++
-		}
-		return true
-	}
-	return false
-}
-
-// skip passes over the attributes of the current entry.
-func (w *walker) skip() {
-	ab := w.abbrev
-	if ab.variable > 0 {
-		pending := uint64(0)
-		for _, spec := range w.unit.abbrevs.specs[ab.firstSpec:][:ab.variable] {
-			if spec.layout.width < widthULEB {
-				pending += uint64(spec.layout.width)
-				continue
-			}
-			w.r.Skip(pending)
-			pending = 0
-			if _, err := w.unit.read(&w.r, spec.layout); err != nil {
-				w.err = err
-			}
-		}
-	}
-	w.r.Skip(uint64(ab.fixed))
-}
-
-// read fills e with the current entry, and reports whether that worked.
-func (w *walker) read(e *entry) bool {
-	e.tag, e.present = w.abbrev.tag, 0
-	for _, spec := range w.unit.abbrevs.specsOf(w.abbrev) {
-		v := value{classConstant, uint64(spec.implicit)}
-		switch width := spec.layout.width; {
-		case width < widthULEB:
-			v = value{spec.layout.class, sized(&w.r, uint8(width))}
-		case width != widthImplicit:
-			if v, w.err = w.unit.read(&w.r, spec.layout); w.err != nil {
-				return false
-			}
-		}
-		e.values[spec.attribute] = v
-		e.present |= 1 << spec.attribute
-	}
-	if w.r.Failed() {
-		w.err = errEntryTruncated
-	}
-	return w.err == nil
-}
-
 // A place is where an entry is.
 type place struct {
 	unit   *unit
@@ -126,11 +31,13 @@ type place struct {
 }
 
 func (p place) read(e *entry) error {
-	w := p.unit.walk(p.offset)
-	if w.next() && w.read(e) || w.err != nil {
-		return w.err
-	}
-	return fmt.Errorf("there is no entry at offset %#x", p.offset)
+	w := p.unit.enter(p.offset, e)
+	return w.err
+}
+
+// holds reports whether an entry of u may be at offset.
+func (u *unit) holds(offset uint64) bool {
+	return offset >= uint64(u.root) && offset < uint64(len(u.data))
 }
 
 // follow returns the place that the reference v, made in u, leads to.
@@ -152,7 +59,7 @@ func (u *unit) follow(v value) (place, error) {
 	default:
 		return place{}, errors.New("a reference has the wrong form")
 	}
-	if v.n < uint64(target.root) || v.n >= uint64(len(target.data)) {
+	if !target.holds(v.n) {
 		return place{}, fmt.Errorf("the reference %#x leads outside its unit", v.n)
 	}
 	return place{target, uint32(v.n)}, nil

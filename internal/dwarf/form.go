@@ -47,7 +47,6 @@ const (
 	widthBlock1
 	widthBlock2
 	widthBlock4
-	widthImplicit // the value is in the abbreviation
 	widthIndirect // the form is in the entry
 	widthUnknown
 )
@@ -79,8 +78,8 @@ func (f format) layoutOf(form uint64) layout {
 		return layout{classConstant, widthULEB}
 	case formSdata:
 		return layout{classConstant, widthSLEB}
-	case formImplicitConst:
-		return layout{classConstant, widthImplicit}
+	case formImplicitConst: // the value is in the abbreviation
+		return layout{classConstant, 0}
 	case formSecOffset:
 		return layout{classConstant, offset}
 	case formRnglistx:
@@ -153,7 +152,6 @@ func (f format) read(r *binread.Reader, l layout) (value, error) {
 		r.Skip(uint64(r.U16()))
 	case widthBlock4:
 		r.Skip(uint64(r.U32()))
-	case widthImplicit:
 	case widthIndirect:
 		if l = f.layoutOf(r.ULEB()); l.width != widthIndirect {
 			return f.read(r, l)

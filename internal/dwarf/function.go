@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"unsafe"
 
 	"example.com/unspool/internal/names"
@@ -15,15 +14,16 @@ const maxReferences = 32
 
 var errReferences = fmt.Errorf("a chain of references exceeds the limit of %d", maxReferences)
 
-// A subject is an entry that stands for a function.
-type subject struct {
-	offset uint32
-	found  atomic.Pointer[foundFunction]
-}
-
 type foundFunction struct {
 	Function
 	err error
+}
+
+func (f *foundFunction) named() *Function {
+	if f.Symbol == "" {
+		return nil
+	}
+	return &f.Function
 }
 
 // functionKey lets the units that describe one function share its Function,
@@ -33,20 +33,25 @@ type functionKey struct {
 	line            int
 }
 
-// function returns nil if the entry, which is in u, leads to no name.
-func (s *subject) function(u *unit) (*Function, error) {
-	t := u.file.table
-	f := lazily(t, &s.found, func() *foundFunction { return t.findFunction(place{u, s.offset}) })
-	if f.Linkage == "" && f.Source == "" {
-		return nil, f.err
+// callee returns the function whose inlined copies have the given origin.
+func (u *unit) callee(origin uint32) *foundFunction {
+	f := u.callees[origin]
+	if f == nil {
+		if u.callees == nil {
+			u.callees = map[uint32]*foundFunction{}
+		}
+		f = u.file.table.findFunction(place{u, origin})
+		u.callees[origin] = f
+		u.file.table.keep(mapEntrySize)
 	}
-	return &f.Function, f.err
+	return f
 }
 
 func (t *Table) findFunction(p place) *foundFunction {
 	d, err := describe(p)
 	key := functionKey{alias(d.linkage), alias(d.name), d.line}
-	if mangled := names.IsMangled(key.linkage); mangled && !t.opts.QualifyAll {
+	mangled := names.IsMangled(key.linkage)
+	if mangled && !t.opts.QualifyAll {
 		key.source = ""
 	} else if err == nil && key.source != "" && hasScopes(cmp.Or(d.declared.unit.language, p.unit.language)) {
 		t.scratch.text, err = appendQualified(t.scratch.text[:0], d, 0)
@@ -54,19 +59,24 @@ func (t *Table) findFunction(p place) *foundFunction {
 			key.source = alias(t.scratch.text)
 		}
 	}
-	if f := t.functions[key]; f != nil && err == nil {
-		return f
+	shared := mangled && err == nil
+	if shared {
+		if f := t.functions[key]; f != nil {
+			return f
+		}
 	}
 	size := len(key.linkage) + len(key.source)
 	if err := t.spend(size); err != nil {
 		return &foundFunction{err: err}
 	}
 	key.linkage, key.source = strings.Clone(key.linkage), strings.Clone(key.source)
-	f := &foundFunction{Function{names.Name{Linkage: key.linkage, Source: key.source}, key.line}, err}
-	if err == nil {
+	f := &foundFunction{err: err}
+	f.Linkage, f.Source, f.Symbol, f.Line = key.linkage, key.source, cmp.Or(key.linkage, key.source), key.line
+	if shared {
 		t.functions[key] = f
+		size += 2 * mapEntrySize
 	}
-	t.keep(size + int(unsafe.Sizeof(*f)) + 2*mapEntrySize)
+	t.keep(size + int(unsafe.Sizeof(*f)))
 	return f
 }
 

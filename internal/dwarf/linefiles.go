@@ -17,13 +17,13 @@ const noFile = math.MaxUint32
 // numbered from 0 in every version. A unit includes hundreds of files and has
 // code from a few, so an entry is only its offset until its path is needed.
 type fileTable struct {
+	files []fileEntry
 	format
 	unit                  *unit
 	data                  []byte // the line program, from its header on
 	compDir               value  // made in the unit
 	dirFields, fileFields []field
 	dirs                  []uint32
-	files                 []fileEntry
 }
 
 // A field is one column of the directory or file entries (6.2.4.1).
@@ -145,7 +145,10 @@ func (l *lineTable) path(t *Table, number uint32) (string, error) {
 		return "", errFileNumber
 	}
 	file := &l.files[number]
-	found := lazily(t, &file.path, func() *foundPath { return l.findPath(t, file.offset) })
+	found := file.path.Load()
+	if found == nil {
+		found = buildOnce(t, &file.path, func() *foundPath { return l.findPath(t, file.offset) })
+	}
 	return found.path, found.err
 }
 

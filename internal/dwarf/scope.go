@@ -19,14 +19,6 @@ func hasScopes(language uint64) bool {
 	return false
 }
 
-func isScope(tag uint16) bool {
-	switch tag {
-	case tagNamespace, tagClassType, tagStructureType, tagUnionType, tagEnumerationType, tagSubprogram:
-		return true
-	}
-	return false
-}
-
 // A scopeTree tells which scope an entry is in, since entries do not point at
 // their parents. Those from starts[i] on are in the entry at owners[i], or at
 // the top if that is 0.
@@ -55,22 +47,20 @@ func (u *unit) readScopes() *scopeTree {
 	ancestors := []ancestor{{depth: -1}}
 	var starts, owners []uint32
 	var last uint32
-	w := u.walk(u.root)
-	for w.next() {
+	var root entry
+	w := u.enter(u.root, &root)
+	// Only scopes are ever asked about, as a function is one.
+	for w.next(kindScope) {
 		w.skip()
-		for ancestors[len(ancestors)-1].depth >= w.depth {
+		for ancestors[len(ancestors)-1].depth >= w.closed {
 			ancestors = ancestors[:len(ancestors)-1]
-		}
-		// Only scopes are ever asked about, as a function is one.
-		if !isScope(w.abbrev.tag) {
-			continue
 		}
 		if owner := ancestors[len(ancestors)-1].offset; owner != last {
 			starts, owners, last = append(starts, w.offset), append(owners, owner), owner
 		}
 		ancestors = append(ancestors, ancestor{w.depth, w.offset})
 	}
-	tree := &scopeTree{slices.Clone(starts), slices.Clone(owners), cmp.Or(w.err, t.spend(w.r.Pos()))}
+	tree := &scopeTree{slices.Clone(starts), slices.Clone(owners), cmp.Or(w.err, t.spend(w.pos))}
 	t.keep(sizeOf(tree.starts) + sizeOf(tree.owners))
 	return tree
 }

@@ -40,6 +40,9 @@ type Options struct {
 	// QualifyAll gives a function its enclosing scopes in Function.Source even
 	// if it has a mangled name, which also holds them.
 	QualifyAll bool
+	// Rename may give the function whose code starts at an address the name and
+	// the start of its symbol. It is called once for each, under the Table's lock.
+	Rename func(f *Function, start uint64) (*Function, uint64)
 	// Charge is told of the heap memory that the Table takes.
 	Charge func(bytes int64)
 }
@@ -47,7 +50,8 @@ type Options struct {
 // A Function is a source function. Its strings are copies.
 type Function struct {
 	names.Name
-	Line int // where it is declared
+	Symbol string // Linkage or, as in C, Source; never empty
+	Line   int    // where it is declared
 }
 
 // A Frame is one level of the chain of inlined calls at an address.
@@ -82,7 +86,7 @@ type scratch struct {
 	abbrevs []abbrev
 	specs   []attrSpec
 	offsets []uint32
-	rows    []row
+	rows    []packedRow
 	calls   []call
 	spans   []span
 	index   indexBuilder
@@ -99,63 +103,67 @@ func New(src Source, opts Options) *Table {
 // Lookup yields the frames at addr, innermost first, and none if no unit covers
 // it. With an error it yields what the damage has left.
 func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
-	var firstErr error
-	for _, dir := range [...]func(*Table) *directory{(*Table).listedUnits, (*Table).unlistedUnits} {
-		d := dir(t)
-		if id := d.index.find(addr); id != none {
-			c := &d.units[id]
-			return t.lookupIn(lazily(t, &c.code, func() *unitCode { return t.readCode(c.offset) }), addr, yield)
-		}
-		if firstErr == nil {
-			firstErr = d.err
-		}
-	}
-	return firstErr
-}
-
-func (t *Table) lookupIn(code *unitCode, addr uint64, yield func(Frame)) error {
-	err := code.err
-	note := func(e error) {
-		if err == nil && e != nil {
-			err = unitError(code.offset, e)
-		}
-	}
-	path := func(number uint32) string {
-		p, e := code.lines.path(t, number)
-		note(e)
-		return p
-	}
-	name := func(s *subject) *Function {
-		f, e := s.function(code.entries)
-		note(e)
-		return f
-	}
-
-	var frame Frame
-	r := code.lines.find(addr)
-	if r != nil {
-		frame = Frame{File: path(r.file), Line: r.line, Column: r.column, Discriminator: r.discriminator}
-	}
-	id := code.index.find(addr)
-	if id == none {
-		if r != nil {
-			yield(frame)
-		}
+	code, err := t.codeAt(addr)
+	if code == nil {
 		return err
 	}
-	piece := code.pieces[id]
-	sub := &code.subprograms[piece.subprogram]
-	tree := lazily(t, &sub.tree, func() *callTree { return code.entries.readCalls(sub.offset) })
-	note(tree.err)
-	for i := tree.index.find(addr); i != none; i = tree.calls[i].parent {
-		c := &tree.calls[i]
-		frame.Function, frame.Inlined = name(&c.subject), true
-		yield(frame)
-		frame = Frame{File: path(c.site.file), Line: c.site.line, Column: c.site.column, Discriminator: c.site.discriminator}
+	l := lookup{table: t, code: code}
+	l.run(addr, yield)
+	if code.err == nil && l.err != nil {
+		return unitError(code.offset, l.err)
 	}
-	frame.Function, frame.Start = name(&sub.subject), piece.start
+	return code.err
+}
+
+// A lookup is the search for one address in one unit.
+type lookup struct {
+	table *Table
+	code  *unitCode
+	err   error // the first
+}
+
+func (l *lookup) note(err error) {
+	if err != nil && l.err == nil {
+		l.err = err
+	}
+}
+
+func (l *lookup) run(addr uint64, yield func(Frame)) {
+	t, code := l.table, l.code
+	p, err := code.pieceAt(t, addr)
+	if p == nil {
+		l.note(err)
+		if at := code.lines.find(rowRange{}, addr); at.file != noFile {
+			yield(l.frame(at, nil))
+		}
+		return
+	}
+	b := p.body.Load()
+	if b == nil {
+		b = buildOnce(t, &p.body, func() *body { return code.readBody(p) })
+	}
+	l.note(b.err)
+	at := code.lines.find(b.rows, addr)
+	if tree := b.calls; tree != nil {
+		for i := tree.index.find(addr); i != none; i = tree.calls[i].parent {
+			c := &tree.calls[i]
+			callee := lazily(t, &c.callee, func() *foundFunction { return code.entries.callee(c.origin) })
+			l.note(callee.err)
+			frame := l.frame(at, callee.named())
+			frame.Inlined = true
+			yield(frame)
+			at = c.site
+		}
+	}
+	frame := l.frame(at, b.function)
+	frame.Start = b.start
 	yield(frame)
-	return err
+}
+
+func (l *lookup) frame(at row, f *Function) Frame {
+	path, err := l.code.lines.path(l.table, at.file)
+	l.note(err)
+	return Frame{Function: f, File: path, Line: at.line, Column: at.column, Discriminator: at.discriminator}
 }
 
 // lazily returns *p, which the first caller builds under the Table's lock.
@@ -163,6 +171,10 @@ func lazily[T any](t *Table, p *atomic.Pointer[T], build func() *T) *T {
 	if v := p.Load(); v != nil {
 		return v
 	}
+	return buildOnce(t, p, build)
+}
+
+func buildOnce[T any](t *Table, p *atomic.Pointer[T], build func() *T) *T {
 	t.mu.Lock()
 	defer t.mu.Unlock() // a fault on mapped bytes unwinds through here
 	v := p.Load()

@@ -26,7 +26,10 @@ type unit struct {
 	rangesBase     uint64 // DW_AT_rnglists_base, or DW_AT_GNU_ranges_base in a split unit
 	split          bool
 
-	scopes *scopeTree // built on first use
+	// These are built on first use.
+	scopes  *scopeTree
+	trees   map[uint32]*callTree      // of functions in several pieces
+	callees map[uint32]*foundFunction // by call.origin
 }
 
 // unitAt returns the unit whose header is at offset.

@@ -67,6 +67,9 @@ type Name struct {
 // Show returns the name in the given form, and how many bytes of heap this
 // call added to n.
 func (n *Name) Show(form Form) (name string, grew int) {
+	if n.Linkage == "" && form == Full {
+		return n.Source, 0
+	}
 	if shown := n.shown[form].Load(); shown != nil {
 		return *shown, 0
 	}
