@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"unicode"
 
 	"example.com/unspool/internal/object"
@@ -49,29 +48,9 @@ type translator struct {
 	base, last uint64 // inputs are offsets from base, up to last
 	out        *bufio.Writer
 	warned     map[string]bool
-
-	batchSize int
-	questions []question // not answered yet
-	order     []uint64
-	answers   []byte
-	locations []symbol.Location
+	batch      batch
+	locations  []symbol.Location
 }
-
-// A question is one line of input.
-type question struct {
-	addr       uint64
-	valid      bool
-	start, end int // of its answer
-}
-
-// Lookups in the order of their addresses find their tables in the processor's
-// cache, and take a third of the time. So questions are answered in batches,
-// whose answers come to about batchBytes.
-const (
-	batchBytes    = 2 << 20
-	firstBatch    = 1 << 10
-	batchSizeBits = 16
-)
 
 func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store) (*translator, error) {
 	names := symbol.Mangled
@@ -85,7 +64,6 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: -1}),
 		out:        bufio.NewWriterSize(env.stdout, 64<<10),
 		warned:     map[string]bool{},
-		batchSize:  firstBatch,
 	}
 	newFetcher(env).ensure(t.module)
 	err := (*object.Handle)(t.module).Use(func(o *object.Object) error {
@@ -130,41 +108,24 @@ func (r flushingReader) Read(p []byte) (int, error) {
 
 func (t *translator) ask(line []byte) {
 	addr, ok := t.parse(line)
-	t.questions = append(t.questions, question{addr: addr, valid: ok && addr <= t.last})
-	if len(t.questions) == t.batchSize {
-		t.answerBatch()
-		t.batchSize = min(max(t.batchSize*(batchBytes>>4)/(len(t.answers)>>4+1), 1), 1<<batchSizeBits)
+	if t.batch.add(addr, ok && addr <= t.last); t.batch.full() {
+		t.batch.answer(t.out, t.appendAnswer)
 	}
 }
 
 func (t *translator) flush() error {
-	t.answerBatch()
+	t.batch.answer(t.out, t.appendAnswer)
 	return t.out.Flush()
 }
 
-// answerBatch leaves a failed write to show at the next flush.
-func (t *translator) answerBatch() {
-	t.order, t.answers = t.order[:0], t.answers[:0]
-	for i, q := range t.questions {
-		t.order = append(t.order, q.addr<<batchSizeBits|uint64(i))
+func (t *translator) appendAnswer(b []byte, q question) []byte {
+	t.locations = t.locations[:0]
+	if q.valid {
+		var err error
+		t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
+		t.warn(err)
 	}
-	slices.Sort(t.order)
-	for _, key := range t.order {
-		q := &t.questions[key&(1<<batchSizeBits-1)]
-		t.locations = t.locations[:0]
-		if q.valid {
-			var err error
-			t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
-			t.warn(err)
-		}
-		q.start = len(t.answers)
-		t.answers = t.opts.appendAnswer(t.answers, q.addr, t.locations)
-		q.end = len(t.answers)
-	}
-	for _, q := range t.questions {
-		_, _ = t.out.Write(t.answers[q.start:q.end])
-	}
-	t.questions = t.questions[:0]
+	return t.opts.appendAnswer(b, q.addr, t.locations)
 }
 
 // parse reads a hexadecimal address, or SYMBOL[+OFFSET].

@@ -11,28 +11,30 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 
 	"example.com/unspool/internal/binread"
+	"example.com/unspool/internal/inflate"
 )
 
 // Limits on decompression. Real DWARF shrinks by a factor of 2 to 20.
 const (
 	maxInflated      = 4 << 30
 	maxInflateRatio  = 200
-	freeInflateBytes = 16 << 20 // up to here any ratio is taken
+	freeInflateBytes = 16 << 20  // up to here any ratio is taken
+	maxWindow        = 128 << 20 // of zstd and xz
 )
-
-// inflateStep is the least that a section grows by, which spreads the cost of
-// asking for more.
-const inflateStep = 64 << 10
 
 // An inflated is a section that is decompressed as far as it has been needed.
 type inflated struct {
-	data []byte    // its capacity is the size of the whole section
-	rest io.Reader // nil at the end
-	err  error
+	stream stream
+	size   int // so far
+	err    error
+}
+
+// A stream decompresses to at least n bytes, and returns all that it has.
+type stream interface {
+	Extend(n uint64) ([]byte, error)
 }
 
 // Data returns the bytes of s, one of f.Sections, decompressed if need be.
@@ -63,24 +65,27 @@ func (f *File) prefix(s *Section, n uint64) ([]byte, error) {
 	defer f.mu.Unlock()
 	z, started := f.inflated[s]
 	if !started {
-		z = startInflating(s, raw)
+		z.stream, z.err = startInflating(s, raw)
 	}
-	had := len(z.data)
-	z.extend(n)
+	var data []byte
+	if err = z.err; err == nil {
+		data, err = z.stream.Extend(n)
+	}
+	if len(data) > z.size {
+		f.owner.Charge(int64(len(data) - z.size))
+		z.size = len(data)
+	}
 	if f.inflated == nil {
 		f.inflated = map[*Section]inflated{}
 	}
 	f.inflated[s] = z
-	if len(z.data) > had {
-		f.owner.Charge(int64(len(z.data) - had))
+	if err != nil {
+		err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
 	}
-	if z.err != nil {
-		err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, z.err)
-	}
-	return slices.Clip(z.data), err
+	return data, err
 }
 
-func startInflating(s *Section, raw []byte) inflated {
+func startInflating(s *Section, raw []byte) (stream, error) {
 	r := binread.New(raw)
 	method, size := elf.COMPRESS_ZLIB, uint64(0)
 	if s.Flags&elf.SHF_COMPRESSED != 0 {
@@ -93,41 +98,38 @@ func startInflating(s *Section, raw []byte) inflated {
 		size = bits.ReverseBytes64(r.U64())
 	}
 	if r.Failed() {
-		return inflated{err: errors.New("the compression header is cut short")}
+		return nil, errors.New("the compression header is cut short")
 	}
 	if limit := inflateLimit(r.Len()); size > limit {
-		return inflated{err: fmt.Errorf("claims to decompress to %d bytes, past the limit of %d", size, limit)}
+		return nil, fmt.Errorf("claims to decompress to %d bytes, past the limit of %d", size, limit)
 	}
-	var z inflated
 	switch method {
 	case elf.COMPRESS_ZLIB:
-		z.rest, z.err = zlib.NewReader(bytes.NewReader(r.Rest()))
+		return inflate.New(r.Rest(), make([]byte, size+inflate.Slack)), nil
 	case elf.COMPRESS_ZSTD:
 		// One goroutine, as only this one is guarded against faults.
-		z.rest, z.err = zstd.NewReader(bytes.NewReader(r.Rest()), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
-	default:
-		z.err = fmt.Errorf("unknown compression type %d", method)
+		z, err := zstd.NewReader(bytes.NewReader(r.Rest()), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
+		return &zstdStream{data: make([]byte, 0, size), rest: z}, err
 	}
-	if z.err != nil {
-		return inflated{err: z.err}
-	}
-	z.data = make([]byte, 0, size)
-	return z
+	return nil, fmt.Errorf("unknown compression type %d", method)
 }
 
-func (z *inflated) extend(n uint64) {
-	had := len(z.data)
-	if z.rest == nil || n <= uint64(had) {
-		return
+type zstdStream struct {
+	data []byte        // its capacity is the size of the whole section
+	rest *zstd.Decoder // nil at the end
+	err  error
+}
+
+func (z *zstdStream) Extend(n uint64) ([]byte, error) {
+	const step = 64 << 10
+	if had := len(z.data); z.rest != nil && n > uint64(had) {
+		var got int
+		got, z.err = io.ReadFull(z.rest, z.data[had:min(max(n, uint64(had)+step), uint64(cap(z.data)))])
+		if z.data = z.data[:had+got]; z.err != nil || len(z.data) == cap(z.data) {
+			z.rest = nil
+		}
 	}
-	got, err := io.ReadFull(z.rest, z.data[had:min(max(n, uint64(had)+inflateStep), uint64(cap(z.data)))])
-	z.data = z.data[:had+got]
-	if err != nil {
-		z.err = fmt.Errorf("decompressing: %w", err)
-	}
-	if err != nil || len(z.data) == cap(z.data) {
-		z.rest = nil
-	}
+	return slices.Clip(z.data), z.err
 }
 
 // inflateLimit returns the most that so many compressed bytes may grow to.
