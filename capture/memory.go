@@ -90,3 +90,16 @@ func (m *copiedMemory) at(addr uint64) []byte {
 	}
 	return data
 }
+
+// without returns the parts of pieces that lie outside hole.
+func without(pieces []machine.Bytes, hole machine.Bytes) (out []machine.Bytes) {
+	for _, p := range pieces {
+		if p.Addr < hole.Addr {
+			out = append(out, machine.Bytes{Addr: p.Addr, Data: p.Data[:min(end(p), hole.Addr)-p.Addr]})
+		}
+		if from := max(p.Addr, end(hole)); from < end(p) {
+			out = append(out, machine.Bytes{Addr: from, Data: p.Data[from-p.Addr:]})
+		}
+	}
+	return out
+}

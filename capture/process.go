@@ -1,0 +1,61 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"example.com/unspool/module"
+)
+
+// Process stops pid, copies its threads and resumes it before returning, also
+// on an error or when ctx ends. The main thread comes first. The process takes
+// every signal that it would have taken, but as under a debugger, a few system
+// calls such as epoll_wait fail with EINTR.
+//
+// The process is stopped for as long as copying takes. If a stack turns out to
+// continue in other memory, as a goroutine's or an interrupted one does, it is
+// stopped a second time, and unwound with the tables that are now loaded.
+//
+// Files are found through the process's own mount namespace, deleted ones too,
+// and generated code is named from its perf map. An error that wraps
+// [fs.ErrPermission] names the permission that is missing. If pid is a child of
+// the caller, the kernel reports the stop to a Wait that is in progress.
+//
+// Off Linux it returns [errors.ErrUnsupported]. A process cannot stop itself: see [Self].
+func Process(ctx context.Context, pid int, store *module.Store, opts *Options) (*Reader, error) {
+	in := newInput(fmt.Sprintf("process %d", pid), store, opts)
+	if err := in.findExecutable(); err != nil {
+		return nil, in.named(err)
+	}
+	samples, err := copyProcess(ctx, in, pid)
+	if err != nil {
+		return nil, in.named(err)
+	}
+	return &Reader{in: in, src: &sampleList{samples}, format: Live}, nil
+}
+
+// Self returns the address space of the calling process as it is now, in which to
+// symbolize its own addresses, such as those from runtime.Callers or from C.
+// Off Linux it returns [errors.ErrUnsupported].
+func Self(store *module.Store) (*module.Space, error) {
+	in := newInput("this process", store, nil)
+	space, err := ownSpace(in)
+	if err != nil {
+		return nil, in.named(err)
+	}
+	return space, nil
+}
+
+// A sampleList is a source whose samples are all in memory.
+type sampleList struct{ rest []Sample }
+
+func (l *sampleList) next(s *Sample) error {
+	if len(l.rest) == 0 {
+		return io.EOF
+	}
+	*s, l.rest = l.rest[0], l.rest[1:]
+	return nil
+}
+
+func (l *sampleList) close() error { return nil }
