@@ -1,0 +1,113 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const usage = `Usage: calltrace [flags] TRACE
+       calltrace diff [flags] BASE NEW
+
+Times every call of a C or C++ program that was built with
+-finstrument-functions and linked with calltrace.c.
+
+Flags:
+`
+
+var formats = []string{"text", "callers", "folded", "chrome", "json"}
+
+type options struct {
+	diff  bool
+	files []string
+
+	format       string
+	subtract     bool
+	exe, sysroot string
+	debugDirs    []string
+
+	baseExe             string
+	key                 string
+	threshold, failOver float64
+	minTime             time.Duration
+}
+
+// parseArgs returns flag.ErrHelp once it has written the help to w.
+func parseArgs(args []string, w io.Writer) (*options, error) {
+	o := &options{format: "text", key: "self", failOver: math.Inf(1)}
+	if o.diff = len(args) > 0 && args[0] == "diff"; o.diff {
+		args = args[1:]
+	}
+	flags := o.flags()
+	// Flags may follow the files.
+	for len(args) > 0 {
+		if err := flags.Parse(args); err != nil {
+			if errors.Is(err, flag.ErrHelp) {
+				fmt.Fprint(w, usage)
+				flags.SetOutput(w)
+				flags.PrintDefaults()
+			}
+			return nil, err
+		}
+		if args = flags.Args(); len(args) > 0 {
+			o.files, args = append(o.files, args[0]), args[1:]
+		}
+	}
+	return o, o.check()
+}
+
+func (o *options) flags() *flag.FlagSet {
+	flags := flag.NewFlagSet("calltrace", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.BoolVar(&o.subtract, "subtract-overhead", false, "take the measured cost of the hooks off all times")
+	flags.StringVar(&o.exe, "exe", "", "the traced program's `FILE`, if it has moved")
+	flags.StringVar(&o.sysroot, "sysroot", "", "look for the recorded paths under `DIR`")
+	flags.Func("debug-dir", "look for debug files under `DIR`; repeatable", func(dir string) error {
+		o.debugDirs = append(o.debugDirs, dir)
+		return nil
+	})
+	if !o.diff {
+		flags.StringVar(&o.format, "format", o.format, "one of "+strings.Join(formats, ", "))
+		return flags
+	}
+	flags.StringVar(&o.baseExe, "base-exe", "", "as --exe, for the program of BASE: a `FILE`")
+	flags.StringVar(&o.key, "key", o.key, "what to compare: self, inclusive, calls, p50, p99 or max")
+	flags.Func("threshold", "list only changes of at least `PERCENT`", setPercent(&o.threshold))
+	flags.Func("fail-over", "exit with status 3 if anything grew by more than `PERCENT`", setPercent(&o.failOver))
+	flags.DurationVar(&o.minTime, "min-time", 0, "ignore functions whose inclusive time is below this in both")
+	return flags
+}
+
+func setPercent(p *float64) func(string) error {
+	return func(text string) error {
+		v, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+		if err != nil || v < 0 || math.IsNaN(v) {
+			return errors.New("not a percentage")
+		}
+		*p = v
+		return nil
+	}
+}
+
+func (o *options) check() error {
+	_, knownKey := metrics[o.key]
+	switch {
+	case o.diff && len(o.files) != 2:
+		return errors.New("diff needs BASE and NEW")
+	case !o.diff && len(o.files) != 1:
+		return errors.New("one trace file is needed")
+	case !slices.Contains(formats, o.format):
+		return fmt.Errorf("unknown format %q", o.format)
+	case !knownKey:
+		return fmt.Errorf("unknown key %q", o.key)
+	case o.minTime < 0:
+		return errors.New("--min-time is negative")
+	}
+	return nil
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Past these limits, time goes to the deepest caller that has a line of its
+// own, so the total stays the sum of self time.
+const (
+	maxFoldedDepth = 1 << 12
+	maxFoldedNodes = 1 << 20
+)
+
+// A callTree is an observer that adds up self time for each distinct stack.
+type callTree struct {
+	root    node
+	nodes   int
+	cursors map[*thread]*cursor
+	pruned  bool
+}
+
+type node struct {
+	parent   *node
+	children map[string]*node
+	self     uint64
+}
+
+// A cursor is a thread's place in the tree.
+type cursor struct {
+	*node
+	beyond int // open calls that have no node
+}
+
+func newCallTree() *callTree { return &callTree{cursors: map[*thread]*cursor{}} }
+
+func (t *callTree) enter(th *thread, c *call) {
+	at := t.cursors[th]
+	if at == nil {
+		at = &cursor{node: &t.root}
+		t.cursors[th] = at
+	}
+	child := at.children[c.function.Function]
+	full := t.nodes >= maxFoldedNodes && at.node != &t.root
+	if at.beyond > 0 || len(th.stack) > maxFoldedDepth || child == nil && full {
+		at.beyond++
+		t.pruned = true
+		return
+	}
+	if child == nil {
+		if at.children == nil {
+			at.children = map[string]*node{}
+		}
+		child = &node{parent: at.node}
+		at.children[c.function.Function] = child
+		t.nodes++
+	}
+	at.node = child
+}
+
+func (t *callTree) leave(th *thread, c *call) {
+	at := t.cursors[th]
+	at.self += c.self
+	if at.beyond > 0 {
+		at.beyond--
+	} else {
+		at.node = at.parent
+	}
+}
+
+func (t *callTree) notices() []string {
+	if !t.pruned {
+		return nil
+	}
+	return []string{fmt.Sprintf("calls past the limits of %d deep or %d distinct stacks are counted with their callers", maxFoldedDepth, maxFoldedNodes)}
+}
+
+// write writes a line "main;f;g NANOSECONDS" for each stack, as flamegraph.pl
+// and speedscope read it.
+func (n *node) write(w io.Writer, stack []byte) {
+	if n.self > 0 {
+		fmt.Fprintf(w, "%s %d\n", stack[1:], n.self)
+	}
+	for _, name := range slices.Sorted(maps.Keys(n.children)) {
+		n.children[name].write(w, append(append(stack, ';'), strings.ReplaceAll(name, ";", ":")...))
+	}
+}

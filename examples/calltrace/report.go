@@ -1,0 +1,90 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"io"
+	"slices"
+)
+
+// A report is what a trace adds up to. It is also the JSON format.
+type report struct {
+	Notices   []string      `json:"notices"`
+	Version   int           `json:"calltrace"`
+	Summary   summary       `json:"summary"`
+	Threads   []threadRow   `json:"threads"`
+	Functions []functionRow `json:"functions"` // by self time
+	Callers   []callerRow   `json:"callers"`   // by inclusive time
+}
+
+const reportVersion = 1
+
+type summary struct {
+	totals
+	Threads    int    `json:"threads"`
+	HookCost   uint32 `json:"hook_ns"`
+	Subtracted bool   `json:"overhead_subtracted"`
+}
+
+type threadRow struct {
+	TID  uint32 `json:"tid"`
+	Name string `json:"name"`
+	totals
+}
+
+type functionRow struct {
+	place
+	cost
+	P50 uint64 `json:"p50_ns"`
+	P99 uint64 `json:"p99_ns"`
+	Max uint64 `json:"max_ns"`
+}
+
+type callerRow struct {
+	Callee place `json:"callee"`
+	Caller place `json:"caller"`
+	cost
+}
+
+func newReport(t *trace, p *profile, subtracted bool) *report {
+	r := &report{
+		Notices: append([]string{}, t.notices()...), Version: reportVersion,
+		Summary: summary{Threads: len(p.threads), HookCost: t.header.HookCost, Subtracted: subtracted},
+		Threads: []threadRow{}, Functions: []functionRow{}, Callers: []callerRow{},
+	}
+	for _, th := range p.sortedThreads() {
+		r.Threads = append(r.Threads, threadRow{th.tid, printable(th.name), th.totals})
+		s := &r.Summary
+		s.Events += th.Events
+		s.Calls += th.Calls
+		s.Time += th.Time
+		s.MaxDepth = max(s.MaxDepth, th.MaxDepth)
+		s.Unmatched += th.Unmatched
+		s.Unclosed += th.Unclosed
+	}
+	for _, f := range p.functions {
+		h := &f.durations
+		r.Functions = append(r.Functions, functionRow{f.place, f.cost, h.percentile(50), h.percentile(99), h.max})
+	}
+	slices.SortFunc(r.Functions, func(a, b functionRow) int {
+		return cmp.Or(cmp.Compare(b.Self, a.Self), comparePlaces(a.place, b.place))
+	})
+	for _, s := range p.sites {
+		r.Callers = append(r.Callers, callerRow{s.callee.place, s.caller, s.cost})
+	}
+	slices.SortFunc(r.Callers, func(a, b callerRow) int {
+		return cmp.Or(cmp.Compare(b.Inclusive, a.Inclusive), comparePlaces(a.Callee, b.Callee), comparePlaces(a.Caller, b.Caller))
+	})
+	return r
+}
+
+func comparePlaces(a, b place) int {
+	return cmp.Or(cmp.Compare(a.Function, b.Function), cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line))
+}
+
+func writeJSON(w io.Writer, r *report) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	return enc.Encode(r)
+}
