@@ -1,0 +1,60 @@
+package capture_test
+
+import (
+	"bytes"
+	"slices"
+	"testing"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/internal/corefile/coretest"
+	"example.com/unspool/internal/testbins"
+	"example.com/unspool/machine"
+)
+
+// exercise unwinds whatever can be read from data, and requires that it can be
+// saved as a snapshot with the same registers and stacks.
+func exercise(t *testing.T, data []byte) {
+	samples := readStream(t, data, capture.Options{}).samples
+	samples = samples[:min(len(samples), 4)]
+	if len(samples) == 0 {
+		return
+	}
+	back := readStream(t, snapshotOf(t, samples...), capture.Options{})
+	if back.err != nil || len(back.samples) != len(samples) {
+		t.Fatalf("wrote %d samples, and read %d: %v", len(samples), len(back.samples), back.err)
+	}
+	for i, s := range samples {
+		walk(s)
+		a, b := &s.Thread, &back.samples[i].Thread
+		if a.Regs != b.Regs || !slices.Equal(a.Recorded, b.Recorded) {
+			t.Fatalf("sample %d changed from %+v to %+v", i, a, b)
+		}
+		stack := make([]byte, len(a.Stack.Data))
+		if n, _ := b.Stack.ReadMemory(stack, a.Stack.Addr); n < len(stack) && b.Memory != nil {
+			_, _ = b.Memory.ReadMemory(stack[n:], a.Stack.Addr+uint64(n))
+		}
+		if !bytes.Equal(stack, a.Stack.Data) {
+			t.Fatalf("the stack of sample %d changed", i)
+		}
+	}
+}
+
+func FuzzSnapshot(f *testing.F) {
+	for _, target := range []machine.Arch{machine.AMD64, machine.ARM64, machine.RISCV64} {
+		f.Add(contents(f, testbins.Get(f, target, "calls-fp").Snapshot))
+	}
+	f.Add([]byte(everyKey))
+	f.Fuzz(exercise)
+}
+
+func FuzzCore(f *testing.F) {
+	// Small seeds, in which most bytes are headers and notes.
+	for _, core := range []*coretest.Core{sveCore(), linkedCore(f)} {
+		f.Add(core.Bytes())
+	}
+	for _, fixture := range fixturesWithCores(f) {
+		data := contents(f, fixture.Core)
+		f.Add(data[:min(len(data), 16<<10)])
+	}
+	f.Fuzz(exercise)
+}
