@@ -21,7 +21,7 @@ type command struct {
 var commands = []command{
 	{"stack", "print the stacks of a core, perf.data, snapshot or process", runStack},
 
-	// {"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
+	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 
 	// {"doctor", "say what each module ships, what breaks stacks, and the fix", runDoctor},
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -129,7 +128,7 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 	case in.path == "":
 		// The process is resumed before an interrupt ends the command.
 		err = interruptible(func(ctx context.Context) (err error) {
-			err = fmt.Errorf("--pid: %w", errors.ErrUnsupported) // until package capture reads processes
+			src.reader, err = capture.Process(ctx, in.pid, src.store, opts)
 			return err
 		})
 	case in.path != "-":

@@ -49,7 +49,8 @@ func runStack(env *environment, args []string) error {
 	opts := walk.Options{Unwinder: unwind.New(&unwinding.Options)}
 	if !*noSymbols {
 		style := []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
-		opts.Symbolizer = symbol.New(&symbol.Options{Names: style, NoLines: *noLines})
+		// The walker keeps the answers, so the symbolizer need not.
+		opts.Symbolizer = symbol.New(&symbol.Options{Names: style, NoLines: *noLines, CacheBytes: -1})
 	}
 	src, err := in.open(env)
 	if err != nil {
