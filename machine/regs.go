@@ -7,24 +7,37 @@ import (
 	"math/bits"
 )
 
-// vgSlot is where Regs keeps arm64's VG, after the general registers.
-const vgSlot = 32
+// Where Regs keeps what is not a general register.
+const (
+	vgSlot = 32 + iota
+	pcSlot
+	noSlot
+)
 
 // Regs is a set of integer registers, each known or unknown. It holds no
 // pointers: assignment copies it and == compares it. The zero value has no
 // architecture and no registers.
 type Regs struct {
-	arch  Arch
+	arch Arch
+	// From the layout, so that the common calls inline.
+	general, sp  uint8
+	pcReg, vgReg Reg
+
 	known uint64 // a bit for each slot of val
-	pc    uint64 // apart, because riscv64 gives it no DWARF number
-	val   [vgSlot + 1]uint64
+	val   [noSlot]uint64
 }
 
 // NewRegs returns a set in which only PC and SP are known.
 func NewRegs(a Arch, pc, sp uint64) Regs {
-	r := Regs{arch: a, pc: pc}
+	r := emptyRegs(a)
+	r.SetPC(pc)
 	r.SetSP(sp)
 	return r
+}
+
+func emptyRegs(a Arch) Regs {
+	l := a.layout()
+	return Regs{arch: a, general: uint8(len(l.names)), sp: uint8(l.sp), pcReg: l.pc, vgReg: l.vg}
 }
 
 // PerfRegs reads a PERF_SAMPLE_REGS_USER block: one value per set bit of mask,
@@ -37,11 +50,11 @@ func PerfRegs(a Arch, mask uint64, values []uint64) (Regs, error) {
 	if n := bits.OnesCount64(mask); n != len(values) {
 		return Regs{}, fmt.Errorf("machine: perf register mask %#x names %d registers, but there are %d values", mask, n, len(values))
 	}
-	r := Regs{arch: a}
+	r := emptyRegs(a)
 	for i, rest := 0, mask; rest != 0; i, rest = i+1, rest&(rest-1) {
 		switch bit := bits.TrailingZeros64(rest); {
 		case bit == l.perfPC:
-			r.pc = values[i]
+			r.val[pcSlot] = values[i]
 		case bit < len(l.perf):
 			r.Set(l.perf[bit], values[i])
 		}
@@ -61,10 +74,10 @@ func PtraceRegs(a Arch, regset []byte) (Regs, error) {
 	if len(regset) < 8*len(l.ptrace) {
 		return Regs{}, fmt.Errorf("machine: %d bytes are too few for the registers of %v", len(regset), a)
 	}
-	r := Regs{arch: a}
+	r := emptyRegs(a)
 	for i, reg := range l.ptrace {
 		if v := binary.LittleEndian.Uint64(regset[8*i:]); i == l.ptracePC {
-			r.pc = v
+			r.val[pcSlot] = v
 		} else {
 			r.Set(reg, v)
 		}
@@ -76,44 +89,41 @@ func PtraceRegs(a Arch, regset []byte) (Regs, error) {
 func (r *Regs) Arch() Arch { return r.arch }
 
 // PC returns the program counter.
-func (r *Regs) PC() uint64 { return r.pc }
+func (r *Regs) PC() uint64 { return r.val[pcSlot] }
 
 // SP returns the stack pointer, or 0 if it is unknown.
-func (r *Regs) SP() uint64 { return r.val[r.arch.layout().sp] }
+func (r *Regs) SP() uint64 { return r.val[r.sp] }
 
 // SetPC sets the program counter.
-func (r *Regs) SetPC(v uint64) { r.pc = v }
+func (r *Regs) SetPC(v uint64) { r.val[pcSlot] = v }
 
 // SetSP sets the stack pointer.
-func (r *Regs) SetSP(v uint64) { r.Set(r.arch.layout().sp, v) }
+func (r *Regs) SetSP(v uint64) { r.Set(Reg(r.sp), v) }
 
 // Get returns the value of reg, or 0 and false if it is unknown.
 func (r *Regs) Get(reg Reg) (v uint64, known bool) {
-	l := r.arch.layout()
-	if slot, ok := l.slot(reg); ok {
+	switch slot := r.slot(reg); slot {
+	case noSlot:
+		return 0, false
+	case pcSlot:
+		return r.val[slot], true
+	default:
 		return r.val[slot], r.known>>slot&1 != 0
 	}
-	if reg == l.pc && reg != noReg {
-		return r.pc, true
-	}
-	return 0, false
 }
 
 // Set makes reg known. It ignores registers that play no part in unwinding,
 // such as vectors.
 func (r *Regs) Set(reg Reg, v uint64) {
-	l := r.arch.layout()
-	if slot, ok := l.slot(reg); ok {
+	if slot := r.slot(reg); slot != noSlot {
 		r.val[slot] = v
-		r.known |= 1 << slot
-	} else if reg == l.pc && reg != noReg {
-		r.pc = v
+		r.known |= 1 << slot &^ (1 << pcSlot)
 	}
 }
 
 // Forget makes reg unknown. The program counter is always known.
 func (r *Regs) Forget(reg Reg) {
-	if slot, ok := r.arch.layout().slot(reg); ok {
+	if slot := r.slot(reg); slot < pcSlot {
 		r.val[slot] = 0
 		r.known &^= 1 << slot
 	}
@@ -126,7 +136,7 @@ func (r *Regs) All() iter.Seq2[Reg, uint64] {
 			slot := bits.TrailingZeros64(rest)
 			reg := Reg(slot)
 			if slot == vgSlot {
-				reg = r.arch.layout().vg
+				reg = r.vgReg
 			}
 			if !yield(reg, r.val[slot]) {
 				return
@@ -135,12 +145,18 @@ func (r *Regs) All() iter.Seq2[Reg, uint64] {
 	}
 }
 
-// slot returns the index of reg in Regs.val.
-func (l *layout) slot(reg Reg) (uint, bool) {
-	if int(reg) < len(l.names) {
-		return uint(reg), true
+// slot returns the index of reg in r.val, or noSlot.
+func (r *Regs) slot(reg Reg) uint8 {
+	switch {
+	case reg < Reg(r.general):
+		return uint8(reg)
+	case reg == noReg || reg == 0: // the latter in the zero Regs
+	case reg == r.vgReg:
+		return vgSlot
+	case reg == r.pcReg:
+		return pcSlot
 	}
-	return vgSlot, reg == l.vg && reg != noReg
+	return noSlot
 }
 
 // An Outcome is the result of stepping from a frame to its caller.

@@ -44,7 +44,6 @@ type cache struct {
 type table struct {
 	slots []slot
 	rules []*rule // apart, so that the sprinter's slots stay small
-	shift uint8
 }
 
 type slot struct {
@@ -61,15 +60,16 @@ const (
 var ruleSeed = maphash.MakeSeed()
 
 func newTable(slots int) *table {
-	return &table{make([]slot, slots), make([]*rule, slots), uint8(bits.LeadingZeros64(uint64(slots - 1)))}
+	return &table{make([]slot, slots), make([]*rule, slots)}
 }
 
 // home is Fibonacci hashing.
-func (t *table) home(key cacheKey) uint64 { return key * 0x9e3779b97f4a7c15 >> (t.shift & 63) }
+func home(key cacheKey, mask uint64) uint64 { return key * 0x9e3779b97f4a7c15 >> 34 & mask }
 
 // probe returns the slot of key, or the empty one where it belongs.
 func (t *table) probe(key cacheKey) (i uint64, found bool) {
-	for i = t.home(key); ; i = (i + 1) & uint64(len(t.slots)-1) {
+	mask := uint64(len(t.slots) - 1)
+	for i = home(key, mask); ; i = (i + 1) & mask {
 		if k := t.slots[i].key.Load(); k == key || k == 0 {
 			return i, k == key
 		}

@@ -23,43 +23,54 @@ type rule struct {
 // guesses reports whether the return address that r finds must be vetted.
 func (r *rule) guesses() bool { return r.method == Instructions || r.method == FramePointer }
 
-// A shortRule is what the sprinter needs of a rule, in one word: flags, the
-// method, and three signed 16-bit counts of 8-byte words.
+// A shortRule is what the sprinter needs of a rule, in one word:
 //
-//	slot = (usesFP ? fp : sp) + 8*returnAt
+//	slot = (usesFP ? fp : sp) + returnAt
 //	pc'  = *slot
-//	sp'  = slot + 8*cfaAt
-//	fp'  = savesFP ? *(slot + 8*fpAt) : fp
+//	sp'  = slot + cfaAt
+//	fp'  = savesFP ? *(slot + fpAt) : fp
+//
+// From the low end it has a byte of flags, a byte of the flags that this step
+// rules out for the next, the method, and the three offsets in units of 8 bytes.
 type shortRule uint64
 
 const (
-	// The sprinter stops at a rule with a flag that its state rules out.
 	notShort  shortRule = 1 << iota // the rule has no short form
 	outermost                       // there is no caller
+	usesSP                          // ruled out while SP is only a lower bound
+	unvetted                        // not yet seen to follow a call; ruled out after a guess
+	refuted                         // seen not to follow a call
 	usesFP
-	usesSP
-	unvetted // this address has not been seen to follow a call
-
-	// The first two, shifted right by ruledOutShift, are the flags that a step
-	// rules out for the next one.
-	losesSP // sp' is only a lower bound
-	guessed // pc' must be vetted
-	savesFP
 	losesFP
+	savesFP // the sign bit of its byte
 
-	refuted // this address has been seen not to follow a call
-
-	ruledOutShift = 2
-	methodShift   = 12
-	fpAtShift     = 16
+	ruledOutShift = 8
+	methodShift   = 16
+	fpAtShift     = 24
 	cfaAtShift    = 32
 	returnAtShift = 48
 )
 
-func (s shortRule) method() Method   { return Method(s >> methodShift & 0xf) }
-func (s shortRule) fpAt() uint64     { return uint64(int16(s>>fpAtShift)) * 8 }
-func (s shortRule) cfaAt() uint64    { return uint64(int16(s>>cfaAtShift)) * 8 }
-func (s shortRule) returnAt() uint64 { return uint64(int64(s)>>returnAtShift) * 8 }
+// stepBy returns the part of a shortRule that the next frame inherits.
+func stepBy(m Method, spKnown, guessed bool) shortRule {
+	ruledOut := notShort | outermost
+	if !spKnown {
+		ruledOut |= usesSP
+	}
+	if guessed {
+		ruledOut |= unvetted
+	}
+	return ruledOut<<ruledOutShift | shortRule(m)<<methodShift
+}
+
+func (s shortRule) rulesOut(next shortRule) bool { return uint8(s>>ruledOutShift)&uint8(next) != 0 }
+func (s shortRule) method() Method               { return Method(s >> methodShift) }
+func (s shortRule) fpAt() uint64                 { return uint64(int8(s>>fpAtShift)) * 8 }
+func (s shortRule) cfaAt() uint64                { return uint64(uint16(s>>cfaAtShift)) * 8 }
+func (s shortRule) returnAt() uint64             { return uint64(int64(s)>>returnAtShift) * 8 }
+
+// fpMask is all ones if savesFP is set, and else zero.
+func (s shortRule) fpMask() uint64 { return uint64(int64(int8(s)) >> 63) }
 
 // shorten returns the short form of r, if r needs no register but SP and FP
 // and no memory but two slots of its frame.
@@ -76,14 +87,14 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 	case r.Interrupted || r.CFA.Kind != frame.RegPlus || r.Return.Kind != frame.AtCFA || r.Return.Offset >= 0:
 		return none
 	}
-	s, ok := unvetted|shortRule(r.method)<<methodShift, true
-	put := func(shift int, bytes int64) {
-		ok = ok && bytes%8 == 0 && bytes/8 >= math.MinInt16 && bytes/8 <= math.MaxInt16
-		s |= shortRule(uint16(bytes/8)) << shift
+	s, ok := unvetted, true
+	put := func(shift int, bytes, least, most int64) {
+		ok = ok && bytes%8 == 0 && bytes/8 >= least && bytes/8 <= most
+		s |= shortRule(bytes/8&(most-least|math.MaxUint8)) << shift
 	}
 	ret := int64(r.Return.Offset)
-	put(returnAtShift, int64(r.CFA.Offset)+ret)
-	put(cfaAtShift, -ret)
+	put(returnAtShift, int64(r.CFA.Offset)+ret, math.MinInt16, math.MaxInt16)
+	put(cfaAtShift, -ret, 0, math.MaxUint16)
 
 	switch r.CFA.Reg {
 	case abi.SP:
@@ -97,23 +108,15 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 	case frame.Default, frame.Same:
 	case frame.AtCFA:
 		s |= savesFP
-		put(fpAtShift, int64(fp.Offset)-ret)
+		put(fpAtShift, int64(fp.Offset)-ret, math.MinInt8, 0)
 	case frame.Lost:
 		s |= losesFP
 	default:
 		return none
 	}
-	switch sp := r.Regs[abi.SP]; {
-	case sp.Kind == frame.Lost:
-		s |= losesSP
-	case sp.Kind != frame.Default && sp != frame.Loc{Kind: frame.CFAPlus}:
+	sp := r.Regs[abi.SP]
+	if !ok || sp.Kind > frame.Lost && sp != (frame.Loc{Kind: frame.CFAPlus}) {
 		return none
 	}
-	if r.guesses() {
-		s |= guessed
-	}
-	if !ok {
-		return none
-	}
-	return s
+	return s | stepBy(r.method, sp.Kind != frame.Lost, r.guesses())
 }

@@ -3,6 +3,7 @@ package unwind
 import (
 	"encoding/binary"
 	"slices"
+	"unsafe"
 
 	"example.com/unspool/internal/frame"
 	"example.com/unspool/machine"
@@ -12,15 +13,21 @@ import (
 // short rules, and reads only the copy of the stack. It decides nothing: at
 // anything else it stops, short of the frame in question, for the walker.
 type sprinter struct {
-	// The next frame, which has not been appended yet.
+	// The next frame, which has not been appended yet, and the step that found it.
 	pc, sp, fp uint64
-	method     Method
 	exact      bool
-	ruledOut   shortRule // usesSP and usesFP if those are unknown; unvetted if pc is a guess
+	last       shortRule
+
+	window
+	slots    *slot
+	slotMask uint64
+	mask     uint64 // the bits of a return address
+
+	stack     *byte
+	stackAddr uint64
+	stackLast int64 // the offset of the last word; negative if there is none
 
 	arch  machine.Arch
-	mask  uint64
-	stack machine.Bytes
 	space space
 	cache *cache
 }
@@ -31,37 +38,32 @@ type window struct {
 	key         cacheKey // of address 0, as a return address
 }
 
+// unknownFP stands for a frame pointer that is not known. Being odd, it stops
+// the sprinter at any rule that uses it.
+const unknownFP = 0xf9d3_6c1b_5a47_e82f
+
 func (s *sprinter) start(u *Unwinder, t *Thread) {
-	s.arch, s.mask, s.stack, s.space, s.cache = t.Regs.Arch(), t.addressMask(), t.Stack, spaceOf(t.Space), &u.cache
-	s.method, s.exact = Registers, true
-	s.load(&t.Regs, t.Regs.SP())
+	s.arch, s.mask, s.space, s.cache = t.Regs.Arch(), t.addressMask(), spaceOf(t.Space), &u.cache
+	s.stack, s.stackAddr, s.stackLast = unsafe.SliceData(t.Stack.Data), t.Stack.Addr, int64(len(t.Stack.Data))-8
+	s.load(&t.Regs, t.Regs.SP(), Registers, true, false)
 }
 
 // resume goes on from the frame that w has just found.
 func (s *sprinter) resume(w *walker) {
-	s.method, s.exact = w.frame.Method, w.frame.Exact
-	s.load(&w.regs, w.floor)
-	if w.guessed {
-		s.ruledOut |= unvetted
-	}
+	s.load(&w.regs, w.floor, w.frame.Method, w.frame.Exact, w.guessed)
 }
 
-func (s *sprinter) load(regs *machine.Regs, floor uint64) {
-	abi := frame.ABIOf(s.arch)
-	fp, known := regs.Get(abi.FP)
-	s.pc, s.sp, s.fp, s.ruledOut = regs.PC(), floor, fp, notShort|outermost
-	if !known {
-		s.ruledOut |= usesFP
-	}
-	if regs.SP() == 0 {
-		s.ruledOut |= usesSP
+func (s *sprinter) load(regs *machine.Regs, floor uint64, m Method, exact, guessed bool) {
+	s.pc, s.sp, s.fp, s.exact, s.last = regs.PC(), floor, unknownFP, exact, stepBy(m, regs.SP() != 0, guessed)
+	if fp, known := regs.Get(frame.ABIOf(s.arch).FP); known {
+		s.fp = fp
 	}
 }
 
 // frame returns the next frame.
 func (s *sprinter) frame() Frame {
-	f := Frame{PC: s.pc, SP: s.sp, Method: s.method, Exact: s.exact}
-	if s.ruledOut&usesSP != 0 {
+	f := Frame{PC: s.pc, SP: s.sp, Method: s.last.method(), Exact: s.exact}
+	if s.last.rulesOut(usesSP) {
 		f.SP = 0
 	}
 	return f
@@ -70,97 +72,107 @@ func (s *sprinter) frame() Frame {
 // run appends up to room frames, and reports whether the last was the outermost.
 func (s *sprinter) run(dst []Frame, room int) (_ []Frame, complete bool) {
 	t := s.cache.table.Load()
-	if t == nil || len(s.stack.Data) < 8 {
+	if t == nil || s.stackLast < 0 || s.sp-s.stackAddr > uint64(s.stackLast) {
 		return dst, false
 	}
-	// Stacks often go back and forth between two modules.
-	var here, before window
+	s.slots, s.slotMask = unsafe.SliceData(t.slots), uint64(len(t.slots)-1)
+	var before window // stacks often go back and forth between two modules
 	for room > 0 {
-		if s.pc-here.first >= here.size {
-			if here, before = before, here; s.pc-here.first >= here.size && !s.open(&here) {
+		if s.pc-s.first >= s.size {
+			if s.window, before = before, s.window; s.pc-s.first >= s.size && !s.open() {
 				break
 			}
 		}
 		if len(dst) == cap(dst) {
 			dst = slices.Grow(dst, min(room, max(len(dst), 16)))
 		}
-		out := dst[len(dst):][:min(room, cap(dst)-len(dst))]
-		n, stop := s.dash(out, t, &here)
-		dst, room = dst[:len(dst)+n], room-n
-		if stop == 0 {
-			continue
+		out, key := dst[len(dst):][:min(room, cap(dst)-len(dst))], s.key+s.pc<<keyShift
+		if s.exact {
+			key++
 		}
-		if stop&outermost != 0 && stop&s.ruledOut&unvetted == 0 {
+		n, stop := s.dash(out, key)
+		if n > 0 {
+			out[0].Exact, s.exact = s.exact, false
+			dst, room = dst[:len(dst)+n], room-n
+		}
+		if stop&outermost != 0 && !s.last.rulesOut(stop&unvetted) {
 			return append(dst, s.frame()), true
+		} else if stop != 0 {
+			break
 		}
-		break
 	}
 	return dst, false
 }
 
 // open finds the window of s.pc. A mapping's first byte is left out: as a
 // return address it belongs to the mapping before.
-func (s *sprinter) open(w *window) bool {
+func (s *sprinter) open() bool {
 	var r region
 	if !r.find(s.space, s.pc) || r.mapping.Stepper != nil || !r.holds(s.pc) || s.pc == r.start {
 		return false
 	}
-	*w = window{r.start + 1, r.end - r.start - 1, keyOf(r.origin, s.arch, false)}
+	s.window = window{r.start + 1, r.end - r.start - 1, keyOf(r.origin, s.arch, false)}
 	return true
 }
 
-// dash fills out with frames for as long as they lie in w. If it stops for
-// another reason than those two, it returns the rule at fault, or notShort.
-func (s *sprinter) dash(out []Frame, t *table, w *window) (n int, stop shortRule) {
-	pc, sp, fp, ruledOut := s.pc, s.sp, s.fp, s.ruledOut
-	key := w.key + pc<<keyShift
-	if s.exact {
-		key++
-	}
-	last := uint64(len(s.stack.Data) - 8)
+// dash fills out, which is not empty, with frames for as long as they lie in the
+// window. If it stops sooner, it returns the rule at fault, or notShort.
+//
+// Each frame waits on two loads, of its rule and of its return address, and all
+// else is kept out of their way: few enough variables to stay in registers, no
+// calls, and no bounds checks but those written here. The stack is addressed by
+// offset, and 0 <= sp <= fpAt <= at <= stackLast holds at both loads.
+func (s *sprinter) dash(out []Frame, key cacheKey) (n int, stop shortRule) {
+	pc, sp, last := s.pc, s.sp-s.stackAddr, s.last
 	for {
-		i, found := t.probe(key)
-		if !found {
-			stop = notShort
-			break
+		i := home(key, s.slotMask)
+		for k := s.slot(i).key.Load(); k != key; k = s.slot(i).key.Load() {
+			if k == 0 {
+				s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
+				return n, notShort
+			}
+			i = (i + 1) & s.slotMask
 		}
-		rule := shortRule(t.slots[i].short.Load())
-		if rule&ruledOut != 0 {
-			stop = rule
-			break
+		rule := shortRule(s.slot(i).short.Load())
+		if last.rulesOut(rule) {
+			s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
+			return n, rule
 		}
-		slot := sp + rule.returnAt()
+		at := sp + rule.returnAt()
 		if rule&usesFP != 0 {
-			slot = fp + rule.returnAt()
+			if at = s.fp - s.stackAddr + rule.returnAt(); s.fp%8 != 0 {
+				break
+			}
 		}
-		fpSlot := slot + rule.fpAt()
-		returnOffset, fpOffset := slot-s.stack.Addr, fpSlot-s.stack.Addr
-		if returnOffset > last || fpOffset > last || slot < sp || fpSlot < sp || slot&7 != 0 {
-			stop = notShort
+		fpAt := at + rule.fpAt()
+		if at > uint64(s.stackLast) || int64(fpAt) < int64(sp) {
 			break
 		}
 		f := &out[n]
-		f.PC, f.SP, f.Method, f.Exact = pc, sp, s.method, s.exact
-		if ruledOut&usesSP != 0 {
+		f.PC, f.SP, f.Method, f.Exact = pc, sp+s.stackAddr, last.method(), false
+		if last.rulesOut(usesSP) {
 			f.SP = 0
 		}
-		n++
 
-		pc = binary.LittleEndian.Uint64(s.stack.Data[returnOffset:]) & s.mask
-		sp = slot + rule.cfaAt()
-		if rule&savesFP != 0 {
-			fp = binary.LittleEndian.Uint64(s.stack.Data[fpOffset:])
-			ruledOut &^= usesFP
-		} else if rule&losesFP != 0 {
-			ruledOut |= usesFP
+		pc, sp, last = s.word(at)&s.mask, at+rule.cfaAt(), rule
+		s.fp ^= (s.fp ^ s.word(fpAt)) & rule.fpMask() // a branch here would be mispredicted
+		if rule&losesFP != 0 {
+			s.fp = unknownFP
 		}
-		ruledOut = ruledOut&^(usesSP|unvetted) | rule>>ruledOutShift&(usesSP|unvetted)
-		s.method, s.exact = rule.method(), false
-		if n == len(out) || pc-w.first >= w.size {
-			break
+		if n++; n >= len(out) || pc-s.first >= s.size {
+			s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
+			return n, 0
 		}
-		key = w.key + pc<<keyShift
+		key = s.key + pc<<keyShift
 	}
-	s.pc, s.sp, s.fp, s.ruledOut = pc, sp, fp, ruledOut
-	return n, stop
+	s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
+	return n, notShort
+}
+
+func (s *sprinter) slot(i uint64) *slot {
+	return (*slot)(unsafe.Add(unsafe.Pointer(s.slots), uintptr(i)*unsafe.Sizeof(slot{})))
+}
+
+func (s *sprinter) word(offset uint64) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(s.stack), offset))[:])
 }

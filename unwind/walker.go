@@ -76,23 +76,15 @@ func (w *walker) jump(s *sprinter, callee Frame, count int) {
 		w.checkpoint, w.partial = w.position, true
 	}
 	w.frame, w.callee, w.count = s.frame(), callee, count
-	w.floor, w.guessed = s.sp, s.ruledOut&unvetted != 0
-	frame.DropScratch(&w.regs, w.known())
+	w.floor, w.guessed = s.sp, s.last.rulesOut(unvetted)
+	frame.DropScratch(&w.regs, w.abi.General())
 	w.regs.SetPC(s.pc)
-	if s.ruledOut&usesSP == 0 {
+	if !s.last.rulesOut(usesSP) {
 		w.regs.SetSP(s.sp)
 	}
-	if s.ruledOut&usesFP == 0 {
+	if s.fp != unknownFP {
 		w.regs.Set(w.abi.FP, s.fp)
 	}
-}
-
-// known returns the general registers that have a value.
-func (w *walker) known() (set frame.RegSet) {
-	for reg := range w.regs.All() {
-		set |= 1 << reg
-	}
-	return set
 }
 
 // catchUp recovers the registers that a jump lost, if the frame needs them.

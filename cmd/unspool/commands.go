@@ -27,7 +27,7 @@ var commands = []command{
 
 	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
 
-	// {"cfi", "print a file's unwind table, or the row for one address", runCFI},
+	{"cfi", "print a file's unwind table, or the row for one address", runCFI},
 }
 
 func findCommand(name string) (command, bool) {

@@ -17,6 +17,9 @@ type ABI struct {
 	RedZone     uint64      // bytes below SP that a signal leaves alone
 }
 
+// General returns all the general registers.
+func (a *ABI) General() RegSet { return 1<<a.NumRegs - 1 }
+
 var abis = [...]ABI{
 	// rbx, rbp, r12-r15.
 	machine.AMD64: {SP: 7, FP: 6, Link: 16, NumRegs: 16, CalleeSaved: 1<<3 | 1<<6 | 0xf<<12, RedZone: 128},

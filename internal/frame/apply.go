@@ -36,15 +36,16 @@ func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fau
 		return fault
 	}
 	e.cfa = cfa
-	pc, fault := e.value(r.Return)
-	if r.Return.Kind == AtCFA && exact && abi.RedZone == 0 && e.popped(abi, r.Return) {
-		pc, fault = e.register(abi.Link)
+	ret := r.Return
+	if ret.Kind == AtCFA && exact && abi.RedZone == 0 && e.popped(abi, ret) {
+		ret = Loc{Kind: RegPlus, Reg: abi.Link}
 	}
+	pc, fault := e.value(ret)
 	if fault.Kind != OK {
 		return fault
 	}
 
-	out.Regs, out.CFA, out.Restored, out.Scratch = *regs, cfa, 1<<abi.SP, ^(abi.CalleeSaved | 1<<abi.SP)
+	out.Regs, out.CFA, out.Restored, out.Scratch = *regs, cfa, 1<<abi.SP, abi.General()&^(abi.CalleeSaved|1<<abi.SP)
 	out.Regs.SetSP(cfa)
 	for i, loc := range r.Regs[:abi.NumRegs] {
 		if loc.Kind == Default {
@@ -54,6 +55,13 @@ func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fau
 		out.Scratch &^= 1 << reg
 		if loc.Kind == Same || exact && loc.Kind == AtCFA && e.popped(abi, loc) {
 			continue
+		}
+		if loc.Kind == AtCFA { // nearly all are
+			if v, ok := mem.Word(cfa + uint64(loc.Offset)); ok {
+				out.Regs.Set(reg, v)
+				out.Restored |= 1 << reg
+				continue
+			}
 		}
 		v, fault := e.value(loc)
 		switch {

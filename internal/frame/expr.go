@@ -67,7 +67,7 @@ const (
 
 // An exprMachine runs one expression. Its first fault stops it.
 type exprMachine struct {
-	*evaluator
+	evaluator
 	code  []byte
 	r     binread.Reader
 	stack [maxExprStack]uint64
@@ -78,7 +78,7 @@ type exprMachine struct {
 // evaluate runs an expression. A register's starts with the CFA on its stack.
 func (e *evaluator) evaluate(expr string, pushCFA bool) (uint64, Fault) {
 	code := unsafe.Slice(unsafe.StringData(expr), len(expr)) // only read
-	m := exprMachine{evaluator: e, code: code, r: binread.New(code)}
+	m := exprMachine{evaluator: *e, code: code, r: binread.New(code)}
 	if pushCFA {
 		m.push(e.cfa)
 	}
