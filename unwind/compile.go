@@ -3,6 +3,7 @@ package unwind
 import (
 	"fmt"
 
+	"example.com/unspool/internal/analysis"
 	"example.com/unspool/internal/callframe"
 	"example.com/unspool/internal/object"
 	"example.com/unspool/machine"
@@ -21,9 +22,11 @@ type site struct {
 	// Without one, code is read from memory, within the mapping [start, end).
 	memory     machine.Memory
 	start, end uint64
+	captured   *capturedCode
 
 	row    *callframe.Row // scratch space
 	buffer [64]byte
+	glance analysis.Glance
 }
 
 // addr returns the ELF address to look up, which for a return address lies in
@@ -51,7 +54,9 @@ func (w *walker) visit(fn func(*site)) error {
 	s.arch, s.pc, s.exact, s.row = w.arch, f.PC, f.Exact, &w.row
 	s.object, s.bias, s.memory, s.start, s.end = nil, 0, &w.mem, r.start, r.end
 	if r.file == nil {
+		s.captured = &w.u.captured
 		fn(s)
+		s.captured = nil
 		return nil
 	}
 	return r.file.Use(func(o *object.Object) error {
@@ -142,7 +147,7 @@ func (w *walker) compile(s *site) {
 		}
 		found, err := m.compile(s, r)
 		if found {
-			if r.method = m.method; s.exact && u.allows(Instructions) {
+			if r.method = m.method; u.allows(Instructions) {
 				correctRule(s, r)
 			}
 			return

@@ -1,6 +1,9 @@
 package unwind
 
-import "example.com/unspool/internal/frame"
+import (
+	"example.com/unspool/internal/analysis"
+	"example.com/unspool/internal/frame"
+)
 
 // A verdict is what analysis makes of the code at a site.
 type verdict uint8
@@ -12,11 +15,43 @@ const (
 )
 
 // instructionRule fills r.Rule by analysis of code that no table covers.
-func instructionRule(*site, *rule) verdict { return unsure }
+func instructionRule(s *site, r *rule) verdict {
+	if s.object == nil {
+		// A JIT keeps to conventions of its own, and as a rule a frame pointer.
+		if a := s.captured.analyzer(s); a != nil && a.Rule(&r.Rule, s.addr()) {
+			return derived
+		}
+		return unsure
+	}
+	a, err := analysis.Of(s.object)
+	switch {
+	case err != nil || !a.Holds(s.addr()):
+		return unsure
+	case a.Rule(&r.Rule, s.addr()):
+		return derived
+	}
+	return noFramePointer // had the code made a frame record, there would be a rule
+}
 
-// correctRule replaces a table's rule at an interrupted address, and its method,
-// if the code shows it to be wrong.
-func correctRule(*site, *rule) {}
+// correctRule replaces a table's rule, and its method, if the code shows it to
+// be wrong. The code is read only at an interrupted address, or for a rule that
+// makes no sense on its face.
+func correctRule(s *site, r *rule) {
+	if r.method == GoTable { // Go's compiler describes every instruction
+		return
+	}
+	if !analysis.Implausible(s.arch, &r.Rule, !s.exact) &&
+		!(s.exact && s.glance.Doubts(s.arch, &r.Rule, s.addr(), s.object.Main.At)) {
+		return
+	}
+	var start, end uint64
+	if r.method == CFI {
+		start, end = s.row.FuncStart, s.row.FuncEnd
+	}
+	if a, err := analysis.Of(s.object); err == nil && a.Correct(&r.Rule, s.addr(), start, end) {
+		r.method = Instructions
+	}
+}
 
 // strayRule fills r for an interrupted address in no mapping: after a call
 // through a bad pointer the caller is intact.
@@ -26,4 +61,11 @@ func strayRule(s *site, r *rule) bool {
 }
 
 // mayBeReturnAddress reports whether s.pc follows a call, or its code cannot be read.
-func mayBeReturnAddress(*site) bool { return true }
+func mayBeReturnAddress(s *site) bool {
+	for n := analysis.MaxCallSize; n > 0; n-- { // fewer, at the very start of the code
+		if before := s.code(s.pc-uint64(n), n); before != nil {
+			return s.glance.EndsInCall(s.arch, before, s.pc)
+		}
+	}
+	return true
+}

@@ -40,6 +40,7 @@ type Unwinder struct {
 	forbidden methodSet
 	maxFrames int
 	cache     cache
+	captured  capturedCode
 }
 
 type methodSet uint32

@@ -262,7 +262,11 @@ func (f *x86Form) computes(e *Effect) bool {
 		}
 	case op < 0x40 && op&7 == 3 && f.mod == 3:
 		f.withRegister(e, x86Regs[f.reg], x86Regs[f.rm])
-	case op == 0x84, op == 0x85: // test
+	case op == 0x84, op == 0x85, op == 0xa8, op == 0xa9, op >= 0x38 && op <= 0x3c: // test, cmp
+	case op == 0x80 && f.reg&7 == x86Cmp, (op == 0xf6 || op == 0xf7) && f.reg&7 == 0:
+	case (op == 0x80 || op == 0x88 || op == 0xc6) && f.mod != 3: // bytes in memory
+	case op == 0xc1, op == 0xd1, op == 0xd3: // shifts
+		f.clobberRM(e)
 	default:
 		return false
 	}
@@ -314,6 +318,7 @@ func (f *x86Form) twoByte(e *Effect, next uint64) {
 		}
 	case op&^15 == 0x40, op == 0xaf, op == 0xb6, op == 0xb7, op == 0xbe, op == 0xbf: // cmov, imul, movzx, movsx
 		e.clobber(x86Regs[f.reg])
+	case op&^7 == 0x10, op == 0x28, op == 0x29, op == 0x6f, op == 0x7f, op == 0xef: // vector moves, pxor
 	case op == 0xa0, op == 0xa8: // push fs, gs
 		pushX86(e, Zero)
 	case op == 0xa1, op == 0xa9:

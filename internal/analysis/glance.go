@@ -1,0 +1,118 @@
+package analysis
+
+import (
+	"example.com/unspool/internal/effect"
+	"example.com/unspool/internal/frame"
+	"example.com/unspool/machine"
+)
+
+// Limits on a glance, in instructions.
+const (
+	maxGlance = 96
+	// shortGlance is how many that leave the stack alone are read, where
+	// compilers describe their epilogues.
+	shortGlance = 2
+)
+
+// A Glance reads a few instructions without allocating. The zero value is ready,
+// for one goroutine.
+type Glance struct {
+	effect effect.Effect // here because a local one would escape
+	isa    *effect.ISA
+	// The CFA is sp+spOffset and fp+fpOffset, where known.
+	spOffset, fpOffset int64
+	spKnown, fpKnown   bool
+	linkSaved          bool
+	doubt              bool
+}
+
+// Doubts reports whether the instructions just ahead of addr seem to go against
+// a table's rule for it. code returns the bytes from an address on.
+func (g *Glance) Doubts(arch machine.Arch, rule *frame.Rule, addr uint64, code func(addr uint64) []byte) bool {
+	if !checkable(arch, rule) {
+		return false
+	}
+	isa, e := effect.Of(arch), &g.effect
+	g.isa, g.spOffset, g.fpOffset, g.doubt = isa, int64(rule.CFA.Offset), int64(rule.CFA.Offset), false
+	g.spKnown = rule.CFA.Reg == machine.Reg(isa.SP)
+	g.fpKnown, g.linkSaved = !g.spKnown, rule.Return.Kind != frame.RegPlus
+	patience := shortGlance
+	if isa.OmitsEpilogues {
+		patience = maxGlance
+	}
+	ahead := code(addr)
+	for steps := 0; steps < maxGlance && patience > 0; steps++ {
+		isa.Skim(e, ahead, addr)
+		if !g.step(e) {
+			patience--
+		}
+		switch {
+		case g.doubt || !g.spKnown && !g.fpKnown || e.Flow == effect.Invalid:
+			return g.doubt
+		case e.Flow == effect.Jump && e.Via == effect.Zero:
+			addr, ahead = e.Target, code(e.Target)
+		case e.Flow == effect.Next || e.Flow == effect.Branch || e.Flow == effect.Syscall:
+			addr, ahead = addr+uint64(e.Size), ahead[min(int(e.Size), len(ahead)):]
+		default:
+			return g.doubtsTransfer(e)
+		}
+	}
+	return isa.OmitsEpilogues
+}
+
+// step applies e, and reports whether it concerns the stack.
+func (g *Glance) step(e *effect.Effect) (relevant bool) {
+	for _, op := range e.Ops() {
+		offset, known := g.spOffset, g.spKnown && op.A == g.isa.SP
+		if op.A == g.isa.FP {
+			offset, known = g.fpOffset, g.fpKnown
+		}
+		switch {
+		case op.Dst == g.isa.SP:
+			g.spOffset, g.spKnown, relevant = offset-op.Imm, known && op.Kind == effect.Add, true
+			g.doubt = g.doubt || g.spKnown && g.spOffset < 0 || op.A == g.isa.FP && !known && g.isa.OmitsEpilogues
+		case op.Dst == g.isa.FP:
+			g.fpOffset, g.fpKnown = offset-op.Imm, known && op.Kind == effect.Add
+		case op.Kind == effect.Store && op.B == g.isa.Link:
+			g.doubt = g.doubt || g.linkSaved || known && op.Imm >= offset
+			g.linkSaved = true
+		}
+		// Epilogues of the architectures with a link register reload from the stack.
+		relevant = relevant || op.Kind == effect.Load && op.A == g.isa.SP && g.isa.ReturnSlot == 0
+	}
+	g.spKnown = g.spKnown && !e.Clobbers.Has(machine.Reg(g.isa.SP))
+	g.fpKnown = g.fpKnown && !e.Clobbers.Has(machine.Reg(g.isa.FP))
+	return relevant
+}
+
+func (g *Glance) doubtsTransfer(e *effect.Effect) bool {
+	balanced := g.spKnown && g.spOffset == 0
+	switch e.Flow {
+	case effect.Return:
+		return !balanced
+	case effect.Call:
+		return !g.linkSaved
+	case effect.Jump: // a switch, or a tail call
+		ops := e.Ops()
+		throughGOT := len(ops) == 1 && ops[0].Kind == effect.Load && ops[0].A == effect.Zero
+		return !(g.spKnown && g.spOffset == g.isa.ReturnSlot) && (throughGOT || g.isa.OmitsEpilogues)
+	}
+	return false
+}
+
+// MaxCallSize is the length of the longest call instruction, without the
+// prefixes that it is still a call without.
+const MaxCallSize = 7
+
+// EndsInCall reports whether code, which ends at the address end, may end with a
+// call. x86-64 code cannot be read backwards, so there each length is tried.
+func (g *Glance) EndsInCall(arch machine.Arch, code []byte, end uint64) bool {
+	isa, e := effect.Of(arch), &g.effect
+	for size := isa.MinSize; size <= len(code); size += isa.MinSize {
+		isa.Skim(e, code[len(code)-size:], end-uint64(size))
+		if int(e.Size) == size && (e.Flow == effect.Call || e.Flow == effect.Millicode) {
+			return true
+		}
+	}
+	return false
+}

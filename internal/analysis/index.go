@@ -1,0 +1,170 @@
+package analysis
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/unspool/internal/effect"
+)
+
+// An index holds the direct calls and the long jumps of a whole Source. It is
+// built only when symbols leave a question open.
+type index struct {
+	called   []uint64  // targets, in order
+	verdicts []verdict // of each, plus 1, once probed
+	jumps    []jump    // in order of target
+}
+
+type jump struct{ to, from uint64 }
+
+func (a *Analyzer) indexed() *index {
+	if a.index == nil {
+		x := &index{}
+		size := x.sweep(a)
+		slices.Sort(x.called)
+		x.called = slices.Clone(slices.Compact(x.called))
+		x.verdicts = make([]verdict, len(x.called))
+		// A jump that passes no function's start stays in its unit, unless symbols
+		// part it further. That is likely only in a small program.
+		const small = 256 << 10
+		if size > small {
+			x.jumps = slices.Clone(slices.DeleteFunc(x.jumps, x.local()))
+		}
+		slices.SortFunc(x.jumps, func(a, b jump) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.from, b.from)) })
+		a.src.Charge(int64(9*cap(x.called) + 16*cap(x.jumps)))
+		a.index = x
+	}
+	return a.index
+}
+
+// sweep decodes the code from end to end, and returns how much there was.
+func (x *index) sweep(a *Analyzer) (size int) {
+	var e effect.Effect
+	var set effect.Op // by the previous instruction: riscv64 reaches far in two
+	for _, t := range a.src.Texts {
+		for i := 0; i < len(t.Code) && size < maxIndexSize; i, size = i+int(e.Size), size+int(e.Size) {
+			pc := t.Addr + uint64(i)
+			a.isa.Skim(&e, t.Code[i:], pc)
+			if e.Flow != effect.Next && e.Via == effect.Zero {
+				x.note(e.Flow, pc, e.Target)
+			} else if e.Flow != effect.Next && set.Kind == effect.Add && set.A == effect.Zero && set.Dst == e.Via {
+				x.note(e.Flow, pc, e.Target+uint64(set.Imm))
+			}
+			if set = (effect.Op{}); len(e.Ops()) == 1 {
+				set = e.Ops()[0]
+			}
+		}
+	}
+	return size
+}
+
+func (x *index) note(flow effect.Flow, from, to uint64) {
+	switch flow {
+	case effect.Call, effect.Millicode:
+		x.called = append(x.called, to)
+	case effect.Jump, effect.Branch:
+		x.jumps = append(x.jumps, jump{to, from})
+	}
+}
+
+// local returns a test of whether a jump passes no called address, for jumps
+// taken in order of source.
+func (x *index) local() func(jump) bool {
+	next := 0
+	return func(j jump) bool {
+		for next < len(x.called) && x.called[next] <= j.from {
+			next++
+		}
+		return (next == 0 || j.to >= x.called[next-1]) && (next == len(x.called) || j.to < x.called[next])
+	}
+}
+
+func (x *index) isCalled(addr uint64) bool {
+	_, found := slices.BinarySearch(x.called, addr)
+	return found
+}
+
+// jumpsInto returns the jumps whose targets lie in [start, end).
+func (x *index) jumpsInto(start, end uint64) []jump {
+	byTarget := func(j jump, addr uint64) int { return cmp.Compare(j.to, addr) }
+	i, _ := slices.BinarySearchFunc(x.jumps, start, byTarget)
+	n, _ := slices.BinarySearchFunc(x.jumps[i:], end, byTarget)
+	return x.jumps[i : i+n]
+}
+
+// begins reports whether the ith called address can be a function's. The sweep
+// takes data among the code for instructions, so some are not.
+func (x *index) begins(a *Analyzer, i int) bool {
+	if x.verdicts[i] == 0 {
+		x.verdicts[i] = 1 + a.reader().probe(x.called[i])
+	}
+	return x.verdicts[i] != 1+notEntry
+}
+
+// unitBounds returns the bounds of the unit that holds addr.
+func (a *Analyzer) unitBounds(addr uint64, known Bounds) (Bounds, bool) {
+	t, ok := a.textAt(addr)
+	if !ok {
+		return Bounds{}, false
+	}
+	if known.End == 0 && a.src.Bounds != nil {
+		known = a.src.Bounds(addr)
+	}
+	b := Bounds{Start: t.Addr, End: t.end()}
+	if known.Start <= addr && addr < known.End {
+		b = known.within(t.Addr, t.end())
+	}
+	if entry := a.src.Entry; entry != 0 && !b.Whole {
+		b = b.split(entry, addr)
+	}
+	if !b.Whole {
+		b = a.between(b, addr)
+	}
+	if b.End-b.Start > maxUnitSize {
+		piece := addr &^ (maxUnitSize - 1)
+		b = b.within(piece, piece+maxUnitSize)
+	}
+	return b, b.Start <= addr && addr < b.End
+}
+
+// between narrows b to the called functions on either side of addr.
+func (a *Analyzer) between(b Bounds, addr uint64) Bounds {
+	x := a.indexed()
+	next, found := slices.BinarySearch(x.called, addr)
+	if found {
+		next++
+	}
+	for i := next - 1; i >= 0 && x.called[i] >= b.Start; i-- {
+		if x.begins(a, i) {
+			b = b.split(x.called[i], addr)
+			break
+		}
+	}
+	for i := next; i < len(x.called) && x.called[i] < b.End; i++ {
+		if x.begins(a, i) {
+			return b.split(x.called[i], addr)
+		}
+	}
+	return b
+}
+
+// split returns the part of b that holds addr, given that a function begins at start.
+func (b Bounds) split(start, addr uint64) Bounds {
+	switch {
+	case start < b.Start || start >= b.End:
+	case start <= addr:
+		b.Start, b.Named = start, true
+	default:
+		b.End = start
+	}
+	return b
+}
+
+// within returns the part of b that lies in [start, end).
+func (b Bounds) within(start, end uint64) Bounds {
+	if b.Start < start {
+		b.Start, b.Named = start, false
+	}
+	b.End = min(b.End, end)
+	return b
+}

@@ -1,0 +1,135 @@
+package analysis
+
+import (
+	"slices"
+
+	"example.com/unspool/internal/effect"
+)
+
+// This file finds states for code that no flood has reached. Each round goes
+// through the unit in order of address, and asks less proof than the last.
+type round uint8
+
+const (
+	provenOnly   round = iota
+	unreferenced       // guess for code that nothing in the unit jumps to; floods then reach the rest
+	remaining
+	numRounds
+)
+
+func (u *unit) place() {
+	if n := u.swept[0]; n.pc == u.src.Entry && n.pc != 0 && (!u.src.Library || u.verdictAt(n.pc) < likelyEntry) {
+		s := entryState(u.isa)
+		s.outermost = true
+		u.trust(n, &s)
+	}
+	for r := range numRounds {
+		fallen := false // into, from code that is not settled
+		for i, n := range u.swept {
+			if u.exhausted() {
+				return
+			}
+			u.resume(n.pc)
+			if !n.settled && (!fallen || n.jumped || n.far) && (!n.Padding || n.jumped || n.far || i == 0 && u.Named) {
+				u.settle(i, r, fallen)
+			}
+			fallen = !n.settled && !n.Ends() && n.Flow != effect.Call && (fallen || !n.Padding)
+		}
+		u.resume(u.End)
+	}
+}
+
+// resume tries to go on after the doubtful calls that lie before pc. They wait
+// so that the code after a call that never returns is first reached by a jump.
+func (u *unit) resume(pc uint64) {
+	for !u.exhausted() {
+		i := len(u.waiting) - 1
+		for ; i >= 0 && u.waiting[i].next() > pc; i-- {
+			*u.work--
+		}
+		if i < 0 {
+			return
+		}
+		call := u.waiting[i]
+		u.waiting = slices.Delete(u.waiting, i, i+1)
+		to := u.skipPadding(call.next())
+		if to.far && !to.settled && u.fromAfar(to) {
+			continue
+		}
+		if to.in == nil || to.in.opened == call.out.opened || u.Whole {
+			u.try(u.nodeAt(call.next()), call.out, to.far && !to.settled)
+		}
+	}
+}
+
+// settle looks for the state of the ith swept instruction.
+func (u *unit) settle(i int, r round, fallen bool) {
+	n := u.swept[i]
+	v, named := u.verdictAt(n.pc), i == 0 && u.Named
+	called := u.linked && u.index.isCalled(n.pc)
+	if v == isEntry || (called || named && v == likelyEntry) && v != notEntry {
+		u.enter(n)
+		return
+	}
+	entry, sites := u.entryStateAt(n.pc), u.sitesNear(i)
+	// A case of a switch may look like a thunk, and a thunk like nothing else.
+	entryFirst := v != notEntry && !u.inFrame(i, sites)
+	if entryFirst && u.try(n, &entry, true) {
+		n.entry = true
+		return
+	}
+	for _, site := range sites {
+		if u.try(n, site.general(), true) {
+			return
+		}
+	}
+	if n.far && u.fromAfar(n) || u.tryInferred(n) {
+		return
+	}
+	switch {
+	case r == provenOnly && !(named && (called || v == unclear && !n.far && !n.jumped)):
+	case r == unreferenced && (n.jumped || fallen), n.far && u.shallow:
+	case called, named && v == unclear:
+		u.enter(n)
+	default:
+		u.guess(n, v, &entry, sites)
+	}
+}
+
+func (u *unit) enter(n *node) {
+	s := u.entryStateAt(n.pc)
+	n.entry = true
+	u.trust(n, &s)
+}
+
+func (u *unit) tryInferred(n *node) bool {
+	if n.inferred {
+		return false
+	}
+	n.inferred = true
+	s, ok := u.infer(n.pc)
+	return ok && u.try(n, &s, false)
+}
+
+// guess takes the likeliest state that the code does not refute. Such code never
+// returns: it is a landing pad, or a case that ends in abort.
+func (u *unit) guess(n *node, v verdict, entry *state, sites []*site) {
+	entry.guessed = true
+	couldEnter := v == unclear || v == likelyEntry
+	dispatches := len(sites) > 0 && sites[0].dispatch
+	if couldEnter && !dispatches && (!u.Whole || len(sites) == 0) && u.try(n, entry, false) {
+		return
+	}
+	if n.far {
+		return // its frame is another function's
+	}
+	for _, site := range sites {
+		s := site.general()
+		if s.guessed = true; u.try(n, s, false) {
+			return
+		}
+	}
+	if couldEnter {
+		u.try(n, entry, false)
+	}
+}

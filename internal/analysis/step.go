@@ -1,0 +1,216 @@
+package analysis
+
+import (
+	"example.com/unspool/internal/effect"
+	"example.com/unspool/internal/frame"
+)
+
+// step applies the data side of the instruction at pc.
+func (s *state) step(e *effect.Effect, pc uint64) {
+	if e.Flow != effect.Branch {
+		s.compared = [2]effect.Reg{effect.Zero, effect.Zero}
+	}
+	s.regs[effect.Temp] = value{}
+	before := s.sp()
+	for _, op := range e.Ops() {
+		s.apply(op)
+	}
+	s.forget(e.Clobbers)
+	if sp := s.sp(); sp != before {
+		s.release(before)
+		if sp == s.cfa(-s.isa.ReturnSlot) {
+			s.opened = 0
+		} else if s.opened == 0 {
+			s.opened = pc + 1 // never 0
+		}
+	}
+}
+
+func (s *state) apply(op effect.Op) {
+	var v value
+	switch op.Kind {
+	case effect.Add:
+		v = s.regs[op.A].plus(op.Imm)
+	case effect.Sum:
+		v = sum(s.regs[op.A], s.regs[op.B])
+	case effect.Diff:
+		if b := s.regs[op.B]; b.kind == constant {
+			v = s.regs[op.A].plus(-b.off)
+		}
+	case effect.Align:
+		if op.Dst == s.isa.SP {
+			v = s.realign()
+		}
+	case effect.Insert:
+		if old := s.regs[op.Dst]; old.kind == constant {
+			v = number(old.off&^((1<<op.B-1)<<op.A) | op.Imm<<op.A)
+		}
+	case effect.Index:
+		v.kind = indexed
+	case effect.Load:
+		v = s.load(s.regs[op.A].plus(op.Imm))
+	case effect.Store:
+		s.store(s.regs[op.A].plus(op.Imm), s.regs[op.B])
+	case effect.Compare:
+		s.compared = [2]effect.Reg{op.A, op.B}
+	}
+	if op.Dst == s.isa.SP && v.kind != relative && v.kind != aligned {
+		v = value{}
+	}
+	if op.Dst != effect.Zero {
+		s.regs[op.Dst] = v
+	}
+}
+
+func sum(a, b value) value {
+	switch {
+	case b.kind == constant && (a.kind == constant || a.kind == relative || a.kind == aligned):
+		return a.plus(b.off)
+	case a.kind == constant && (b.kind == relative || b.kind == aligned):
+		return b.plus(a.off)
+	}
+	return value{kind: indexed}
+}
+
+func (s *state) forget(set frame.RegSet) {
+	for r := range members(set) {
+		s.regs[r] = value{}
+	}
+}
+
+// realign returns the stack pointer once rounded down. There is one name for
+// that, so it is unknown if anything still rests on an earlier rounding.
+func (s *state) realign() value {
+	for r := range effect.Temp {
+		if s.regs[r].kind == aligned || s.saved[r].kind == aligned || s.anchorSlot.kind == aligned {
+			return value{}
+		}
+	}
+	return value{kind: aligned}
+}
+
+func (s *state) load(addr value) value {
+	if at := slotAt(addr); s.onStack(addr) && at.known() {
+		for r := range members(s.kept) {
+			if s.saved[r] == at {
+				return original(r)
+			}
+		}
+		if s.anchorSlot == at {
+			return s.anchor
+		}
+	}
+	switch addr.kind {
+	case constant:
+		return value{kind: global}
+	case indexed:
+		return addr
+	case relative:
+		return value{loaded, addr.reg, addr.off}
+	}
+	return value{}
+}
+
+// store takes it that a store through an unknown pointer hits no saved register.
+func (s *state) store(addr, v value) {
+	at := slotAt(addr)
+	if !s.onStack(addr) || !at.known() {
+		return
+	}
+	for r := range members(s.kept) {
+		switch {
+		case v == original(r) && !s.saved[r].known():
+			s.saved[r] = at
+		case v != original(r) && s.saved[r] == at:
+			s.saved[r] = slot{}
+		}
+	}
+	switch {
+	case s.anchorSlot == at && v != s.anchor:
+		s.anchorSlot, s.anchor = slot{}, value{}
+	case !s.anchorSlot.known() && addr.kind == aligned && s.fromCFA(v):
+		s.anchorSlot, s.anchor = at, v
+	}
+}
+
+// release forgets the slots that the stack pointer has just risen past. One that
+// was below it all along is in the red zone, and stays.
+func (s *state) release(before value) {
+	sp := s.sp()
+	if !sp.known() || sp.sameBase(before) && sp.off < before.off {
+		return
+	}
+	released := func(at slot) bool {
+		if at.kind == aligned && sp.kind == relative {
+			return true
+		}
+		addr := at.address()
+		return addr.sameBase(sp) && addr.off < sp.off && (!addr.sameBase(before) || addr.off >= before.off)
+	}
+	for r := range members(s.kept) {
+		if released(s.saved[r]) {
+			s.saved[r] = slot{}
+		}
+	}
+	if released(s.anchorSlot) {
+		s.anchorSlot, s.anchor = slot{}, value{}
+	}
+}
+
+// called applies what a callee does.
+func (s *state) called() {
+	scratch := s.isa.Scratch
+	// Code that keeps its only return address in a scratch register knows its callee.
+	if !s.saved[s.link].known() {
+		s.regs[s.isa.Link] = value{}
+		if r, ok := s.holder(s.link); ok {
+			scratch &^= 1 << r
+		}
+	}
+	s.forget(scratch)
+	s.cloned = false
+}
+
+// syscall applies a system call, and reports whether it returns.
+func (s *state) syscall() bool {
+	numbers := s.isa.Syscalls
+	switch s.regs[s.isa.SyscallNumber] {
+	case number(numbers.Exit), number(numbers.Sigreturn):
+		return false
+	case number(numbers.Clone), number(numbers.Clone3):
+		s.cloned = true
+	}
+	s.forget(s.isa.SyscallWrites)
+	return true
+}
+
+// branched applies what one way out of a branch proves. It matters in the loop
+// that probes a large frame, which runs until the stack pointer meets a limit.
+func (s *state) branched(e *effect.Effect, taken bool) {
+	sp, other := s.compared[0], s.compared[1]
+	if other == s.isa.SP {
+		sp, other = other, sp
+	}
+	s.compared = [2]effect.Reg{effect.Zero, effect.Zero}
+	if sp != s.isa.SP || e.Cond == effect.IfOther || !s.onStack(s.regs[other]) {
+		return
+	}
+	s.regs[sp] = value{}
+	if taken == (e.Cond == effect.IfEqual) {
+		s.regs[sp] = s.regs[other]
+	}
+}
+
+// target returns where a transfer goes, if that is a fixed address.
+func (s *state) target(e *effect.Effect) (uint64, bool) {
+	v := s.regs[e.Via]
+	return uint64(v.off) + e.Target, v.kind == constant
+}
+
+// returns reports whether a transfer goes to the return address.
+func (s *state) returns(e *effect.Effect) bool { return s.regs[e.Via] == original(s.link) }
+
+// returnsCleanly reports whether a transfer leaves all as the caller expects.
+func (s *state) returnsCleanly(e *effect.Effect) bool {
+	return s.returns(e) && (s.link == s.isa.AltLink || s.sp() == s.cfa(0) && s.restored())
+}

@@ -1,0 +1,102 @@
+package truth
+
+import (
+	"fmt"
+
+	"example.com/unspool/internal/analysis"
+	"example.com/unspool/internal/callframe"
+	"example.com/unspool/internal/effect"
+	"example.com/unspool/internal/elfcfi"
+	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/object"
+)
+
+// A Comparison counts instructions by how the rule derived from the code
+// compares with the one in the file's .eh_frame.
+type Comparison struct {
+	Agreed, Declined, Disagreed int
+	// Misses holds, for each entry of the table, its first instruction that was
+	// declined and its first that disagreed.
+	Misses []TableMiss
+}
+
+// A TableMiss stands for Count instructions of one function.
+type TableMiss struct {
+	Function, Addr uint64
+	Count          int
+	Disagreed      bool
+	Table, Derived frame.Loc // the CFAs
+}
+
+// Total returns the number of instructions compared.
+func (c *Comparison) Total() int { return c.Agreed + c.Declined + c.Disagreed }
+
+// Percent returns n as a share of Total.
+func (c *Comparison) Percent(n int) float64 { return 100 * float64(n) / float64(c.Total()) }
+
+// CompareTables derives a rule for each instruction that a file's .eh_frame
+// covers, bar padding, and holds it against the table's. The analysis reads no
+// table and no debug file. With bare, it reads no symbols either.
+func CompareTables(path string, bare bool) (*Comparison, error) {
+	store := object.NewStore([]string{}, -1)
+	defer store.Close()
+	c := &Comparison{}
+	err := store.Handle(object.Ref{Path: path}).Use(func(o *object.Object) error {
+		table, err := elfcfi.EHFrame(o)
+		if err != nil || table == nil {
+			return fmt.Errorf("%s: no .eh_frame: %w", path, err)
+		}
+		a, err := analysis.Of(o)
+		if err != nil {
+			return err
+		}
+		if bare {
+			a = analysis.New(analysis.SourceOf(o.Main))
+		}
+		for row, err := range table.Rows() {
+			if err != nil {
+				return err
+			}
+			c.compareRow(o.Main, a, row)
+		}
+		return nil
+	})
+	return c, err
+}
+
+func (c *Comparison) compareRow(f *object.File, a *analysis.Analyzer, row *callframe.Row) {
+	var rule frame.Rule
+	var e effect.Effect
+	row.Compile(&rule, f.Arch)
+	if rule.Interrupted { // a signal trampoline, which is known by its bytes
+		return
+	}
+	for addr := row.Start; addr < row.End; addr += uint64(e.Size) {
+		if effect.Of(f.Arch).Skim(&e, f.At(addr), addr); e.Padding {
+			continue
+		}
+		agreement := a.Compare(&rule, addr)
+		switch agreement {
+		case analysis.Agrees:
+			c.Agreed++
+			continue
+		case analysis.Declines:
+			c.Declined++
+		default:
+			c.Disagreed++
+		}
+		var derived frame.Rule
+		a.Rule(&derived, addr)
+		c.note(TableMiss{row.FuncStart, addr, 1, agreement == analysis.Disagrees, rule.CFA, derived.CFA})
+	}
+}
+
+func (c *Comparison) note(m TableMiss) {
+	for i := len(c.Misses) - 1; i >= 0 && c.Misses[i].Function == m.Function; i-- {
+		if c.Misses[i].Disagreed == m.Disagreed {
+			c.Misses[i].Count++
+			return
+		}
+	}
+	c.Misses = append(c.Misses, m)
+}

@@ -1,0 +1,62 @@
+// Package truth measures how often the unwinder is right, in two ways.
+//
+// [Grade] unwinds a recording of every instruction that a program ran, made by
+// package record, and holds each stack against the one that the program's calls
+// and returns made. [CompareTables] holds instruction analysis against the unwind
+// tables of a whole library, and so also covers code that no workload reaches.
+//
+// Command measure runs both; docs/accuracy.md has its results.
+package truth
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"fmt"
+	"slices"
+)
+
+// A Variant is how much of a program the unwinder is given.
+type Variant uint8
+
+// The variants, each with less than the last.
+const (
+	AsCompiled Variant = iota
+	NoTables
+	Bare // no symbols either
+)
+
+func (v Variant) String() string { return [...]string{"as compiled", "no tables", "bare"}[v] }
+
+// Target returns the least share of exact stacks and the greatest share of wrong
+// ones, in percent, that the project accepts.
+func (v Variant) Target() (exact, wrong float64) {
+	return [...]float64{99.8, 99, 97}[v], [...]float64{0.1, 0.2, 0.5}[v]
+}
+
+// Reduce returns a copy of an ELF file that has only what v allows. Its code
+// stays where it was, so one recording serves all variants.
+func (v Variant) Reduce(program []byte) ([]byte, error) {
+	file, err := elf.NewFile(bytes.NewReader(program))
+	if err != nil {
+		return nil, err
+	}
+	var header elf.Header64
+	if _, err := binary.Decode(program, binary.LittleEndian, &header); err != nil {
+		return nil, err
+	}
+	reduced := slices.Clone(program)
+	for i, s := range file.Sections {
+		table := slices.Contains([]string{".eh_frame", ".eh_frame_hdr", ".debug_frame", ".sframe"}, s.Name)
+		symbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM
+		if !(table && v >= NoTables || symbols && v == Bare) {
+			continue
+		}
+		if s.Offset+s.FileSize > uint64(len(reduced)) {
+			return nil, fmt.Errorf("section %s lies outside the file", s.Name)
+		}
+		clear(reduced[s.Offset:][:s.FileSize])
+		clear(reduced[header.Shoff+uint64(i)*uint64(header.Shentsize):][:header.Shentsize])
+	}
+	return reduced, nil
+}
