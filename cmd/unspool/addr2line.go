@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
+	"runtime/debug"
 	"unicode"
 
 	"example.com/unspool/internal/object"
@@ -49,6 +51,7 @@ type translator struct {
 	out        *bufio.Writer
 	warned     map[string]bool
 	batch      batch
+	ballast    []byte
 	locations  []symbol.Location
 }
 
@@ -109,7 +112,19 @@ func (r flushingReader) Read(p []byte) (int, error) {
 func (t *translator) ask(line []byte) {
 	addr, ok := t.parse(line)
 	if t.batch.add(addr, ok && addr <= t.last); t.batch.full() {
+		t.tuneCollector()
 		t.batch.answer(t.out, t.appendAnswer)
+	}
+}
+
+// tuneCollector suits the garbage collector to a long list. Most of the heap is
+// then tables that stay, so it need not be let double. The ballast, which is
+// never touched and so takes no memory, keeps a small heap from being collected
+// over and over.
+func (t *translator) tuneCollector() {
+	if t.ballast == nil && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+		t.ballast = make([]byte, 16<<20)
 	}
 }
 

@@ -15,24 +15,24 @@ type batch struct {
 
 	sorted  []question
 	buckets []int32
-	extents []struct{ start, end int } // of the answers, by question
+	ranks   []int32 // where each question is in sorted
+	starts  []int   // where the answer to each of sorted is
 	answers []byte
 }
 
 type question struct {
-	addr   uint64
-	number int32
-	valid  bool
+	addr  uint64
+	valid bool
 }
 
 const (
 	minBatch   = 256
 	maxBatch   = 32 << 10
-	batchBytes = 2 << 20
+	batchBytes = 1 << 20
 )
 
 func (b *batch) add(addr uint64, valid bool) {
-	b.questions = append(b.questions, question{addr, int32(len(b.questions)), valid})
+	b.questions = append(b.questions, question{addr, valid})
 }
 
 func (b *batch) full() bool { return len(b.questions) >= max(b.limit, minBatch) }
@@ -42,15 +42,13 @@ func (b *batch) full() bool { return len(b.questions) >= max(b.limit, minBatch) 
 func (b *batch) answer(out *bufio.Writer, appendAnswer func([]byte, question) []byte) {
 	n := len(b.questions)
 	b.sort()
-	b.extents, b.answers = resize(b.extents, n), b.answers[:0]
-	for _, q := range b.sorted {
-		e := &b.extents[q.number]
-		e.start = len(b.answers)
+	b.starts, b.answers = resize(b.starts, n+1), b.answers[:0]
+	for i, q := range b.sorted {
 		b.answers = appendAnswer(b.answers, q)
-		e.end = len(b.answers)
+		b.starts[i+1] = len(b.answers)
 	}
-	for _, e := range b.extents {
-		_, _ = out.Write(b.answers[e.start:e.end])
+	for _, i := range b.ranks {
+		_, _ = out.Write(b.answers[b.starts[i]:b.starts[i+1]])
 	}
 	if b.full() {
 		b.limit = min(batchBytes/(len(b.answers)/n+1), maxBatch)
@@ -72,7 +70,7 @@ func (b *batch) sort() {
 	}
 	shift := bits.Len64((high - low) / uint64(n+1))
 	bucket := func(q question) uint64 { return min((q.addr-low)>>shift, uint64(n)) }
-	b.sorted, b.buckets = resize(b.sorted, n), resize(b.buckets, n+1)
+	b.sorted, b.ranks, b.buckets = resize(b.sorted, n), resize(b.ranks, n), resize(b.buckets, n+1)
 	clear(b.buckets)
 	for _, q := range b.questions {
 		b.buckets[bucket(q)]++
@@ -81,9 +79,9 @@ func (b *batch) sort() {
 	for i, count := range b.buckets {
 		b.buckets[i], next = next, next+count
 	}
-	for _, q := range b.questions {
+	for i, q := range b.questions {
 		place := &b.buckets[bucket(q)]
-		b.sorted[*place] = q
+		b.sorted[*place], b.ranks[i] = q, *place
 		*place++
 	}
 }

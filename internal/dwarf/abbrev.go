@@ -159,23 +159,30 @@ func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
 
 func (a *abbrevTable) parseOne(r *binread.Reader, s *scratch) (abbrev, error) {
 	ab := abbrev{firstSpec: uint32(len(s.specs)), tag: uint16(min(r.ULEB(), math.MaxUint16)), children: min(r.U8(), 1)}
+	layouts := s.layouts.of(a.format)
 	for {
-		name, form := r.ULEB(), r.ULEB()
-		if r.Failed() {
-			return ab, errTruncated
-		}
-		if name == 0 && form == 0 {
-			ab.kind = kindOf(ab.tag, s.specs[ab.firstSpec:])
-			return ab, nil
+		var spec attrSpec
+		if b := r.Rest(); len(b) >= 2 && b[0]|b[1] < 0x80 && b[1] != 0 && b[1] != formImplicitConst {
+			spec.attribute, spec.layout = standardAttributes[b[0]], layouts[b[1]]
+			r.Skip(2)
+		} else {
+			name, form := r.ULEB(), r.ULEB()
+			if r.Failed() {
+				return ab, errTruncated
+			}
+			if name == 0 && form == 0 {
+				ab.kind = kindOf(ab.tag, s.specs[ab.firstSpec:])
+				return ab, nil
+			}
+			spec.attribute, spec.layout = attributeOf(name), a.format.layoutOf(form)
+			if form == formImplicitConst {
+				spec.implicit = uint32(r.SLEB())
+			}
 		}
 		if ab.specs == maxAttributes {
 			return ab, fmt.Errorf("an abbreviation exceeds the limit of %d attributes", maxAttributes)
 		}
 		ab.specs++
-		spec := attrSpec{attribute: attributeOf(name), layout: a.format.layoutOf(form)}
-		if form == formImplicitConst {
-			spec.implicit = uint32(r.SLEB())
-		}
 		if w := spec.layout.width; w < widthULEB {
 			ab.fixed += uint16(w)
 		} else {
@@ -183,4 +190,20 @@ func (a *abbrevTable) parseOne(r *binread.Reader, s *scratch) (abbrev, error) {
 		}
 		s.specs = append(s.specs, spec)
 	}
+}
+
+// A layoutTable holds the layouts of the one-byte forms in the latest format.
+type layoutTable struct {
+	format  format
+	layouts [0x80]layout
+}
+
+func (t *layoutTable) of(f format) *[0x80]layout {
+	if t.format != f {
+		t.format = f
+		for form := range t.layouts {
+			t.layouts[form] = f.layoutOf(uint64(form))
+		}
+	}
+	return &t.layouts
 }

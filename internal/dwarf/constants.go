@@ -58,7 +58,7 @@ const (
 )
 
 // standardAttributes is indexed by the encodings of 7.5.4.
-var standardAttributes = [...]attribute{
+var standardAttributes = [0x80]attribute{
 	0x01: atSibling,
 	0x03: atName,
 	0x10: atStmtList,

@@ -3,6 +3,7 @@ package dwarf
 import (
 	"cmp"
 	"math"
+	"math/bits"
 	"slices"
 	"unsafe"
 )
@@ -17,16 +18,48 @@ type span struct {
 }
 
 // An index maps addresses to ids: ids[i] holds from starts[i] to starts[i+1].
+// The last id is none.
 type index struct {
 	starts []uint64
 	ids    []int32
+	// A long index is cut into buckets of 1<<shift addresses, which spare most
+	// of the search: buckets[b] is the position that holds the start of bucket b.
+	buckets []uint32
+	shift   uint8
 }
 
+// minBucketed is the length from which an index has buckets.
+const minBucketed = 16
+
 func (x *index) find(addr uint64) int32 {
-	if i := lastAtOrBelow(x.starts, addr); i >= 0 {
+	if i := x.position(addr); i >= 0 {
 		return x.ids[i]
 	}
 	return none
+}
+
+func (x *index) position(addr uint64) int {
+	if len(x.buckets) > 0 {
+		if b := (addr - x.starts[0]) >> (x.shift & 63); b < uint64(len(x.buckets)-1) && addr >= x.starts[0] {
+			first, last := x.buckets[b], x.buckets[b+1]
+			return int(first) + lastAtOrBelow(x.starts[first:last+1], addr)
+		}
+	}
+	return lastAtOrBelow(x.starts, addr)
+}
+
+func (x *index) makeBuckets() {
+	n, low := len(x.starts), x.starts[0]
+	extent := x.starts[n-1] - low
+	x.shift = uint8(bits.Len64(extent / uint64(n)))
+	x.buckets = make([]uint32, extent>>x.shift+1)
+	i := 0
+	for b := range x.buckets {
+		for i+1 < n && x.starts[i+1]-low <= uint64(b)<<x.shift {
+			i++
+		}
+		x.buckets[b] = uint32(i)
+	}
 }
 
 // lastAtOrBelow returns the position of the last element of sorted that is at
@@ -67,8 +100,11 @@ func latest(a, b span) bool { return a.id > b.id }
 func (t *Table) newIndex(spans []span, wins precedence) index {
 	b := &t.scratch.index
 	b.build(spans, wins)
-	x := index{slices.Clone(b.starts), slices.Clone(b.ids)}
-	t.keep(sizeOf(x.starts) + sizeOf(x.ids))
+	x := index{starts: slices.Clone(b.starts), ids: slices.Clone(b.ids)}
+	if len(x.starts) >= minBucketed {
+		x.makeBuckets()
+	}
+	t.keep(sizeOf(x.starts) + sizeOf(x.ids) + sizeOf(x.buckets))
 	return x
 }
 

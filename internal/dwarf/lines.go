@@ -86,7 +86,7 @@ func (l *lineTable) rowsOf(start, end uint64) rowRange {
 	if l == nil {
 		return rowRange{}
 	}
-	i := lastAtOrBelow(l.index.starts, start)
+	i := l.index.position(start)
 	if i < 0 || l.index.ids[i] == none || l.index.starts[i+1] < end {
 		return rowRange{}
 	}

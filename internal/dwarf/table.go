@@ -85,6 +85,7 @@ type Table struct {
 type scratch struct {
 	abbrevs []abbrev
 	specs   []attrSpec
+	layouts layoutTable
 	offsets []uint32
 	rows    []packedRow
 	calls   []call

@@ -23,7 +23,7 @@ const (
 func (e entry) value() int { return int(e >> 16) }
 
 func (e entry) consume(bits uint64, count uint) (uint64, uint) {
-	return bits >> (e & 63), count - uint(e&63)
+	return bits >> (e & 63), (count - uint(e)) & 63
 }
 
 func (e entry) plusExtra(bits uint64) int { return e.value() + int(bits&(1<<(e&63)-1)>>(e>>8&15)) }
@@ -35,7 +35,7 @@ const (
 
 	// Codes of up to so many bits are decoded in one step, and longer ones
 	// through a subtable.
-	literalBits  = 10
+	literalBits  = 11
 	distanceBits = 8
 	lengthBits   = 7
 

@@ -41,23 +41,25 @@ type Decoder struct {
 
 	out     []byte // with Slack
 	written int
-	tables  *tables // nil after the last block
+	done    bool
 	err     error
+
+	tables tables
 }
 
 // New returns a Decoder that fills all of out but the last Slack bytes.
 func New(in, out []byte) *Decoder {
 	const deflate, presetDictionary = 8, 0x20
 	if len(in) < 2 || in[0]&15 != deflate || in[1]&presetDictionary != 0 || binary.BigEndian.Uint16(in)%31 != 0 {
-		return &Decoder{err: errHeader}
+		return &Decoder{done: true, err: errHeader}
 	}
-	return &Decoder{in: in, pos: 2, end: len(in), out: out, tables: new(tables)}
+	return &Decoder{in: in, pos: 2, end: len(in), out: out}
 }
 
 // Extend decompresses until there are n bytes or the stream ends, and returns
 // all the bytes so far. A damaged block gives none of its own.
 func (d *Decoder) Extend(n uint64) ([]byte, error) {
-	for d.tables != nil && uint64(d.written) < n {
+	for !d.done && uint64(d.written) < n {
 		before := d.written
 		last, err := d.block()
 		switch size := len(d.out) - Slack; {
@@ -69,9 +71,7 @@ func (d *Decoder) Extend(n uint64) ([]byte, error) {
 		if err != nil {
 			d.written, d.err = before, err
 		}
-		if err != nil || last {
-			d.tables = nil
-		}
+		d.done = err != nil || last
 	}
 	return d.out[:d.written:d.written], d.err
 }
@@ -90,16 +90,16 @@ func (d *Decoder) ready() bool {
 // peek returns at least the next 56 bits.
 func (d *Decoder) peek() uint64 {
 	if d.ready() {
-		d.bits, d.count, d.pos = refill(d.bits, d.count, d.in, d.pos)
+		d.bits, d.count, d.pos = refill(d.bits, d.count, d.pos, binary.LittleEndian.Uint64(d.in[d.pos:]))
 	} else {
 		d.count = 56
 	}
 	return d.bits
 }
 
-// refill loads as many whole bytes as fit, without a branch.
-func refill(bits uint64, count uint, in []byte, pos int) (uint64, uint, int) {
-	return bits | binary.LittleEndian.Uint64(in[pos:pos+8])<<(count&63), count | 56, pos + int(63-count)>>3
+// refill takes as many whole bytes as fit from word, the input at pos.
+func refill(bits uint64, count uint, pos int, word uint64) (uint64, uint, int) {
+	return bits | word<<(count&63), count | 56, pos + int(63^count)>>3
 }
 
 func (d *Decoder) take(n uint) int {
@@ -129,7 +129,10 @@ func (d *Decoder) block() (last bool, err error) {
 		case d.written > len(d.out)-Slack:
 			err = errSize
 		default:
-			done, err = d.symbols()
+			e := d.symbols()
+			if done = e&isEnd != 0; e&isInvalid != 0 {
+				err = errCorrupt
+			}
 		}
 	}
 	return last, err
@@ -150,76 +153,4 @@ func (d *Decoder) stored() error {
 	d.written += copy(d.out[d.written:], d.in[d.pos:d.pos+size])
 	d.pos += size
 	return nil
-}
-
-// symbols decodes until the block ends, or the input or output is near its end.
-func (d *Decoder) symbols() (done bool, err error) {
-	t, in, out := d.tables, d.in, d.out
-	bits, count, pos, w := d.bits, d.count, d.pos, d.written
-	for pos+inputSlack <= len(in) && w+Slack <= len(out) {
-		bits, count, pos = refill(bits, count, in, pos)
-		e := t.literal[bits&(1<<literalBits-1)]
-		if e&isLiteral != 0 {
-			bits, count = e.consume(bits, count)
-			out[w] = byte(e.value())
-			w++
-			if e = t.literal[bits&(1<<literalBits-1)]; e&isLiteral != 0 {
-				bits, count = e.consume(bits, count)
-				out[w] = byte(e.value())
-				w++
-				continue
-			}
-			bits, count, pos = refill(bits, count, in, pos)
-		}
-		if e&(isLink|isEnd|isInvalid) != 0 {
-			if e&isLink != 0 {
-				e = t.literal[e.follow(bits>>literalBits)]
-			}
-			if e&(isLiteral|isEnd|isInvalid) != 0 {
-				bits, count = e.consume(bits, count)
-				if e&isLiteral != 0 {
-					out[w] = byte(e.value())
-					w++
-					continue
-				}
-				if done = true; e&isInvalid != 0 {
-					err = errCorrupt
-				}
-				break
-			}
-		}
-		// A length and a distance take at most 48 bits.
-		length := e.plusExtra(bits)
-		bits, count = e.consume(bits, count)
-		if e = t.distance[bits&(1<<distanceBits-1)]; e&isLink != 0 {
-			e = t.distance[e.follow(bits>>distanceBits)]
-		}
-		distance := e.plusExtra(bits)
-		bits, count = e.consume(bits, count)
-		if e&isInvalid != 0 || distance > w {
-			err = errCorrupt
-			break
-		}
-		if distance >= 16 && length <= 16 {
-			*(*[16]byte)(out[w : w+16]) = [16]byte(out[w-distance : w-distance+16])
-		} else {
-			repeat(out[w-distance:], distance, length)
-		}
-		w += length
-	}
-	d.bits, d.count, d.pos, d.written = bits, count, pos, w
-	return done, err
-}
-
-// repeat continues the first distance bytes of b for length more, or a few over.
-func repeat(b []byte, distance, length int) {
-	if distance < 8 {
-		for i := range length {
-			b[distance+i] = b[i]
-		}
-		return
-	}
-	for i := 0; i < length; i += 8 {
-		binary.LittleEndian.PutUint64(b[distance+i:], binary.LittleEndian.Uint64(b[i:]))
-	}
 }
