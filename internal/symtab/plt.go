@@ -150,7 +150,7 @@ func (t *Table) ifuncs() map[uint64]record {
 
 const relaSize = 24
 
-// A relocation is an Elf64_Rela.
+// A relocation is an ELF relocation with an addend, of relaSize bytes.
 type relocation struct {
 	slot, addend uint64
 	symbol, kind uint32
@@ -177,7 +177,7 @@ func relocationTables(f *object.File) [][]byte {
 		return [][]byte{pltRelocations(f)}
 	}
 	if f.Segment(elf.PT_DYNAMIC) != nil {
-		return [][]byte{sizedTable(f, elf.DT_RELA, elf.DT_RELASZ), pltRelocations(f)}
+		return [][]byte{sizedTable(f, elf.DT_RELA, elf.DT_RELASZ), pltRelocations(f)} //nolint:misspell // the name in the gABI
 	}
 	var tables [][]byte
 	for _, name := range []string{".rela.dyn", ".rela.plt", ".rela.iplt"} {
