@@ -52,7 +52,8 @@ func (in *input) openSource(r io.Reader) (Format, source, error) {
 	if f, ok := r.(*os.File); ok {
 		info, err := f.Stat()
 		if err == nil && info.IsDir() {
-			return 0, nil, fmt.Errorf("a folder, %w", ErrFormat)
+			src, err := openPerfFolder(in, f.Name())
+			return PerfData, src, err
 		}
 		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && info.Mode().IsRegular() && at == 0 && info.Size() > 0 {
 			in.file, in.size, in.total = f, info.Size(), info.Size()
@@ -69,7 +70,8 @@ func (in *input) openSource(r io.Reader) (Format, source, error) {
 		src, err = openCore(in)
 		return Core, src, err
 	case bytes.HasPrefix(head, []byte("PERFILE2")):
-		return PerfData, nil, errors.New("perf.data is not supported")
+		src, err = openPerf(in, head)
+		return PerfData, src, err
 	case looksLikeSnapshot(head):
 		src, err = openSnapshot(in)
 		return Snapshot, src, err

@@ -191,7 +191,7 @@ func (p *proc) openFiles() {
 
 // withNames returns the address space with names for its generated code.
 func (p *proc) withNames() *module.Space {
-	return p.space // perf map
+	return withPerfMap(p.space, p.tid, p.in.warnOf)
 }
 
 func ownSpace(in *input) (*module.Space, error) {

@@ -33,6 +33,9 @@ func (r *Recording) features() map[int]buffer {
 			features[n] = buffer{}.counted(s)
 		}
 	}
+	if slices.ContainsFunc(r.Records, func(record []byte) bool { return record[0] == 81 || record[0] == 83 }) {
+		features[27] = buffer{}.u32(0, 1, 1, 1, 1<<20) // version, zstd, level, ratio, buffer size
+	}
 	if r.Folder {
 		features[24] = buffer{}.u64(1)
 	}

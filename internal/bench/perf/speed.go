@@ -1,0 +1,100 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A cost is what one command took, with its children.
+type cost struct {
+	cpu       time.Duration
+	kilobytes int
+}
+
+// cheapest runs a command several times, and returns the run of least CPU time.
+func (b bench) cheapest(runs int, argv ...string) (best cost, err error) {
+	// A child of this process would start with this process's peak memory.
+	report := filepath.Join(b.dir, "peak")
+	for range runs {
+		cmd := exec.Command("time", append([]string{"-f", "%M", "-o", report}, argv...)...)
+		if err := cmd.Run(); err != nil {
+			return cost{}, fmt.Errorf("%s: %w", strings.Join(argv, " "), err)
+		}
+		c := cost{cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
+		peak, _ := os.ReadFile(report)
+		if _, err := fmt.Sscan(string(peak), &c.kilobytes); err != nil {
+			return cost{}, fmt.Errorf("reading the report of GNU time: %w", err)
+		}
+		if best.cpu == 0 || c.cpu < best.cpu {
+			best = c
+		}
+	}
+	return best, nil
+}
+
+func (b bench) reportSpeed() error {
+	unspool := filepath.Join(b.dir, "unspool")
+	if out, err := exec.Command("go", "build", "-o", unspool, "./cmd/unspool").CombinedOutput(); err != nil {
+		return fmt.Errorf("building unspool: %w\n%s", err, out)
+	}
+	python := []string{"/usr/bin/python3.11d", "work.py"}
+	options := []string{"-F", "1000", "--call-graph", "dwarf"}
+	short, err := b.record(workload{name: "short", start: python}, 5, options...)
+	if err != nil {
+		return err
+	}
+	long, err := b.record(workload{name: "long", start: python}, 50, options...)
+	if err != nil {
+		return err
+	}
+	samples := map[string]int{}
+	for _, path := range []string{short, long} {
+		list, err := b.run(b.perf("script", "-i", path, "-G", "-F", "tid")...)
+		if err != nil {
+			return err
+		}
+		samples[path] = strings.Count(list, "\n")
+	}
+
+	rows := []struct {
+		name, path string
+		runs       int
+		argv       []string
+		cost
+	}{
+		{name: "perf script --no-inline", path: short, runs: 3, argv: b.perf("script", "--no-inline", "-i")},
+		{name: "perf script --inline", path: short, runs: 1, argv: b.perf("script", "--inline", "-i")},
+		{name: "unspool stack --no-lines", path: short, runs: 5, argv: []string{unspool, "stack", "--no-lines"}},
+		{name: "unspool stack", path: short, runs: 5, argv: []string{unspool, "stack"}},
+		{name: "unspool stack --no-lines", path: long, runs: 3, argv: []string{unspool, "stack", "--no-lines"}},
+		{name: "unspool stack", path: long, runs: 3, argv: []string{unspool, "stack"}},
+	}
+	fmt.Println("\n| Command | Samples | CPU time | Peak memory |\n|---|---|---|---|")
+	for i := range rows {
+		r := &rows[i]
+		if r.cost, err = b.cheapest(r.runs, slices.Concat(r.argv, []string{r.path})...); err != nil {
+			return err
+		}
+		fmt.Printf("| `%s` | %d | %.3f s | %d MB |\n", r.name, samples[r.path], r.cpu.Seconds(), r.kilobytes/1000)
+	}
+	ratio := func(i, j int) float64 { return rows[i].cpu.Seconds() / rows[j].cpu.Seconds() }
+	fmt.Printf("\nNames only: %.1fx perf script --no-inline. With lines: %.1fx that, and %.0fx perf script --inline.\n", ratio(0, 2), ratio(0, 3), ratio(1, 3))
+	for i := 2; i < 4; i++ {
+		fmt.Printf("%s, ten times as long: %.1fx the time, %.2fx the memory.\n", rows[i].name, ratio(i+2, i), float64(rows[i+2].kilobytes)/float64(rows[i].kilobytes))
+	}
+	return b.checkOrder(unspool, short)
+}
+
+// checkOrder compares the output on one core with that on several.
+func (b bench) checkOrder(unspool, path string) error {
+	one, errOne := b.run("env", "GOMAXPROCS=1", unspool, "stack", path)
+	many, errMany := b.run("env", "GOMAXPROCS=8", unspool, "stack", path)
+	fmt.Println("The same output with GOMAXPROCS 1 and 8:", one == many)
+	return errors.Join(errOne, errMany)
+}
