@@ -23,7 +23,7 @@ var commands = []command{
 
 	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 
-	// {"doctor", "say what each module ships, what breaks stacks, and the fix", runDoctor},
+	{"doctor", "say what each module ships, what breaks stacks, and the fix", runDoctor},
 
 	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
 
@@ -93,7 +93,6 @@ func newFlags(name string) *pflag.FlagSet {
 // parseFlags parses args. For --help it prints help and then the flags, and
 // returns pflag.ErrHelp, which ends the command with status 0.
 func parseFlags(env *environment, flags *pflag.FlagSet, help string, args []string) error {
-	const width = 80
 	err := flags.Parse(args)
 	switch {
 	case err == nil:
@@ -102,10 +101,43 @@ func parseFlags(env *environment, flags *pflag.FlagSet, help string, args []stri
 		return usageError(err.Error())
 	}
 	if flags.HasFlags() {
-		help += "\nFlags:\n" + flags.FlagUsagesWrapped(width)
+		help += "\nFlags:\n" + describeFlags(flags)
 	}
 	if _, err := io.WriteString(env.stdout, help); err != nil {
 		return err
 	}
 	return pflag.ErrHelp
+}
+
+// describeFlags lists flags within 80 columns. pflag's own list would put
+// "[=true|false]" after every switch.
+func describeFlags(flags *pflag.FlagSet) string {
+	const indent, width = 25, 80
+	var b strings.Builder
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Hidden {
+			return
+		}
+		line := "      --" + f.Name
+		if f.Shorthand != "" {
+			line = "  -" + f.Shorthand + ", --" + f.Name
+		}
+		value, usage := pflag.UnquoteUsage(f)
+		switch {
+		case f.NoOptDefVal == "":
+			line += " " + value
+		case f.Value.Type() != "bool":
+			line += "[=" + value + "]"
+		}
+		line = fmt.Sprintf("%-*s", indent, line+" ")
+		for word := range strings.FieldsSeq(usage) {
+			if len(line)+1+len(word) > width {
+				b.WriteString(line + "\n")
+				line = strings.Repeat(" ", indent)
+			}
+			line += " " + word
+		}
+		b.WriteString(line + "\n")
+	})
+	return b.String()
 }

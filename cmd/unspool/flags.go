@@ -18,7 +18,7 @@ type choice struct {
 
 func newChoice(flags *pflag.FlagSet, name, usage string, words ...string) *choice {
 	c := &choice{words: words}
-	flags.Var(c, name, usage+": "+oneOf(words))
+	flags.Var(c, name, usage+": "+oneOf(append([]string{words[0] + " (the default)"}, words[1:]...)))
 	return c
 }
 

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+
+	"example.com/unspool/doctor"
+	"example.com/unspool/internal/corefile"
+	"example.com/unspool/internal/report"
+	"example.com/unspool/module"
+)
+
+const doctorHelp = `Usage: unspool doctor [flags] FILE | - | --pid PID
+
+Says what each module ships: symbols, line information, unwind tables and frame
+pointers. FILE is a program or library, or a core, perf.data recording or
+snapshot. For a capture or a process it also ranks what broke stacks or left
+frames unnamed. Each finding comes with its remedy.
+
+Examples:
+  unspool doctor ./server
+  unspool doctor perf.data
+  unspool doctor --methods frame-pointer --pid 1234
+`
+
+// A doctorCommand is the parsed flags of doctor.
+type doctorCommand struct {
+	env       *environment
+	in        inputFlags
+	to        outputFlags
+	unwinding unwindFlags
+	json      bool
+}
+
+func runDoctor(env *environment, args []string) error {
+	c := &doctorCommand{env: env}
+	flags := newFlags("doctor")
+	format := newChoice(flags, "format", "the form of the output", "text", "json")
+	c.to.register(flags)
+	c.in.register(flags)
+	c.in.registerNames(flags)
+	c.unwinding.register(flags)
+	if err := parseFlags(env, flags, doctorHelp, args); err != nil {
+		return err
+	}
+	if err := cmp.Or(c.unwinding.check(flags), c.in.check(flags)); err != nil {
+		return err
+	}
+	c.json = format.String() == "json"
+
+	src, err := c.in.open(env)
+	if errors.Is(err, corefile.ErrNotCore) && c.in.path != "-" {
+		return c.binary()
+	}
+	if err != nil {
+		return err
+	}
+	defer src.close()
+	return c.capture(src)
+}
+
+// binary examines an ELF file that is no core.
+func (c *doctorCommand) binary() error {
+	store := c.in.newStore()
+	defer func() { _ = store.Close() }()
+	m := store.Module(module.Ref{Path: c.in.path})
+	newFetcher(c.env).ensure(m)
+	facts := doctor.Examine(m)
+	if facts.Err != nil {
+		return facts.Err
+	}
+	out, err := createOutput(c.env, c.to.path, 0o666, c.in.files(c.env))
+	if err != nil {
+		return err
+	}
+	if c.json {
+		return out.finish(report.ModuleJSON(out, &facts))
+	}
+	return out.finish(report.ModuleText(out, &facts, wantsColour(out)))
+}
+
+func (c *doctorCommand) capture(src *input) error {
+	out, err := createOutput(c.env, c.to.path, 0o666, c.in.files(c.env))
+	if err != nil {
+		return err
+	}
+	src.showBar = !c.to.quiet && isTerminal(c.env.stderr)
+	r, damage := doctor.Diagnose(src.samples(), &doctor.Options{Unwind: c.unwinding.Options, Prepare: src.fetch()})
+	switch {
+	case damage != nil && r.Stacks == 0:
+	case c.json:
+		err = report.DiagnosisJSON(out, r)
+	default:
+		err = report.DiagnosisText(out, r, wantsColour(out))
+	}
+	return out.finish(cmp.Or(damage, err))
+}

@@ -1,0 +1,163 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"example.com/unspool/internal/english"
+	"example.com/unspool/machine"
+	"example.com/unspool/module"
+)
+
+// fileProblem classifies why a module cannot be opened.
+func fileProblem(err error) Problem {
+	switch {
+	case errors.Is(err, module.ErrMismatch), errors.Is(err, module.ErrChanged):
+		return WrongFile
+	case errors.Is(err, fs.ErrNotExist):
+		return MissingFile
+	}
+	return BadFile
+}
+
+// advise words a problem of the module.
+func (e *exam) advise(p Problem) Finding {
+	f := Finding{Problem: p, Module: e.Name}
+	f.Detail, f.Remedy = e.words(p)
+	return f
+}
+
+func (e *exam) words(p Problem) (detail, remedy string) {
+	const elsewhere = "Give the folder that holds the recorded paths with --sysroot, or the main program with --exe"
+	switch p {
+	case MissingFile:
+		return "The file was not found.", elsewhere + e.orFetch()
+	case WrongFile:
+		return fmt.Sprintf("This is not the binary that ran: %v.", e.Err), "Find the build that ran. " + elsewhere + e.orFetch()
+	case BadFile:
+		return fmt.Sprintf("The file cannot be used: %v.", e.Err), "Get a readable, whole copy. " + elsewhere + e.orFetch()
+	case BadDebugFile:
+		return fmt.Sprintf("Its debug information cannot be used: %v.", e.debugErr), e.debugFile("Use the unstripped file")
+	case NoSymbols:
+		return e.symbolsDetail(), e.debugFile("Keep the symbol table (no strip, no -s)")
+	case NoLines:
+		return shortfall(e.Lines, "It has no line information.", "Only %s of its code has line information."),
+			e.debugFile(compileWith(e.Lines, "-g (Rust: -C debuginfo=1)") + " and do not strip it")
+	case NoUnwindTables:
+		detail = shortfall(e.UnwindTables, "It has no unwind tables.", "Its unwind tables cover only %s of its code.")
+		if !e.UnwindTables.below(enoughUnwindTables) {
+			detail = "Some of its code has no unwind table."
+		}
+		return detail, compileWith(e.UnwindTables, "-fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)") + ", and give assembly .cfi directives."
+	case BadUnwindTables:
+		detail = "Its unwind tables are malformed."
+		if e.tableErr != nil {
+			detail = fmt.Sprintf("Its unwind tables are malformed: %v.", e.tableErr)
+		}
+		return detail, "Look at them with 'unspool cfi'; rebuild the file, or mend the .cfi directives of its assembly."
+	case NoFramePointers:
+		detail = shortfall(e.FramePointers, "None of its functions keeps a frame pointer", "Only %s of its functions keep a frame pointer")
+		if !e.FramePointers.below(enoughFramePointers) {
+			detail = "Some of its functions keep no frame pointer"
+		}
+		return detail + ", so a walk by frame pointer skips their callers or stops.", e.framePointerRemedy()
+	}
+	return captureWords(p)
+}
+
+func shortfall(s Share, none, some string) string {
+	if s.Have == 0 {
+		return none
+	}
+	return fmt.Sprintf(some, english.Percent(s.Have, s.Of))
+}
+
+// compileWith allows that the user may have given the flag already, and that
+// what lacks it was linked in.
+func compileWith(s Share, flag string) string {
+	if s.Have == 0 {
+		return "Compile with " + flag
+	}
+	return "Compile all of it, static libraries too, with " + flag
+}
+
+func (e *exam) symbolsDetail() string {
+	switch e.Symbols {
+	case AllFunctions:
+		return "Some of its code lies outside every symbol."
+	case ExportedFunctions:
+		return "It is stripped: only its exported functions have names."
+	}
+	return "It is stripped: its functions have no names."
+}
+
+func (e *exam) orFetch() string {
+	if e.BuildID == "" {
+		return "."
+	}
+	return fmt.Sprintf(", or set DEBUGINFOD_URLS to a server that has build ID %s.", e.BuildID)
+}
+
+// debugFile offers a separate debug file as the alternative to rebuild.
+func (e *exam) debugFile(rebuild string) string {
+	if e.isVDSO() {
+		rebuild = "Install the kernel's debug package"
+	}
+	if len(e.BuildID) <= 2 {
+		return rebuild + ", or name a debug file with objcopy --add-gnu-debuglink."
+	}
+	return fmt.Sprintf("%s, or supply the debug file for build ID %s: as .build-id/%s/%s.debug under /usr/lib/debug or --debug-dir, or through DEBUGINFOD_URLS.",
+		rebuild, e.BuildID, e.BuildID[:2], e.BuildID[2:])
+}
+
+func (e *exam) framePointerRemedy() string {
+	const byTables = "unwind by tables (perf record --call-graph dwarf, and the default --methods)."
+	switch {
+	case e.isGo && e.Arch == machine.RISCV64:
+		return "Go keeps none on riscv64: " + byTables
+	case isCLibrary(e.Name):
+		return "Use a distribution that builds its C library with -fno-omit-frame-pointer, or " + byTables
+	}
+	return compileWith(e.FramePointers, "-fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)") + ", or " + byTables
+}
+
+// captureWords covers the problems that no module's build explains.
+func captureWords(p Problem) (detail, remedy string) {
+	switch p {
+	case NoJITSymbols:
+		return "Generated code has no names.",
+			"Have the runtime write /tmp/perf-PID.map or a jitdump, and keep it: node --perf-basic-prof, " +
+				"java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit (or jcmd PID Compiler.perfmap), python -X perf, DOTNET_PerfMapEnabled=1."
+	case NoJITUnwinding:
+		return "Generated code has neither unwind records nor frame pointers.",
+			"Have the runtime keep frame pointers (java -XX:+PreserveFramePointer), or write a jitdump with unwind records (node --perf-prof --perf-prof-unwinding-info)."
+	case NoKernelSymbols:
+		return "Kernel frames have no names.",
+			"Give --kallsyms the kernel's vmlinux, or a copy of /proc/kallsyms from the same boot, made by root with kernel.kptr_restrict below 2."
+	case UnmappedCode:
+		return "An address lies in no executable mapping: the stack is overwritten, or the capture lacks a mapping.",
+			"If perf lost events, record with a larger buffer (perf record -m); a snapshot must list every executable mapping. Otherwise look for a buffer overflow."
+	case ShortStackCopy:
+		return "The copy of the stack ends before the outermost frame.",
+			"Take a larger stack copy: perf record --call-graph dwarf,65528 (its maximum), a larger --stack-bytes with --pid, ulimit -c unlimited for a core."
+	case OtherStack:
+		return "The callers are on another stack (a goroutine's, or the one that a signal interrupted), which was not captured.",
+			"perf copies one stack only. Take a core or use --pid; for Go, perf record -g follows frame pointers across stacks."
+	case MissingMemory:
+		return "Unwinding needs memory that the capture does not hold.",
+			"Take a whole core (ulimit -c unlimited, the default /proc/PID/coredump_filter), or add the range to the snapshot's memory."
+	case MissingRegisters:
+		return "An unwind rule needs a register whose value is unknown.",
+			"Capture all integer registers, not only the program counter and stack pointer (no perf record --user-regs)."
+	case CorruptStack:
+		return "The stack loops or runs backwards: it is overwritten, or the unwind data is wrong.",
+			"Check that the binaries are the ones that ran (link with --build-id), then look for a buffer overflow or a hand-written stack switch."
+	case FrameLimit:
+		return "The stack has more frames than the limit.", "Raise --max-frames."
+	case TooFewMethods:
+		return "The chosen methods miss frames that the default ones find, such as the caller of a leaf or of a signal handler.",
+			"Leave out --methods."
+	}
+	return "", ""
+}

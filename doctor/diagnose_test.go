@@ -1,0 +1,206 @@
+package doctor_test
+
+import (
+	"bufio"
+	"errors"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/doctor"
+	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testenv"
+	"example.com/unspool/machine"
+	"example.com/unspool/module"
+	"example.com/unspool/unwind"
+)
+
+func open(t *testing.T, path string) *capture.Reader {
+	t.Helper()
+	r, err := capture.Open(path, newStore(t), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = r.Close() })
+	return r
+}
+
+func clones(t *testing.T, r *capture.Reader) (samples []*capture.Sample) {
+	t.Helper()
+	for s, err := range r.Samples() {
+		if err != nil {
+			t.Fatal(err)
+		}
+		samples = append(samples, s.Clone())
+	}
+	return samples
+}
+
+func sequence(samples []*capture.Sample, last error) iter.Seq2[*capture.Sample, error] {
+	return func(yield func(*capture.Sample, error) bool) {
+		for _, s := range samples {
+			if !yield(s, nil) {
+				return
+			}
+		}
+		if last != nil {
+			yield(nil, last)
+		}
+	}
+}
+
+func diagnose(t *testing.T, samples []*capture.Sample, opts unwind.Options) *doctor.Report {
+	t.Helper()
+	r, err := doctor.Diagnose(sequence(samples, nil), &doctor.Options{Unwind: opts})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func only(methods ...unwind.Method) unwind.Options { return unwind.Options{Methods: methods} }
+
+func fixtureSample(t *testing.T, arch machine.Arch, name string) *capture.Sample {
+	return clones(t, open(t, testbins.Get(t, arch, name).Snapshot))[0]
+}
+
+// remap changes the one mapping of a fixture's sample.
+func remap(s *capture.Sample, change func(*module.Mapping)) {
+	m, _ := s.Thread.Space.Find(s.Thread.Regs.PC())
+	change(&m)
+	s.Thread.Space = s.Thread.Space.Map(m)
+}
+
+func TestWeakestLink(t *testing.T) {
+	for _, target := range testenv.Targets {
+		f, store := testbins.Get(t, target.Arch, "calls-gcc"), newStore(t)
+		use := func(path string) func(*capture.Sample) {
+			return func(s *capture.Sample) {
+				remap(s, func(m *module.Mapping) {
+					m.Module = store.Module(module.Ref{Path: path, BuildID: module.BuildID(f.BuildID)})
+				})
+			}
+		}
+		// The riscv64 program faults after it has restored s0, which no build can help.
+		var inEpilogue []doctor.Problem
+		if f.Arch == machine.RISCV64 {
+			inEpilogue = []doctor.Problem{doctor.TooFewMethods}
+		}
+		for _, c := range []struct {
+			fixture string
+			opts    unwind.Options
+			change  func(*capture.Sample)
+			want    []doctor.Problem
+			remedy  string // of the first
+		}{
+			{fixture: "calls-gcc"},
+			{fixture: "calls-nodebug"},
+			{fixture: "calls-fp", opts: only(unwind.FramePointer), want: inEpilogue},
+			{fixture: "calls-stripped", want: []doctor.Problem{doctor.NoSymbols}, remedy: testbins.Get(t, f.Arch, "calls-stripped").BuildID},
+			{fixture: "calls-gcc", opts: only(unwind.FramePointer), want: []doctor.Problem{doctor.NoFramePointers}, remedy: "-fno-omit-frame-pointer"},
+			{fixture: "calls-fp", opts: only(unwind.CFI), want: []doctor.Problem{doctor.NoUnwindTables}, remedy: "-fasynchronous-unwind-tables"},
+			{fixture: "signals-gcc", opts: only(unwind.CFI), want: []doctor.Problem{doctor.TooFewMethods}, remedy: "--methods"},
+			{fixture: "calls-gcc", opts: unwind.Options{MaxFrames: 2}, want: []doctor.Problem{doctor.FrameLimit}, remedy: "--max-frames"},
+			{fixture: "calls-gcc", change: use(filepath.Join(t.TempDir(), "gone")), want: []doctor.Problem{doctor.MissingFile}, remedy: "--sysroot"},
+			{fixture: "calls-gcc", change: use(testbins.Get(t, f.Arch, "calls-clang").Program), want: []doctor.Problem{doctor.WrongFile}, remedy: f.BuildID},
+			{fixture: "calls-gcc", change: use(f.Snapshot), want: []doctor.Problem{doctor.BadFile}, remedy: "whole copy"},
+			{fixture: "calls-gcc", want: []doctor.Problem{doctor.ShortStackCopy}, remedy: "dwarf,65528", change: func(s *capture.Sample) {
+				s.Thread.Stack.Data, s.Thread.Memory = s.Thread.Stack.Data[:s.Thread.Regs.SP()-s.Thread.Stack.Addr+64], nil
+			}},
+			{fixture: "calls-gcc", want: []doctor.Problem{doctor.NoJITSymbols, doctor.NoJITUnwinding}, remedy: "--perf-basic-prof", change: func(s *capture.Sample) {
+				remap(s, func(m *module.Mapping) { m.Module, m.Name = nil, "" })
+			}},
+			{fixture: "calls-gcc", want: []doctor.Problem{doctor.NoKernelSymbols}, remedy: "--kallsyms", change: func(s *capture.Sample) {
+				s.Thread.Recorded = []unwind.Frame{{PC: 0xffffffff81000010, Method: unwind.Recorded, Exact: true}}
+			}},
+		} {
+			s := fixtureSample(t, f.Arch, c.fixture)
+			if c.change != nil {
+				c.change(s)
+			}
+			r := diagnose(t, []*capture.Sample{s, s}, c.opts)
+			var got []doctor.Problem
+			for _, link := range r.Weakest {
+				got = append(got, link.Problem)
+			}
+			if !slices.Equal(slices.Sorted(slices.Values(got)), c.want) || c.want != nil && !strings.Contains(r.Weakest[slices.Index(got, c.want[0])].Remedy, c.remedy) {
+				t.Errorf("%v/%s %v: want %v with %q in the remedy, got %+v", f.Arch, c.fixture, c.opts.Methods, c.want, c.remedy, r.Weakest)
+			}
+		}
+	}
+}
+
+func TestLinksAreCountedAndRanked(t *testing.T) {
+	stripped, cut := fixtureSample(t, machine.AMD64, "calls-stripped"), fixtureSample(t, machine.AMD64, "calls-gcc")
+	cut.Thread.Stack.Data, cut.Thread.Memory = cut.Thread.Stack.Data[:cut.Thread.Regs.SP()-cut.Thread.Stack.Addr+64], nil
+	depth := len(testbins.Get(t, machine.AMD64, "calls-stripped").PCs())
+	for _, c := range []struct {
+		stripped, cut int
+		worst         doctor.Problem
+	}{{9, 1, doctor.NoSymbols}, {1, 9, doctor.ShortStackCopy}} {
+		damage := errors.New("cut off")
+		samples := append(slices.Repeat([]*capture.Sample{stripped}, c.stripped), slices.Repeat([]*capture.Sample{cut}, c.cut)...)
+		r, err := doctor.Diagnose(sequence(samples, damage), nil)
+		if !errors.Is(err, damage) || r.Stacks != 10 || r.Ends[unwind.Truncated] != c.cut || r.Unnamed != c.stripped*depth || len(r.Modules) != 2 ||
+			len(r.Weakest) != 2 || r.Weakest[0].Problem != c.worst ||
+			r.Weakest[0].Stacks+r.Weakest[1].Stacks != c.cut || r.Weakest[0].Frames+r.Weakest[1].Frames != r.Unnamed {
+			t.Errorf("%+v: got %+v, %v", c, r, err)
+		}
+	}
+}
+
+// throughLibrary builds a program that has everything, and a library that
+// lacks only frame pointers.
+func throughLibrary(t *testing.T) (program, library string) {
+	gcc, dir := []string{testenv.Tool(t, "gcc")}, t.TempDir()
+	library = compile(t, gcc, dir, "librelay.so", "-shared -fPIC -fomit-frame-pointer", "relay.c")
+	return compile(t, gcc, dir, "app", "", "app.c", library), library
+}
+
+func checkBlamesLibrary(t *testing.T, r *doctor.Report, program, library string) {
+	t.Helper()
+	if len(r.Weakest) == 0 || r.Weakest[0].Module != library || r.Weakest[0].Problem != doctor.NoFramePointers || r.Weakest[0].Stacks < r.Stacks*9/10 {
+		t.Errorf("want %s to break nearly all of %d stacks, got %+v", library, r.Stacks, r.Weakest)
+	}
+	for name, lacks := range map[string][]doctor.Problem{program: nil, library: {doctor.NoFramePointers}} {
+		i := slices.IndexFunc(r.Modules, func(m doctor.Module) bool { return m.Name == name })
+		if i < 0 {
+			t.Fatalf("%s is not among %+v", name, r.Modules)
+		}
+		checkLacks(t, r.Modules[i], lacks...)
+	}
+}
+
+// The process sleeps in the C library, which has no frame pointers either.
+func TestLibraryWithoutFramePointersInAProcess(t *testing.T) {
+	program, library := throughLibrary(t)
+	cmd := testenv.Command(t, ".", program)
+	stdout, err := cmd.StdoutPipe()
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	if _, err := bufio.NewReader(stdout).ReadString('\n'); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(50 * time.Millisecond) // the verdict is the same if it is not asleep yet
+	r, err := capture.Process(t.Context(), cmd.Process.Pid, newStore(t), nil)
+	if errors.Is(err, os.ErrPermission) {
+		testenv.Missing(t, "permission to use ptrace")
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = r.Close() }()
+	samples := clones(t, r)
+	checkBlamesLibrary(t, diagnose(t, samples, only(unwind.FramePointer)), program, library)
+
+	all := diagnose(t, samples, unwind.Options{})
+	if all.Ends[unwind.Complete] != 1 || slices.ContainsFunc(all.Weakest, func(f doctor.Finding) bool { return f.Stacks > 0 }) {
+		t.Errorf("with the default methods: %+v", all)
+	}
+}
