@@ -147,7 +147,7 @@ func (w *walker) compile(s *site) {
 		}
 		found, err := m.compile(s, r)
 		if found {
-			if r.method = m.method; u.allows(Instructions) {
+			if r.method = m.method; m.method != GoTable && u.allows(Instructions) {
 				correctRule(s, r)
 			}
 			return

@@ -111,6 +111,8 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 		put(fpAtShift, int64(fp.Offset)-ret, math.MinInt8, 0)
 	case frame.Lost:
 		s |= losesFP
+	case frame.AtReg: // Go's arm64 frames keep it below SP, and none needs it
+		ok, s = ok && r.method == GoTable, s|losesFP
 	default:
 		return none
 	}

@@ -1,4 +1,12 @@
 package unwind
 
+import "example.com/unspool/internal/sframe"
+
 // sframeRule fills r from .sframe. See tableMethods.
-func sframeRule(*site, *rule) (bool, error) { return false, nil }
+func sframeRule(s *site, r *rule) (bool, error) {
+	t, err := sframe.Of(s.object)
+	if t == nil {
+		return false, err
+	}
+	return t.Rule(&r.Rule, s.addr())
+}

@@ -3,6 +3,7 @@ package pclntab
 import (
 	"bytes"
 	"debug/elf"
+	"errors"
 	"fmt"
 	"iter"
 
@@ -23,7 +24,11 @@ func Of(o *object.Object) (*Table, error) { return slot.Get(o) }
 func find(f *object.File) (*Table, error) {
 	for _, name := range [...]string{".gopclntab", ".data.rel.ro.gopclntab"} {
 		if s := f.Find(name); s != nil {
-			return fromSection(f, s)
+			t, err := fromSection(f, s)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", f.Path, err)
+			}
+			return t, nil
 		}
 	}
 	if !builtByGo(f) {
@@ -43,10 +48,10 @@ func fromSection(f *object.File, s *object.Section) (*Table, error) {
 	}
 	t, err := parse(data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: Go table: %w", f.Path, err)
+		return nil, fmt.Errorf("Go table: %w", err)
 	}
 	if !t.bind(f, s.Addr) && t.text == 0 {
-		return nil, fmt.Errorf("%s: Go table: the module data, which says where the code starts, is missing", f.Path)
+		return nil, errors.New("the Go module data, which says where the code starts, is missing")
 	}
 	return t, nil
 }

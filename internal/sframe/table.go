@@ -29,8 +29,6 @@ const ptGNUSFrame elf.ProgType = 0x6474e554
 
 // A Table is one file's SFrame data. It is safe for concurrent use.
 type Table struct {
-	path string // of the file, for errors
-
 	// GNU ld merges its inputs into one sorted unit. A linker that does not know
 	// the format leaves them end to end, and then index puts the functions in order.
 	units []unit
@@ -47,9 +45,8 @@ var slot = object.NewSlot(func(o *object.Object) (*Table, error) {
 	}
 	t, err := parse(data, addr, o.Main.Arch)
 	if err != nil {
-		return nil, fmt.Errorf("%s: .sframe: %w", o.Main.Path, err)
+		return nil, fmt.Errorf(".sframe: %w", err)
 	}
-	t.path = o.Main.Path
 	o.Charge(int64(len(t.units))*int64(unsafe.Sizeof(unit{})) + int64(len(t.index))*int64(unsafe.Sizeof(place{})))
 	return t, nil
 })
@@ -141,7 +138,7 @@ func (t *Table) Rule(rule *frame.Rule, addr uint64) (bool, error) {
 		}
 		ok, err := t.units[p.unit].rule(rule, p.fde, addr-r.Start)
 		if err != nil {
-			return false, fmt.Errorf("%s: .sframe: function at %#x: %w", t.path, r.Start, err)
+			return false, fmt.Errorf(".sframe: function at %#x: %w", r.Start, err)
 		}
 		return ok, nil
 	}
