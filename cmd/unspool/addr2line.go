@@ -62,7 +62,7 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 	}
 	t := &translator{
 		env: env, opts: opts, last: math.MaxUint64,
-		module: store.Module(opts.ref()),
+		module: (*module.Module)((*object.Store)(store).Handle(opts.ref())),
 		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
 		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: -1}),
 		out:        bufio.NewWriterSize(env.stdout, 64<<10),

@@ -2,6 +2,7 @@
 package names
 
 import (
+	"bytes"
 	"strings"
 	"sync/atomic"
 
@@ -52,8 +53,37 @@ func Demangle(name string, form Form) string {
 	}
 	if len(plain) >= 1<<maxDemangledLog2 {
 		plain += "..."
+	} else if form == Short && isRust(mangled) {
+		plain = dropGenericArguments(plain)
 	}
 	return plain + name[len(mangled):]
+}
+
+// isRust knows a legacy Rust name by its hash, which is "17h" and 16 digits.
+func isRust(mangled string) bool {
+	mangled = TrimClone(mangled)
+	hash := len(mangled) - len("17h0123456789abcdefE")
+	return strings.HasPrefix(mangled, "_R") || hash > 0 && strings.HasPrefix(mangled[hash:], "17h")
+}
+
+// dropGenericArguments shortens a Rust path. The brackets of "<T as Trait>::f"
+// and "num::<impl Trait for T>::f" are not arguments, and stay.
+func dropGenericArguments(path string) string {
+	var short []byte
+	depth := 0 // inside arguments
+	for i := range len(path) {
+		switch c := path[i]; {
+		case c == '<' && depth > 0:
+			depth++
+		case c == '<' && i > 0 && !strings.ContainsRune(" <&([", rune(path[i-1])) && !strings.HasPrefix(path[i:], "<impl "):
+			short, depth = bytes.TrimSuffix(short, []byte("::")), 1
+		case c == '>' && depth > 0 && path[i-1] != '-':
+			depth--
+		case depth == 0:
+			short = append(short, c)
+		}
+	}
+	return string(short)
 }
 
 // A Name is what a function is called. It remembers each form that was asked

@@ -1,20 +1,16 @@
 package object
 
 import (
-	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"iter"
 	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
-
-	"github.com/ulikunitz/xz"
 
 	"example.com/unspool/internal/binread"
 )
@@ -120,7 +116,7 @@ func findDebug(o *Object) (*File, error) {
 	if fetched := o.source.fetched.Load(); fetched != nil && fetched.debug != "" {
 		s.try(hasBuildID(id), place{"", fetched.debug})
 	}
-	s.try(hasBuildID(id), o.store.buildIDPlaces(o.origin.root, id, ".debug")...)
+	s.try(hasBuildID(id), o.store.buildIDPlaces(o.sysroot, id, ".debug")...)
 	if s.found == nil && o.origin.path != "" {
 		s.followDebugLink()
 	}
@@ -152,31 +148,11 @@ func (s *search) followDebugLink() {
 	}
 	root, dir := o.origin.root, o.origin.folder()
 	s.try(check, place{root, filepath.Join(dir, name)}, place{root, filepath.Join(dir, ".debug", name)})
-	for _, root := range roots(root) {
+	for _, root := range roots(o.sysroot) {
 		for _, debugDir := range o.store.DebugDirs() {
 			s.try(check, place{root, filepath.Join(debugDir, dir, name)}, place{root, filepath.Join(debugDir, name)})
 		}
 	}
-}
-
-func unpackMini(o *Object) (*File, error) {
-	packed, err := o.Main.Section(".gnu_debugdata")
-	if packed == nil {
-		return nil, err
-	}
-	name, limit := o.Main.Path+"(.gnu_debugdata)", inflateLimit(len(packed))
-	r, err := xz.NewReader(bytes.NewReader(packed))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	data, err := io.ReadAll(io.LimitReader(r, int64(limit)+1))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	} else if uint64(len(data)) > limit {
-		return nil, fmt.Errorf("%s: decompresses past the limit of %d bytes", name, limit)
-	}
-	o.Charge(int64(len(data)))
-	return Parse(name, data)
 }
 
 // supplementLink returns the name and the build ID or checksum of the file to
@@ -220,7 +196,7 @@ func findSupplement(o *Object) (*File, error) {
 		s.try(check, place{"", fetched.supplement})
 	}
 	if strings.HasPrefix(name, "/") {
-		s.try(check, place{o.origin.root, name}, place{"", name})
+		s.try(check, place{o.sysroot, name}, place{"", name})
 		// A tree of debug files may have been unpacked elsewhere.
 		if _, below, ok := strings.Cut(name, "/lib/debug/"); ok {
 			for _, dir := range o.store.DebugDirs() {
@@ -230,7 +206,7 @@ func findSupplement(o *Object) (*File, error) {
 		name = filepath.Base(name)
 	}
 	s.try(check, place{from.root, filepath.Join(from.folder(), name)})
-	s.try(check, o.store.buildIDPlaces(o.origin.root, id, ".debug")...)
+	s.try(check, o.store.buildIDPlaces(o.sysroot, id, ".debug")...)
 	if s.found == nil && s.refused == nil {
 		return nil, fmt.Errorf("%s: its supplementary debug file %s (build ID %s): %w", f.Path, name, id, fs.ErrNotExist)
 	}
