@@ -40,8 +40,12 @@ func correctRule(s *site, r *rule) {
 	if r.method == GoTable { // Go's compiler describes every instruction
 		return
 	}
-	if !analysis.Implausible(s.arch, &r.Rule, !s.exact) &&
-		!(s.exact && s.glance.Doubts(s.arch, &r.Rule, s.addr(), s.object.Main.At)) {
+	doubt := analysis.Implausible(s.arch, &r.Rule, !s.exact)
+	if f := s.object.Main; s.exact && !doubt {
+		// arm64's start-up code is marked outermost only from its second instruction.
+		doubt = s.addr() == f.Entry && !r.Outermost || s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)
+	}
+	if !doubt {
 		return
 	}
 	var start, end uint64

@@ -16,9 +16,12 @@ func Implausible(arch machine.Arch, rule *frame.Rule, calling bool) bool {
 	if !checkable(arch, rule) {
 		return false
 	}
+	link := frame.ABIOf(arch).Link
 	inCallersFrame := rule.Return.Kind == frame.AtCFA && rule.Return.Offset >= 0
-	overwritten := calling && rule.Return == frame.Loc{Kind: frame.RegPlus, Reg: frame.ABIOf(arch).Link}
-	return inCallersFrame || overwritten
+	overwritten := calling && rule.Return == frame.Loc{Kind: frame.RegPlus, Reg: link}
+	// Only hand-written tables name another register, and few of them rightly.
+	unusual := rule.Return.Kind == frame.RegPlus && rule.Return.Reg != link
+	return inCallersFrame || overwritten || unusual
 }
 
 // checkable reports whether rule is of the plain kind that compilers write.
@@ -32,7 +35,7 @@ func checkable(arch machine.Arch, rule *frame.Rule) bool {
 // it wrong. The table's entry covers [start, end).
 func (a *Analyzer) Correct(rule *frame.Rule, addr, start, end uint64) bool {
 	r := a.rowAt(addr, Bounds{Start: start, End: end, Named: true, Whole: true})
-	if r == nil || r.guessed || r.outermost || r.compare(rule, a.isa) != Disagrees {
+	if r == nil || r.guessed || r.outermost && addr != a.src.Entry || r.compare(rule, a.isa) != Disagrees {
 		return false
 	}
 	r.fill(rule, a.isa)
@@ -81,7 +84,7 @@ func (r *row) compare(rule *frame.Rule, isa *effect.ISA) Agreement {
 	if ours.Kind == frame.Default || rule.CFA.Kind == frame.Expr {
 		return Declines
 	}
-	same := ours == rule.CFA && !clash(r.ret, rule.Return)
+	same := ours == rule.CFA && (ours.Kind != frame.AtReg || r.plus == 0) && !clash(r.ret, rule.Return)
 	for i, reg := range isa.Preserved {
 		same = same && !clash(r.preserved[i], rule.Regs[reg])
 	}

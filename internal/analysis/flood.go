@@ -177,13 +177,6 @@ func (u *unit) transfer(n *node, s *state) bool {
 	return false
 }
 
-func (u *unit) branch(s *state, e *effect.Effect, taken bool, to uint64) {
-	s.branched(e, taken)
-	if s.cloned && u.startsThread(*s, to) {
-		s.cloned, s.outermost = false, true
-	}
-}
-
 func (u *unit) jump(n *node, s *state, target uint64) {
 	if u.holds(target) {
 		u.reach(u.nodeAt(target), s)

@@ -9,9 +9,10 @@ import (
 // Limits on a glance, in instructions.
 const (
 	maxGlance = 96
-	// shortGlance is how many that leave the stack alone are read, where
-	// compilers describe their epilogues.
-	shortGlance = 2
+	// Where compilers describe their epilogues, only this many are read that leave
+	// the stack alone. Compilers put few among x86-64's pops, which are costly to
+	// decode, and more among the loads of other architectures.
+	x86Patience, otherPatience = 2, 8
 )
 
 // A Glance reads a few instructions without allocating. The zero value is ready,
@@ -23,6 +24,7 @@ type Glance struct {
 	spOffset, fpOffset int64
 	spKnown, fpKnown   bool
 	linkSaved          bool
+	popped             bool
 	doubt              bool
 }
 
@@ -33,12 +35,15 @@ func (g *Glance) Doubts(arch machine.Arch, rule *frame.Rule, addr uint64, code f
 		return false
 	}
 	isa, e := effect.Of(arch), &g.effect
-	g.isa, g.spOffset, g.fpOffset, g.doubt = isa, int64(rule.CFA.Offset), int64(rule.CFA.Offset), false
+	g.isa, g.doubt, g.popped = isa, false, false
+	g.spOffset, g.fpOffset = int64(rule.CFA.Offset), int64(rule.CFA.Offset)
 	g.spKnown = rule.CFA.Reg == machine.Reg(isa.SP)
 	g.fpKnown, g.linkSaved = !g.spKnown, rule.Return.Kind != frame.RegPlus
-	patience := shortGlance
+	patience := otherPatience
 	if isa.OmitsEpilogues {
 		patience = maxGlance
+	} else if arch == machine.AMD64 {
+		patience = x86Patience
 	}
 	ahead := code(addr)
 	for steps := 0; steps < maxGlance && patience > 0; steps++ {
@@ -69,6 +74,7 @@ func (g *Glance) step(e *effect.Effect) (relevant bool) {
 		}
 		switch {
 		case op.Dst == g.isa.SP:
+			g.popped = op.Imm > 0
 			g.spOffset, g.spKnown, relevant = offset-op.Imm, known && op.Kind == effect.Add, true
 			g.doubt = g.doubt || g.spKnown && g.spOffset < 0 || op.A == g.isa.FP && !known && g.isa.OmitsEpilogues
 		case op.Dst == g.isa.FP:
@@ -94,8 +100,9 @@ func (g *Glance) doubtsTransfer(e *effect.Effect) bool {
 		return !g.linkSaved
 	case effect.Jump: // a switch, or a tail call
 		ops := e.Ops()
-		throughGOT := len(ops) == 1 && ops[0].Kind == effect.Load && ops[0].A == effect.Zero
-		return !(g.spKnown && g.spOffset == g.isa.ReturnSlot) && (throughGOT || g.isa.OmitsEpilogues)
+		// x86-64's switches are too many to doubt them all.
+		tailCall := g.popped || g.isa.ReturnSlot == 0 || len(ops) == 1 && ops[0].Kind == effect.Load
+		return tailCall && (!g.spKnown || g.spOffset != g.isa.ReturnSlot)
 	}
 	return false
 }

@@ -29,7 +29,7 @@ func (u *unit) leaves(s *state, e *effect.Effect) (value, bool) {
 		return value{}, false
 	}
 	if target, fixed := s.target(e); fixed {
-		if u.holds(target) && u.Whole || u.verdictAt(target) < likelyEntry {
+		if u.holds(target) && u.Whole || u.verdictAt(target) != isEntry {
 			return value{}, false
 		}
 	} else if sp := s.sp(); s.regs[e.Via].kind == indexed || s.fromCFA(sp) && sp.off <= 0 {

@@ -72,8 +72,9 @@ func (u *unit) settle(i int, r round, fallen bool) {
 		return
 	}
 	entry, sites := u.entryStateAt(n.pc), u.sitesNear(i)
-	// A case of a switch may look like a thunk, and a thunk like nothing else.
-	entryFirst := v != notEntry && !u.inFrame(i, sites)
+	// A case of a switch may look like a thunk, so that waits until the switches
+	// of the function before it are known.
+	entryFirst := v != notEntry && !u.inFrame(i, sites) && (r > provenOnly || len(sites) == 0 || v == misaligned)
 	if entryFirst && u.try(n, &entry, true) {
 		n.entry = true
 		return

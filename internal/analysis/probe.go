@@ -96,9 +96,9 @@ func (w *walk) advance(e *effect.Effect, pastCall bool) bool {
 		if len(w.others) < maxOthers && !slices.Contains(w.seen, e.Target) {
 			w.seen = append(w.seen, e.Target)
 			w.others = append(w.others, path{e.Target, w.state})
-			w.others[len(w.others)-1].branched(e, true)
+			w.reader.branch(&w.others[len(w.others)-1].state, e, true, e.Target)
 		}
-		w.branched(e, false)
+		w.reader.branch(&w.state, e, false, w.pc)
 		return true
 	case effect.Jump:
 		target, fixed := w.target(e)
@@ -180,6 +180,7 @@ func (r *reader) probe(pc uint64) (v verdict) {
 
 func (w *walk) judge(e *effect.Effect) verdict {
 	switch {
+	case w.outermost: // a new thread's way, which says nothing of its parent's
 	case e.Flow == effect.Return && w.returnsCleanly(e):
 		return isEntry
 	case e.Flow == effect.Return, e.Flow == effect.Invalid, w.impossible():
@@ -212,6 +213,14 @@ func (s *state) judgeCall() verdict {
 		return misaligned
 	}
 	return isEntry
+}
+
+// branch takes s one way out of a branch.
+func (r *reader) branch(s *state, e *effect.Effect, taken bool, to uint64) {
+	s.branched(e, taken)
+	if s.cloned && r.startsThread(*s, to) {
+		s.cloned, s.outermost = false, true
+	}
 }
 
 // startsThread reports whether the code at pc, which follows a clone system

@@ -1,9 +1,8 @@
 package analysis
 
 import (
+	"encoding/binary"
 	"math"
-	"sort"
-	"unsafe"
 
 	"example.com/unspool/internal/effect"
 	"example.com/unspool/internal/frame"
@@ -19,6 +18,9 @@ type row struct {
 	// Other ways to the CFA. Each is Lost if its register is known to be no way.
 	bySP, byFP, byOther frame.Loc
 
+	plus int32      // is added to a cfa that is read from memory
+	less effect.Reg // is subtracted from one that is not, unless it is 0
+
 	outermost, guessed bool
 }
 
@@ -30,6 +32,22 @@ func (r *row) fill(rule *frame.Rule, isa *effect.ISA) {
 	for i, reg := range isa.Preserved {
 		rule.Regs[reg] = r.preserved[i]
 	}
+	if r.less != 0 || r.plus != 0 {
+		rule.CFA = rule.Expression(frame.Expr, r.expression())
+	}
+}
+
+// expression returns a DWARF expression for a CFA that no Loc can give.
+func (r *row) expression() []byte {
+	const deref, const4s, minus, plus, breg0 = 0x06, 0x0d, 0x1c, 0x22, 0x70 // DW_OP_
+	add := func(code []byte, n int32) []byte {
+		return append(binary.LittleEndian.AppendUint32(append(code, const4s), uint32(n)), plus)
+	}
+	code := add([]byte{breg0 + byte(r.cfa.Reg), 0}, r.cfa.Offset)
+	if r.cfa.Kind == frame.AtReg {
+		return add(append(code, deref), r.plus)
+	}
+	return append(code, breg0+byte(r.less), 0, minus)
 }
 
 func loc(kind frame.Kind, r effect.Reg, offset int64) frame.Loc {
@@ -53,14 +71,17 @@ func (s *state) row(variable bool) (row, bool) {
 			}
 		}
 	}
-	fp, anchor := s.regs[s.isa.FP], s.anchorSlot.address()
+	anchor := s.locate(s.anchorSlot.address())
 	switch {
+	case s.fromCFA(s.trimmed):
+		r.cfa, r.less = loc(frame.RegPlus, s.isa.SP, -s.trimmed.off), s.trimmedBy
+		r.bySP = frame.Loc{Kind: frame.Lost}
 	case r.bySP.Kind == frame.RegPlus && !(variable && s.framed()):
 		r.cfa = r.bySP
 	case r.byFP.Kind == frame.RegPlus:
 		r.cfa = r.byFP
-	case anchor.known() && anchor.sameBase(fp) && s.anchor.off == 0:
-		r.cfa = loc(frame.AtReg, s.isa.FP, anchor.off-fp.off)
+	case anchor.Kind == frame.AtReg && slotAt(s.anchor).known():
+		r.cfa, r.plus = anchor, int32(-s.anchor.off)
 	default:
 		r.cfa = r.byOther
 	}
@@ -90,120 +111,21 @@ func (s *state) cfaBy(r effect.Reg) frame.Loc {
 func (s *state) find(r effect.Reg) frame.Loc {
 	at, sp := s.saved[r].address(), s.sp()
 	holder, held := s.holder(r)
-	switch {
-	case held && at.sameBase(sp) && at.off < sp.off:
-	case s.fromCFA(at):
-		return loc(frame.AtCFA, 0, at.off)
-	case at.known() && at.sameBase(s.regs[s.isa.FP]):
-		return loc(frame.AtReg, s.isa.FP, at.off-s.regs[s.isa.FP].off)
-	case at.known() && at.sameBase(sp):
-		return loc(frame.AtReg, s.isa.SP, at.off-sp.off)
+	if inMemory := s.locate(at); !held || inMemory.Kind != frame.Lost && !(at.sameBase(sp) && at.off < sp.off) {
+		return inMemory
 	}
-	if held {
-		return loc(frame.RegPlus, holder, 0)
+	return loc(frame.RegPlus, holder, 0)
+}
+
+// locate says how to read the stack slot at an address.
+func (s *state) locate(at value) frame.Loc {
+	if s.fromCFA(at) {
+		return loc(frame.AtCFA, 0, at.off)
+	}
+	for _, base := range [...]effect.Reg{s.isa.FP, s.isa.SP} {
+		if at.known() && at.sameBase(s.regs[base]) {
+			return loc(frame.AtReg, base, at.off-s.regs[base].off)
+		}
 	}
 	return frame.Loc{Kind: frame.Lost}
-}
-
-// A table holds a unit's rows.
-type table struct {
-	rows   []row
-	ranges []rowRange // in order; each lasts until the next
-}
-
-type rowRange struct {
-	offset uint32
-	row    int32 // or noRow
-}
-
-const noRow = -1
-
-func (t *table) find(offset uint64) *row {
-	i := sort.Search(len(t.ranges), func(i int) bool { return uint64(t.ranges[i].offset) > offset })
-	if i == 0 || t.ranges[i-1].row == noRow {
-		return nil
-	}
-	return &t.rows[t.ranges[i-1].row]
-}
-
-func (t *table) size() int64 {
-	const overhead = 128
-	return int64(overhead + cap(t.rows)*int(unsafe.Sizeof(row{})) + cap(t.ranges)*int(unsafe.Sizeof(rowRange{})))
-}
-
-// table interprets each block once more, from its final state.
-func (u *unit) table() *table {
-	t := &table{}
-	if u.exhausted() { // a flood was cut short, so states may claim too much
-		return t
-	}
-	ids, byOffset := map[row]int32{}, make([]int32, len(u.nodes)) // each id plus 1
-	var last row
-	id := int32(noRow)
-	u.replay(func(n *node, s *state) {
-		r, ok := u.rowOf(n, s)
-		if !ok {
-			return
-		}
-		if r != last || id == noRow {
-			if id, ok = ids[r]; !ok {
-				id = int32(len(t.rows))
-				ids[r], t.rows = id, append(t.rows, r)
-			}
-			last = r
-		}
-		for offset := n.pc - u.Start; offset < min(n.next(), u.End)-u.Start; offset++ {
-			byOffset[offset] = id + 1
-		}
-	})
-	for offset, id := range byOffset {
-		if offset == 0 || id != byOffset[offset-1] {
-			t.ranges = append(t.ranges, rowRange{uint32(offset), id - 1})
-		}
-	}
-	return t
-}
-
-func (u *unit) rowOf(n *node, s *state) (row, bool) {
-	f := u.frames[u.frameKey(s.opened)]
-	r, ok := s.row(f != nil && f.variable || u.src.Generated)
-	ok = ok && !(r.guessed && u.src.Generated)
-	if !ok && n.Flow == effect.Return && (n.Via == u.isa.Link || u.isa.ReturnSlot != 0) && !s.guessed {
-		entry := entryState(u.isa) // however it got here, it is about to return
-		return entry.row(false)
-	}
-	return r, ok
-}
-
-// replay visits each settled instruction with the state before it.
-func (u *unit) replay(visit func(*node, *state)) {
-	for _, n := range u.nodes {
-		if n == nil || n.in == nil {
-			continue
-		}
-		for s := *n.in; ; {
-			visit(n, &s)
-			if s.step(&n.Effect, n.pc); !u.passes(n, &s) || !u.holds(n.next()) {
-				break
-			}
-			if n = u.nodeAt(n.next()); n.in != nil || !n.settled {
-				break
-			}
-		}
-	}
-}
-
-// passes is the part of transfer that concerns the next instruction.
-func (u *unit) passes(n *node, s *state) bool {
-	switch n.Flow {
-	case effect.Branch:
-		u.branch(s, &n.Effect, false, n.next())
-	case effect.Call:
-		s.called()
-	case effect.Millicode:
-		return u.millicode(s, &n.Effect, n.next())
-	case effect.Syscall:
-		return s.syscall()
-	}
-	return !n.Ends()
 }

@@ -73,6 +73,11 @@ type state struct {
 	anchorSlot slot
 	anchor     value
 
+	// Millicode's routines share a tail, which gives back the room that each did
+	// not need. Just after it, sp is trimmed plus what trimmedBy holds.
+	trimmed   value
+	trimmedBy effect.Reg
+
 	link     effect.Reg    // held the return address on entry
 	compared [2]effect.Reg // by the previous instruction
 	// opened names the frame by the instruction that first moved the stack
@@ -226,6 +231,9 @@ func (s *state) join(t *state) {
 	}
 	if s.anchorSlot != t.anchorSlot || s.anchor != t.anchor {
 		s.anchorSlot, s.anchor = slot{}, value{}
+	}
+	if s.trimmed != t.trimmed || s.trimmedBy != t.trimmedBy {
+		s.trimmed, s.trimmedBy = value{}, 0
 	}
 	if s.compared != t.compared {
 		s.compared = [2]effect.Reg{effect.Zero, effect.Zero}

@@ -10,7 +10,7 @@ func (s *state) step(e *effect.Effect, pc uint64) {
 	if e.Flow != effect.Branch {
 		s.compared = [2]effect.Reg{effect.Zero, effect.Zero}
 	}
-	s.regs[effect.Temp] = value{}
+	s.regs[effect.Temp], s.trimmed, s.trimmedBy = value{}, value{}, 0
 	before := s.sp()
 	for _, op := range e.Ops() {
 		s.apply(op)
@@ -33,6 +33,9 @@ func (s *state) apply(op effect.Op) {
 		v = s.regs[op.A].plus(op.Imm)
 	case effect.Sum:
 		v = sum(s.regs[op.A], s.regs[op.B])
+		if s.link == s.isa.AltLink && op.Dst == s.isa.SP && op.A == s.isa.SP {
+			s.trimmed, s.trimmedBy = s.sp(), op.B
+		}
 	case effect.Diff:
 		if b := s.regs[op.B]; b.kind == constant {
 			v = s.regs[op.A].plus(-b.off)
@@ -44,6 +47,10 @@ func (s *state) apply(op effect.Op) {
 	case effect.Insert:
 		if old := s.regs[op.Dst]; old.kind == constant {
 			v = number(old.off&^((1<<op.B-1)<<op.A) | op.Imm<<op.A)
+		}
+	case effect.Shift:
+		if a := s.regs[op.A]; a.kind == constant {
+			v = number(a.off << op.Imm)
 		}
 	case effect.Index:
 		v.kind = indexed

@@ -63,6 +63,7 @@ const (
 	Index               // Dst = an element of a table, or its address
 	Load                // Dst = *(A + Imm)
 	Store               // *(A + Imm) = B
+	Shift               // Dst = A << Imm
 	Compare             // the next branch tests A against B
 )
 

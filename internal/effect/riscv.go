@@ -74,6 +74,8 @@ func (w riscvWord) full(e *Effect, pc uint64) {
 		e.Padding = rd == Zero
 	case opcode == 0x13 && funct3 == 7 && imm < 0: // andi
 		e.op(Align, rd, rs1, Zero, 0)
+	case w&0xfc00707f == 0x1013: // slli
+		e.op(Shift, rd, rs1, Zero, imm)
 	case opcode == 0x1b && funct3 == 0: // addiw
 		addWord(e, rd, rs1, imm)
 	case opcode == 0x37: // lui
@@ -183,7 +185,9 @@ func (w riscvWord) compressed(e *Effect, pc uint64) {
 			w.field(7, 1, 6)|w.field(2, 1, 5)|w.field(11, 1, 4)|w.field(3, 3, 1), 12))
 	case 0o16, 0o17: // c.beqz, c.bnez
 		e.direct(Branch, pc, signed(w.field(12, 1, 8)|w.field(5, 2, 6)|w.field(2, 1, 5)|w.field(10, 2, 3)|w.field(3, 2, 1), 9))
-	case 0o20, 0o22: // c.slli, c.lwsp
+	case 0o20: // c.slli
+		e.op(Shift, rd, rd, Zero, imm&63)
+	case 0o22: // c.lwsp
 		e.clobber(rd)
 	case 0o23: // c.ldsp
 		e.load(rd, riscvSP, int64(w.field(2, 3, 6)|w.field(12, 1, 5)|w.field(5, 2, 3)))

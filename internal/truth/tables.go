@@ -9,6 +9,7 @@ import (
 	"example.com/unspool/internal/elfcfi"
 	"example.com/unspool/internal/frame"
 	"example.com/unspool/internal/object"
+	"example.com/unspool/machine"
 )
 
 // A Comparison counts instructions by how the rule derived from the code
@@ -75,6 +76,7 @@ func (c *Comparison) compareRow(f *object.File, a *analysis.Analyzer, row *callf
 		if effect.Of(f.Arch).Skim(&e, f.At(addr), addr); e.Padding {
 			continue
 		}
+		rule := simplified(rule, f.Arch, addr)
 		agreement := a.Compare(&rule, addr)
 		switch agreement {
 		case analysis.Agrees:
@@ -89,6 +91,21 @@ func (c *Comparison) compareRow(f *object.File, a *analysis.Analyzer, row *callf
 		a.Rule(&derived, addr)
 		c.note(TableMiss{row.FuncStart, addr, 1, agreement == analysis.Disagrees, rule.CFA, derived.CFA})
 	}
+}
+
+// simplified turns the CFA expression of a PLT, which depends on the program
+// counter, into what it comes to at addr.
+func simplified(rule frame.Rule, arch machine.Arch, addr uint64) frame.Rule {
+	const sp, size = 1 << 20, 64
+	if rule.CFA.Kind != frame.Expr {
+		return rule
+	}
+	var step frame.Step
+	regs, mem := machine.NewRegs(arch, addr, sp), frame.Memory{Stack: machine.Bytes{Addr: sp, Data: make([]byte, size)}}
+	if rule.Apply(&step, &regs, &mem, true).Kind == frame.OK && step.CFA-sp <= size {
+		rule.CFA = frame.Loc{Kind: frame.RegPlus, Reg: frame.ABIOf(arch).SP, Offset: int32(step.CFA - sp)}
+	}
+	return rule
 }
 
 func (c *Comparison) note(m TableMiss) {

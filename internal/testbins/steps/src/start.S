@@ -42,6 +42,21 @@ FUNCTION(omits_epilogue)
 	.cfi_endproc
 END(omits_epilogue)
 
+// As cryptographic code does, it keeps the stack pointer only in its frame.
+FUNCTION(realigned)
+	mov %rsp, %rax
+	push %rbx
+	sub $100, %rsp
+	and $-64, %rsp
+	mov %rax, 24(%rsp)
+	xor %ebx, %ebx
+	call resolve
+	mov 24(%rsp), %rsi
+	mov -8(%rsi), %rbx
+	lea (%rsi), %rsp
+	ret
+END(realigned)
+
 // As a PLT does, it pushes words for code that then makes the call.
 FUNCTION(lazily)
 	push $0
@@ -55,7 +70,7 @@ FUNCTION(resolver)
 	mov %rsp, %rbx
 	and $-64, %rsp
 	mov 8(%rbx), %rdi
-	call resolve
+	call realigned
 	mov %rbx, %rsp
 	mov (%rsp), %rbx
 	add $24, %rsp
@@ -97,6 +112,7 @@ END(omits_epilogue)
 
 // As a PLT does, it pushes words for code that then makes the call.
 FUNCTION(lazily)
+	nop
 	stp x16, x30, [sp, #-16]!
 	adr x17, resolver
 	br x17
@@ -164,9 +180,12 @@ FUNCTION(lazily)
 	.cfi_endproc
 END(lazily)
 
-// The millicode of -msave-restore: ra and n registers from s0 on.
-.macro each op, n
-	.set offset, (\n + 2) / 2 * 16 - 8
+// The millicode of -msave-restore: ra and n registers from s0 on. The routines that
+// save share a tail, which gives back the room that was not needed.
+#define SIZE(n) ((n + 2) / 2 * 16)
+
+.macro each op, n, size
+	.set offset, \size - 8
 	.set left, \n
 	.irp register, ra, s0, s1, s2, s3, s4, s5, s6, s7, s8, s9, s10, s11
 	.if left >= 0
@@ -179,14 +198,23 @@ END(lazily)
 
 .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
 FUNCTION(__riscv_save_\n)
-	addi sp, sp, -((\n + 2) / 2 * 16)
-	each sd, \n
+	addi sp, sp, -SIZE(12)
+	li t1, (SIZE(12) - SIZE(\n)) / 16
+	each sd, \n, SIZE(12)
+	.if \n < 12
+	j 1f
+	.else
+1:	slli t1, t1, 4
+	add sp, sp, t1
 	jr t0
+	.endif
 END(__riscv_save_\n)
+.endr
 
+.irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12
 FUNCTION(__riscv_restore_\n)
-	each ld, \n
-	addi sp, sp, (\n + 2) / 2 * 16
+	each ld, \n, SIZE(\n)
+	addi sp, sp, SIZE(\n)
 	ret
 END(__riscv_restore_\n)
 .endr
