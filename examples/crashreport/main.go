@@ -1,0 +1,124 @@
+// Command crashreport turns a core into the JSON that a crash service would
+// store: every thread's stack, the build IDs with which to name its frames
+// again later, and a signature that is the same for the same crash.
+//
+//	crashreport [-exe FILE] [-sysroot DIR] CORE
+//
+// With "-" it reads standard input, as a kernel.core_pattern handler must.
+package main
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/module"
+	"example.com/unspool/symbol"
+	"example.com/unspool/unwind"
+)
+
+type report struct {
+	Program   string                    `json:"program"`
+	Signal    int                       `json:"signal"`
+	Signature string                    `json:"signature"`
+	Warnings  []string                  `json:"warnings,omitempty"`
+	Threads   []thread                  `json:"threads"`
+	Modules   map[string]module.BuildID `json:"modules"`
+}
+
+type thread struct {
+	TID    int     `json:"tid"`
+	Frames []frame `json:"frames"`
+	End    string  `json:"end"`
+}
+
+type frame struct {
+	Function string `json:"function,omitempty"`
+	File     string `json:"file,omitempty"`
+	Line     int    `json:"line,omitempty"`
+	Module   string `json:"module,omitempty"`
+	Offset   uint64 `json:"offset,omitempty"` // in the module's file
+}
+
+var (
+	unwinder   = unwind.New(&unwind.Options{MaxFrames: 200}) // enough of a stack overflow
+	symbolizer = symbol.New(&symbol.Options{Names: symbol.Short})
+)
+
+func main() {
+	log.SetFlags(0)
+	rep := &report{Modules: map[string]module.BuildID{}}
+	opts := &capture.Options{Warn: func(err error) { rep.Warnings = append(rep.Warnings, err.Error()) }}
+	flag.StringVar(&opts.Executable, "exe", "", "the program, if it has moved")
+	flag.StringVar(&opts.Root, "sysroot", "", "where the core's paths are found")
+	if flag.Parse(); flag.NArg() != 1 {
+		log.Fatal("usage: crashreport [-exe FILE] [-sysroot DIR] CORE")
+	}
+	if err := rep.read(flag.Arg(0), opts); err != nil {
+		log.Fatal(err)
+	}
+	out := json.NewEncoder(os.Stdout)
+	out.SetIndent("", "  ")
+	if err := out.Encode(rep); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func (rep *report) read(path string, opts *capture.Options) (err error) {
+	var r *capture.Reader
+	if path == "-" {
+		r, err = capture.NewReader(os.Stdin, module.NewStore(nil), opts)
+	} else {
+		r, err = capture.Open(path, module.NewStore(nil), opts)
+	}
+	if err != nil {
+		return err
+	}
+	defer func() { _ = r.Close() }()
+	for s, err := range r.Samples() {
+		if err != nil {
+			return err
+		}
+		t := rep.thread(s)
+		if len(rep.Threads) == 0 { // the thread that crashed
+			rep.Program, rep.Signal, rep.Signature = s.Name, s.Signal, signature(t.Frames)
+		}
+		rep.Threads = append(rep.Threads, t)
+	}
+	return nil
+}
+
+func (rep *report) thread(s *capture.Sample) thread {
+	frames, end := unwinder.Append(nil, &s.Thread)
+	t := thread{TID: s.TID, End: end.Reason.String()}
+	for _, f := range frames {
+		var place frame
+		if m, _ := s.Thread.Space.Find(f.Addr()); m.Module != nil {
+			info, _ := m.Module.Info() // of a missing file, what the core recorded
+			rep.Modules[m.Name] = info.BuildID
+			place = frame{Module: m.Name, Offset: f.Addr() - m.Start + m.Offset}
+		}
+		locations, _ := symbolizer.AppendProcess(nil, s.Thread.Space, f.Addr())
+		for _, l := range locations {
+			place.Function, place.File, place.Line = l.Function, l.File, l.Line
+			t.Frames = append(t.Frames, place)
+		}
+	}
+	return t
+}
+
+// signature names the innermost frames, by offset where they have no name.
+func signature(frames []frame) string {
+	var names []string
+	for _, f := range frames[:min(len(frames), 3)] {
+		if f.Function == "" {
+			f.Function = fmt.Sprintf("%s+%#x", f.Module, f.Offset)
+		}
+		names = append(names, f.Function)
+	}
+	return strings.Join(names, " < ")
+}
