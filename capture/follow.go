@@ -2,6 +2,7 @@ package capture
 
 import (
 	"fmt"
+	"io"
 
 	"example.com/unspool/internal/object"
 	"example.com/unspool/machine"
@@ -116,7 +117,7 @@ func (r *recorder) readInPage(p []byte, addr uint64) (int, error) {
 	n, err := r.mem.ReadMemory(p, addr)
 	r.keep(addr, append([]byte(nil), p[:n]...))
 	if n < len(p) && err == nil {
-		err = errNotCopied
+		err = io.EOF
 	}
 	return n, err
 }

@@ -2,7 +2,7 @@ package capture
 
 import (
 	"cmp"
-	"errors"
+	"io"
 	"slices"
 	"sort"
 
@@ -52,9 +52,16 @@ func (rs ranges) at(addr uint64) []byte {
 	return nil
 }
 
-// stack returns the index of the range that is the stack of a thread at sp, or -1.
+// stack returns the index of the range that is the stack of a thread at sp, or
+// -1. A copy may end in the red zone, and one that overflowed starts above sp.
 func (rs ranges) stack(sp uint64) int {
-	if i := rs.search(sp); i < len(rs) && (rs[i].Addr <= sp || rs[i].Addr-sp <= overflowGap) {
+	i := rs.search(sp)
+	switch {
+	case i < len(rs) && rs[i].Addr <= sp:
+		return i
+	case i > 0 && sp-end(rs[i-1]) < redZone:
+		return i - 1
+	case i < len(rs) && rs[i].Addr-sp <= overflowGap:
 		return i
 	}
 	return -1
@@ -66,13 +73,11 @@ type copiedMemory struct {
 	process ranges // shared by samples, and never changed
 }
 
-var errNotCopied = errors.New("that memory is not in the capture")
-
 func (m *copiedMemory) ReadMemory(p []byte, addr uint64) (n int, err error) {
 	for n < len(p) {
 		data := m.at(addr + uint64(n))
 		if len(data) == 0 {
-			return n, errNotCopied
+			return n, io.EOF
 		}
 		n += copy(p[n:], data)
 	}

@@ -6,6 +6,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"slices"
@@ -194,7 +195,7 @@ type watchedMemory struct {
 func (w *watchedMemory) ReadMemory(p []byte, addr uint64) (int, error) {
 	if rows := w.proc.from(addr); len(rows) > 0 && rows[0].Start <= addr && isData(rows[0]) {
 		if rows[0].Start == w.barred {
-			return 0, errNotCopied
+			return 0, io.EOF
 		}
 		w.sawData = true
 	}

@@ -183,9 +183,9 @@ func (s *snapshotSource) takeStack(own ranges, sp uint64) (stack machine.Bytes, 
 		return stack, slices.Delete(own, i, i+1)
 	}
 	if i := s.memory.process.stack(sp); i >= 0 {
-		stack = s.memory.process[i]
+		return s.memory.process[i], own
 	}
-	return stack, own
+	return machine.Bytes{Addr: sp}, own
 }
 
 // withOwnCode maps anew the code that one sample brings the bytes of, so that

@@ -62,7 +62,9 @@ func checkEveryKey(t *testing.T, o outcome) {
 	regs.Set(29, 1<<64-1)
 	regs.Set(30, 0x1200)
 	regs.Set(46, 4)
-	at := func(pc uint64, exact bool) unwind.Frame { return unwind.Frame{PC: pc, Method: unwind.Recorded, Exact: exact} }
+	at := func(pc uint64, exact bool) unwind.Frame {
+		return unwind.Frame{PC: pc, Method: unwind.Recorded, Exact: exact}
+	}
 	want := []*capture.Sample{{
 		Thread: unwind.Thread{
 			Regs: regs, PACMask: 0x7f << 48,
