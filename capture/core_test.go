@@ -273,11 +273,22 @@ func TestLinkMapNamesAMissingLibrary(t *testing.T) {
 func TestCoreWithoutItsProgram(t *testing.T) {
 	for _, f := range fixturesWithCores(t) {
 		t.Run(f.String(), func(t *testing.T) {
+			// The page of the program that a core keeps has all of a fixture's code, so
+			// the stack may well be found without the file.
+			wantUnused := func(s *capture.Sample, cause error) {
+				t.Helper()
+				m, _ := s.Thread.Space.Find(f.PCs()[0])
+				pcs, _ := walk(s)
+				saved, _ := walk(readStream(t, snapshotOf(t, s), capture.Options{}).only(t))
+				if _, err := m.Module.Info(); !errors.Is(err, cause) || !slices.Equal(pcs, f.PCs()[:len(pcs)]) || !slices.Equal(saved, pcs) {
+					t.Errorf("got %#x, and %#x from its snapshot, with a module that gives %v", pcs, saved, err)
+				}
+			}
 			core := contents(t, f.Core)
-			wantNoModule(t, readStream(t, core, capture.Options{}).only(t), fs.ErrNotExist)
+			wantUnused(readStream(t, core, capture.Options{}).only(t), fs.ErrNotExist)
 
 			wrong := readStream(t, core, capture.Options{Executable: testbins.Get(t, f.Arch, "calls-clang").Program})
-			wantNoModule(t, wrong.only(t), module.ErrMismatch)
+			wantUnused(wrong.only(t), module.ErrMismatch)
 			wantText(t, "the warning", wrong.warnings, "that ran")
 		})
 	}

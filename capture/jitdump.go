@@ -186,7 +186,7 @@ func (j *jitMemory) ReadMemory(p []byte, addr uint64) (n int, err error) {
 		m, _ := (*module.Space)(j).Find(at)
 		code, ok := m.Resolver.(*jitCode)
 		if !ok {
-			return n, errNotCopied
+			return n, io.EOF
 		}
 		n += copy(p[n:], code.Code[at-code.start:m.End-code.start])
 	}

@@ -202,6 +202,8 @@ func (s *snapshotSource) withOwnCode(own ranges) *module.Space {
 			if m.Module == nil {
 				m.Module = s.imageIn(own, m)
 				space = space.Map(m)
+			} else if !hasFile(m) {
+				space = space.Map(m)
 			}
 			addr = m.End
 		}

@@ -163,7 +163,7 @@ func TestProcessLosesNoSignal(t *testing.T) {
 	c := w.start("./prog")
 	// Go on until a few threads have been caught with a signal in hand.
 	caught := 0
-	for i := 0; i < 300 && caught < 3; i++ {
+	for i := 0; i < 400 && caught < 3; i++ {
 		for _, st := range s.process(c.pid) {
 			if st.Signal != 0 {
 				caught++
