@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // This file reads the structures of testdata/calltrace.c: a header, and then
@@ -110,8 +111,8 @@ func isEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.
 // blocks calls visit with each block, or what is left of the last one.
 func (t *trace) blocks(visit func(kind uint32, body []byte) error) error {
 	at := uint64(binary.Size(t.header))
-	r := bufio.NewReaderSize(io.NewSectionReader(t.file, int64(at), 1<<62), 64<<10)
-	buf := make([]byte, maxBlockBytes)
+	r := bufio.NewReader(io.NewSectionReader(t.file, int64(at), 1<<62))
+	buf := make([]byte, blockHeadSize)
 	for at < t.header.Used {
 		_, err := io.ReadFull(r, buf[:blockHeadSize])
 		if err == nil {
@@ -120,6 +121,7 @@ func (t *trace) blocks(visit func(kind uint32, body []byte) error) error {
 				return fmt.Errorf("damaged block at byte %d: kind %d, %d bytes (the limit is %d)", at, kind, size, maxBlockBytes)
 			}
 			var n int
+			buf = slices.Grow(buf[:0], int(size))[:size]
 			n, err = io.ReadFull(r, buf[:size-blockHeadSize])
 			if err := visit(kind, buf[:n]); err != nil {
 				return err
