@@ -29,7 +29,9 @@ func keyOf(code uint64, a machine.Arch, exact bool) cacheKey {
 // goroutines do not slow each other: a slot is filled once and never reused. A
 // table that is full gives way to a larger one or, at the limit, an empty one.
 type cache struct {
-	table    atomic.Pointer[table]
+	// Return addresses are few and come again and again. Interrupted addresses are
+	// many, and would spread them over more of the processor's cache.
+	tables   [2]atomic.Pointer[table] // by the low bit of the key
 	maxBytes int64
 
 	_  [64]byte // keeps writers off the readers' cache line
@@ -37,13 +39,14 @@ type cache struct {
 	// Thousands of addresses share each distinct rule.
 	distinct  map[uint64]*rule
 	ruleBytes int64
-	used      int
 }
 
-// A table is a hash table with open addressing. It is never more than half full.
+// A table is a hash table with open addressing. It is kept dense, up to three
+// quarters full: a second probe costs less than a miss in the processor's cache.
 type table struct {
 	slots []slot
 	rules []*rule // apart, so that the sprinter's slots stay small
+	used  int
 }
 
 type slot struct {
@@ -54,13 +57,13 @@ type slot struct {
 const (
 	slotBytes  = int64(unsafe.Sizeof(slot{}) + unsafe.Sizeof(&rule{}))
 	minSlots   = 1 << 6
-	firstSlots = 1 << 12
+	firstSlots = 1 << 11
 )
 
 var ruleSeed = maphash.MakeSeed()
 
 func newTable(slots int) *table {
-	return &table{make([]slot, slots), make([]*rule, slots)}
+	return &table{slots: make([]slot, slots), rules: make([]*rule, slots)}
 }
 
 // home is Fibonacci hashing.
@@ -77,6 +80,7 @@ func (t *table) probe(key cacheKey) (i uint64, found bool) {
 }
 
 func (t *table) fill(i uint64, key cacheKey, short uint64, r *rule) {
+	t.used++
 	t.rules[i] = r
 	t.slots[i].short.Store(short)
 	t.slots[i].key.Store(key)
@@ -84,7 +88,7 @@ func (t *table) fill(i uint64, key cacheKey, short uint64, r *rule) {
 
 // find returns the rule for key and its slot, or nil.
 func (c *cache) find(key cacheKey) (*rule, *slot) {
-	if t := c.table.Load(); t != nil {
+	if t := c.tables[key&1].Load(); t != nil {
 		if i, found := t.probe(key); found {
 			return t.rules[i], &t.slots[i]
 		}
@@ -97,11 +101,10 @@ func (c *cache) add(key cacheKey, r *rule, short shortRule) (*rule, *slot) {
 	hash := maphash.Comparable(ruleSeed, r.Rule) + uint64(r.method) + uint64(r.reason)<<8 + uint64(r.crossing)<<16
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t := c.tableWithRoom()
+	t := c.tableWithRoom(&c.tables[key&1])
 	i, found := t.probe(key)
 	if !found {
 		t.fill(i, key, uint64(short), c.intern(hash, r))
-		c.used++
 	}
 	return t.rules[i], &t.slots[i]
 }
@@ -116,22 +119,25 @@ func (c *cache) intern(hash uint64, r *rule) *rule {
 	return &kept
 }
 
-// tableWithRoom gives half of the limit to slots and half to distinct rules.
-func (c *cache) tableWithRoom() *table {
-	half := int64(defaultCacheBytes / 2)
+// tableWithRoom gives a third of the limit to each table, and to distinct rules.
+func (c *cache) tableWithRoom(current *atomic.Pointer[table]) *table {
+	share := int64(defaultCacheBytes / 3)
 	if c.maxBytes > 0 {
-		half = c.maxBytes / 2
+		share = c.maxBytes / 3
 	}
-	maxSlots := 1 << (bits.Len64(uint64(min(max(half/slotBytes, minSlots), 1<<30))) - 1)
-	old := c.table.Load()
+	maxSlots := 1 << (bits.Len64(uint64(min(max(share/slotBytes, minSlots), 1<<30))) - 1)
+	t := current.Load()
+	full := t != nil && t.used >= len(t.slots)/4*3
 	switch {
-	case old == nil || c.ruleBytes > half || c.used >= maxSlots/2:
-		c.distinct, c.ruleBytes, c.used = map[uint64]*rule{}, 0, 0
-		c.table.Store(newTable(min(firstSlots, maxSlots)))
-	case c.used >= len(old.slots)/4 && len(old.slots) < maxSlots: // sparse tables rarely need a second probe
-		c.table.Store(old.grown(min(4*len(old.slots), maxSlots)))
+	case t == nil || c.ruleBytes > share || full && len(t.slots) == maxSlots:
+		c.distinct, c.ruleBytes = map[uint64]*rule{}, 0
+		for i := range c.tables {
+			c.tables[i].Store(newTable(min(firstSlots, maxSlots)))
+		}
+	case full:
+		current.Store(t.grown(2 * len(t.slots)))
 	}
-	return c.table.Load()
+	return current.Load()
 }
 
 func (t *table) grown(slots int) *table {

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/prefetch"
 	"example.com/unspool/machine"
 )
 
@@ -42,9 +43,17 @@ type window struct {
 // the sprinter at any rule that uses it.
 const unknownFP = 0xf9d3_6c1b_5a47_e82f
 
+// prefetchBytes is about as much as the processor can have under way at once.
+const prefetchBytes = 2048
+
 func (s *sprinter) start(u *Unwinder, t *Thread) {
 	s.arch, s.mask, s.space, s.cache = t.Regs.Arch(), t.addressMask(), spaceOf(t.Space), &u.cache
 	s.stack, s.stackAddr, s.stackLast = unsafe.SliceData(t.Stack.Data), t.Stack.Addr, int64(len(t.Stack.Data))-8
+	// Where each return address lies is known only once the one before has been
+	// read, so misses in the processor's cache would come one after another.
+	if offset := t.Regs.SP() - t.Stack.Addr; offset < uint64(len(t.Stack.Data)) {
+		prefetch.Bytes(t.Stack.Data[offset:min(offset+prefetchBytes, uint64(len(t.Stack.Data)))])
+	}
 	s.load(&t.Regs, t.Regs.SP(), Registers, true, false)
 }
 
@@ -71,8 +80,8 @@ func (s *sprinter) frame() Frame {
 
 // run appends up to room frames, and reports whether the last was the outermost.
 func (s *sprinter) run(dst []Frame, room int) (_ []Frame, complete bool) {
-	t := s.cache.table.Load()
-	if t == nil || s.stackLast < 0 || s.sp-s.stackAddr > uint64(s.stackLast) {
+	t, exact := s.cache.tables[0].Load(), s.cache.tables[1].Load()
+	if t == nil || exact == nil || s.stackLast < 0 || s.sp-s.stackAddr > uint64(s.stackLast) {
 		return dst, false
 	}
 	s.slots, s.slotMask = unsafe.SliceData(t.slots), uint64(len(t.slots)-1)
@@ -86,18 +95,23 @@ func (s *sprinter) run(dst []Frame, room int) (_ []Frame, complete bool) {
 		if len(dst) == cap(dst) {
 			dst = slices.Grow(dst, min(room, max(len(dst), 16)))
 		}
-		out, key := dst[len(dst):][:min(room, cap(dst)-len(dst))], s.key+s.pc<<keyShift
+		from, key := t, s.key+s.pc<<keyShift
 		if s.exact {
-			key++
+			from, key = exact, key+1
 		}
-		n, stop := s.dash(out, key)
+		rule := notShort
+		if i, found := from.probe(key); found {
+			rule = shortRule(from.slots[i].short.Load())
+		}
+		out := dst[len(dst):][:min(room, cap(dst)-len(dst))]
+		n, stop := s.dash(out, rule)
 		if n > 0 {
 			out[0].Exact, s.exact = s.exact, false
 			dst, room = dst[:len(dst)+n], room-n
 		}
-		if stop&outermost != 0 && !s.last.rulesOut(stop&unvetted) {
+		if stop&outermost != 0 && !s.last.rulesOut(stop&unvetted) && room > 0 {
 			return append(dst, s.frame()), true
-		} else if stop != 0 {
+		} else if stop != 0 && len(dst) < cap(dst) {
 			break
 		}
 	}
@@ -115,29 +129,16 @@ func (s *sprinter) open() bool {
 	return true
 }
 
-// dash fills out, which is not empty, with frames for as long as they lie in the
-// window. If it stops sooner, it returns the rule at fault, or notShort.
+// dash fills out with frames, starting with the given rule, for as long as they
+// lie in the window. If it stops sooner it returns the rule that it stopped at.
 //
 // Each frame waits on two loads, of its rule and of its return address, and all
 // else is kept out of their way: few enough variables to stay in registers, no
 // calls, and no bounds checks but those written here. The stack is addressed by
 // offset, and 0 <= sp <= fpAt <= at <= stackLast holds at both loads.
-func (s *sprinter) dash(out []Frame, key cacheKey) (n int, stop shortRule) {
+func (s *sprinter) dash(out []Frame, rule shortRule) (n int, stop shortRule) {
 	pc, sp, last := s.pc, s.sp-s.stackAddr, s.last
-	for {
-		i := home(key, s.slotMask)
-		for k := s.slot(i).key.Load(); k != key; k = s.slot(i).key.Load() {
-			if k == 0 {
-				s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-				return n, notShort
-			}
-			i = (i + 1) & s.slotMask
-		}
-		rule := shortRule(s.slot(i).short.Load())
-		if last.rulesOut(rule) {
-			s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-			return n, rule
-		}
+	for !last.rulesOut(rule) {
 		at := sp + rule.returnAt()
 		if rule&usesFP != 0 {
 			if at = s.fp - s.stackAddr + rule.returnAt(); s.fp%8 != 0 {
@@ -145,28 +146,39 @@ func (s *sprinter) dash(out []Frame, key cacheKey) (n int, stop shortRule) {
 			}
 		}
 		fpAt := at + rule.fpAt()
-		if at > uint64(s.stackLast) || int64(fpAt) < int64(sp) {
+		if at > uint64(s.stackLast) || int64(fpAt) < int64(sp) || uint(n) >= uint(len(out)) {
 			break
 		}
-		f := &out[n]
-		f.PC, f.SP, f.Method, f.Exact = pc, sp+s.stackAddr, last.method(), false
+		out[n] = Frame{PC: pc, SP: sp + s.stackAddr, Method: last.method()}
 		if last.rulesOut(usesSP) {
-			f.SP = 0
+			out[n].SP = 0
 		}
+		n++
 
 		pc, sp, last = s.word(at)&s.mask, at+rule.cfaAt(), rule
 		s.fp ^= (s.fp ^ s.word(fpAt)) & rule.fpMask() // a branch here would be mispredicted
 		if rule&losesFP != 0 {
 			s.fp = unknownFP
 		}
-		if n++; n >= len(out) || pc-s.first >= s.size {
-			s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-			return n, 0
+		if pc-s.first >= s.size {
+			rule = 0
+			break
 		}
-		key = s.key + pc<<keyShift
+		key := s.key + pc<<keyShift
+		i := home(key, s.slotMask)
+		slot := s.slot(i)
+		for slot.key.Load() != key {
+			if slot.key.Load() == 0 {
+				s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
+				return n, notShort
+			}
+			i = (i + 1) & s.slotMask
+			slot = s.slot(i)
+		}
+		rule = shortRule(slot.short.Load())
 	}
 	s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-	return n, notShort
+	return n, rule
 }
 
 func (s *sprinter) slot(i uint64) *slot {

@@ -1,6 +1,7 @@
 package text
 
 import (
+	"encoding/binary"
 	"fmt"
 	"strings"
 	"unicode"
@@ -12,6 +13,12 @@ import (
 // It does not allocate if s is clean already.
 func Clean(s string) string {
 	i := 0
+	for ; i+8 <= len(s); i += 8 { // eight printable ASCII bytes at a time
+		w := binary.LittleEndian.Uint64([]byte(s[i : i+8]))
+		if (w|(w+0x0101010101010101)|(w-0x2020202020202020))&0x8080808080808080 != 0 {
+			break
+		}
+	}
 	for i < len(s) && s[i] >= ' ' && s[i] <= '~' {
 		i++
 	}

@@ -1,0 +1,19 @@
+//go:build gc && !purego
+
+#include "textflag.h"
+
+// A prefetch never faults, so the last round may run past the end.
+TEXT ·Bytes(SB), NOSPLIT, $0-24
+	MOVQ b_base+0(FP), AX
+	MOVQ b_len+8(FP), CX
+	ADDQ AX, CX
+
+loop:
+	PREFETCHT0 (AX)
+	PREFETCHT0 64(AX)
+	PREFETCHT0 128(AX)
+	PREFETCHT0 192(AX)
+	ADDQ $256, AX
+	CMPQ AX, CX
+	JB   loop
+	RET
