@@ -6,6 +6,7 @@ import (
 	"example.com/unspool/internal/analysis"
 	"example.com/unspool/internal/callframe"
 	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/prefetch"
 	"example.com/unspool/machine"
 )
 
@@ -92,6 +93,14 @@ func (w *walker) findRule() *slot {
 	return w.ruleInRegion()
 }
 
+// prime caches the rule of a frame, and reports whether the sprinter can use it.
+func (w *walker) prime(f Frame) bool {
+	w.frame, f = f, w.frame
+	cached := w.findRule() != nil
+	w.frame = f
+	return cached && w.short&notShort == 0
+}
+
 func (w *walker) ruleInRegion() *slot {
 	f, r := w.frame, &w.region
 	// The number of a mapping's end is its own too: reserveKeys leaves a gap.
@@ -127,35 +136,51 @@ var tableMethods = [...]struct {
 	{SFrame, sframeRule},
 }
 
-// compile fills w.compiled from the first method that has an answer.
-func (w *walker) compile(s *site) {
-	u, r := w.u, &w.compiled
-	*r = rule{}
-	if u.allows(Signal) && signalRule(s, r) {
-		return
-	}
-	if w.region.mapping == nil {
-		if !s.exact || !u.allows(Instructions) || !strayRule(s, r) {
-			*r = rule{reason: Unmapped}
-		}
-		return
-	}
-	var damage error
+// tableRule fills r from the first table that has an answer. Otherwise it
+// returns the first damage that it met.
+func (u *Unwinder) tableRule(s *site, r *rule) (damage error) {
 	for _, m := range tableMethods {
-		if s.object == nil || !u.allows(m.method) {
+		if !u.allows(m.method) {
 			continue
 		}
 		found, err := m.compile(s, r)
 		if found {
-			if r.method = m.method; m.method != GoTable && u.allows(Instructions) {
-				correctRule(s, r)
-			}
-			return
+			r.method = m.method
+			return nil
 		}
 		if *r = (rule{}); err != nil && damage == nil {
 			damage = fmt.Errorf("%s: %w", s.object.Main.Path, err)
 		}
 	}
+	return damage
+}
+
+// compile fills w.compiled from the first method that has an answer.
+func (w *walker) compile(s *site) {
+	u, r := w.u, &w.compiled
+	*r = rule{}
+	var damage error
+	if s.object != nil {
+		if s.exact { // the code will be read, and can be on its way meanwhile
+			prefetch.Bytes(s.code(s.pc-8, 24))
+		}
+		damage = u.tableRule(s, r)
+	}
+	switch {
+	case u.allows(Signal) && !insideFunction(s, r) && signalRule(s, r):
+	case r.method != 0:
+		if r.method != GoTable && u.allows(Instructions) {
+			correctRule(s, r)
+		}
+	case w.region.mapping != nil:
+		w.compileWithoutTables(s, damage)
+	case !s.exact || !u.allows(Instructions) || !strayRule(s, r):
+		*r = rule{reason: Unmapped}
+	}
+}
+
+func (w *walker) compileWithoutTables(s *site, damage error) {
+	u, r := w.u, &w.compiled
 	// Without its file, nothing says that code keeps a frame pointer. If it does
 	// not, following one would skip its callers without a sign.
 	mayKeepFP := w.region.err == nil || !u.readsFiles()

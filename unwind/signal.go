@@ -42,6 +42,7 @@ func signalRule(s *site, r *rule) bool {
 	if !f.isTrampoline(s) {
 		return false
 	}
+	*r = rule{method: Signal, trampoline: true}
 	abi := frame.ABIOf(s.arch)
 	saved := func(at int32) frame.Loc { return frame.Loc{Kind: frame.AtReg, Reg: abi.SP, Offset: at} }
 	for i := range abi.NumRegs {
@@ -54,8 +55,16 @@ func signalRule(s *site, r *rule) bool {
 		}
 	}
 	r.CFA, r.Return, r.Interrupted = r.Regs[abi.SP], saved(f.pcAt), true
-	r.method, r.trampoline = Signal, true
 	return true
+}
+
+// insideFunction reports whether r, from a table, shows a return address to lie
+// in an ordinary function. That spares reading the code, which is a miss in every
+// cache. A trampoline's own FDE covers a few instructions.
+func insideFunction(s *site, r *rule) bool {
+	const maxTrampolineFDE = 64
+	return !s.exact && r.method == CFI && !r.Interrupted &&
+		s.row.FuncEnd-s.row.FuncStart > maxTrampolineFDE && s.pc-s.bias < s.row.FuncEnd
 }
 
 // isTrampoline reports whether s is at a trampoline's first instruction, or was

@@ -19,7 +19,10 @@ type sprinter struct {
 	exact      bool
 	last       shortRule
 
+	missed bool // it stopped because the frame's rule is not cached
+
 	window
+	before   window // stacks often go back and forth between two modules
 	slots    *slot
 	slotMask uint64
 	mask     uint64 // the bits of a return address
@@ -81,14 +84,14 @@ func (s *sprinter) frame() Frame {
 // run appends up to room frames, and reports whether the last was the outermost.
 func (s *sprinter) run(dst []Frame, room int) (_ []Frame, complete bool) {
 	t, exact := s.cache.tables[0].Load(), s.cache.tables[1].Load()
+	s.missed = false
 	if t == nil || exact == nil || s.stackLast < 0 || s.sp-s.stackAddr > uint64(s.stackLast) {
 		return dst, false
 	}
 	s.slots, s.slotMask = unsafe.SliceData(t.slots), uint64(len(t.slots)-1)
-	var before window // stacks often go back and forth between two modules
 	for room > 0 {
 		if s.pc-s.first >= s.size {
-			if s.window, before = before, s.window; s.pc-s.first >= s.size && !s.open() {
+			if s.window, s.before = s.before, s.window; s.pc-s.first >= s.size && !s.open() {
 				break
 			}
 		}
@@ -99,12 +102,12 @@ func (s *sprinter) run(dst []Frame, room int) (_ []Frame, complete bool) {
 		if s.exact {
 			from, key = exact, key+1
 		}
-		rule := notShort
-		if i, found := from.probe(key); found {
-			rule = shortRule(from.slots[i].short.Load())
+		i, found := from.probe(key)
+		if s.missed = !found; s.missed {
+			break
 		}
 		out := dst[len(dst):][:min(room, cap(dst)-len(dst))]
-		n, stop := s.dash(out, rule)
+		n, stop := s.dash(out, shortRule(from.slots[i].short.Load()))
 		if n > 0 {
 			out[0].Exact, s.exact = s.exact, false
 			dst, room = dst[:len(dst)+n], room-n
@@ -130,7 +133,8 @@ func (s *sprinter) open() bool {
 }
 
 // dash fills out with frames, starting with the given rule, for as long as they
-// lie in the window. If it stops sooner it returns the rule that it stopped at.
+// lie in the window and are cached. If it stops sooner it returns the rule that
+// it stopped at.
 //
 // Each frame waits on two loads, of its rule and of its return address, and all
 // else is kept out of their way: few enough variables to stay in registers, no
@@ -170,7 +174,7 @@ func (s *sprinter) dash(out []Frame, rule shortRule) (n int, stop shortRule) {
 		for slot.key.Load() != key {
 			if slot.key.Load() == 0 {
 				s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-				return n, notShort
+				return n, 0
 			}
 			i = (i + 1) & s.slotMask
 			slot = s.slot(i)

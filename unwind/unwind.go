@@ -99,7 +99,13 @@ func (u *Unwinder) Append(dst []Frame, t *Thread) ([]Frame, End) {
 	w := walkers.Get().(*walker)
 	defer w.release()
 	w.reset(u, t)
-	for {
+	for !complete {
+		if s.missed && w.prime(s.frame()) {
+			before := len(dst)
+			if dst, complete = s.run(dst, limit-(len(dst)-first)); len(dst) > before {
+				continue
+			}
+		}
 		if count := len(dst) - first; count > w.count {
 			w.jump(&s, dst[len(dst)-1], count)
 		}
@@ -111,8 +117,7 @@ func (u *Unwinder) Append(dst []Frame, t *Thread) ([]Frame, End) {
 			return dst, w.end
 		}
 		s.resume(w)
-		if dst, complete = s.run(dst, limit-w.count); complete {
-			return dst, End{Reason: Complete}
-		}
+		dst, complete = s.run(dst, limit-w.count)
 	}
+	return dst, End{Reason: Complete}
 }

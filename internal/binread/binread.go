@@ -121,6 +121,10 @@ func (r *Reader) U64() uint64 {
 
 // ULEB reads an unsigned LEB128 number. Bits past the 64th are dropped.
 func (r *Reader) ULEB() uint64 {
+	if uint(r.pos) < uint(len(r.data)) && r.data[r.pos] < 0x80 {
+		r.pos++
+		return uint64(r.data[r.pos-1])
+	}
 	v, _ := r.leb()
 	return v
 }

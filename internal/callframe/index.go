@@ -7,6 +7,7 @@ import (
 	"sort"
 
 	"example.com/unspool/internal/binread"
+	"example.com/unspool/internal/prefetch"
 )
 
 // searchEntrySize is the size of a pair (address, FDE) in .eh_frame_hdr.
@@ -38,6 +39,7 @@ func parseHeader(header []byte, addr uint64) (frames uint64, search []byte) {
 // an empty FDE in place of the real one at the same address.
 func (t *Table) find(addr uint64) (fde, error) {
 	if offset, ok := t.searchHeader(addr); ok {
+		prefetch.Bytes(t.section.Data[offset:][:1]) // most FDEs reach into a second cache line
 		if f, err := t.fdeAt(offset); err == nil && f.covers(addr) && f.start >= t.section.Floor {
 			return f, nil
 		}

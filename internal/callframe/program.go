@@ -71,7 +71,7 @@ func (t *Table) start(row *Row, f *fde) program {
 	c := f.cie
 	columns := append(row.columns[:0], c.initial.columns...)
 	row.state = c.initial
-	row.columns, row.saved, row.savedColumns = columns, row.saved[:0], row.savedColumns[:0]
+	row.columns, row.saved, row.undo = columns, row.saved[:0], row.undo[:0]
 	row.FuncStart, row.FuncEnd, row.ReturnReg, row.Signal = f.start, f.end, c.returnReg, c.signal
 	row.section = t.section.Data
 	return program{table: t, cie: c, row: row, r: f.program, loc: f.start}
@@ -81,6 +81,7 @@ func (t *Table) start(row *Row, f *fde) program {
 func (p *program) runPast(addr uint64) error {
 	row, r := p.row, &p.r
 	for {
+		p.skim(addr)
 		row.Start = p.loc
 		for p.loc == row.Start && r.Len() > 0 {
 			at := r.Pos()
@@ -99,6 +100,24 @@ func (p *program) runPast(addr uint64) error {
 			row.End = min(p.loc, row.FuncEnd)
 			return nil
 		}
+	}
+}
+
+// skim is a fast path for the pair of instructions that makes up most of every
+// program: a new CFA offset, and a short advance that stays at or below addr.
+func (p *program) skim(addr uint64) {
+	code, loc, offset := p.r.Rest(), p.loc, -1
+	for p.cie.codeAlign <= 4 && len(code) >= 3 && code[0] == cfaDefCFAOffset && code[1] < 0x80 && code[2]&^0x3f == cfaAdvanceLoc {
+		step := uint64(code[2]&0x3f) * p.cie.codeAlign
+		if step > addr-loc {
+			break
+		}
+		code, loc, offset = code[3:], loc+step, int(code[1])
+	}
+	if offset >= 0 {
+		p.r.Skip(uint64(p.r.Len() - len(code)))
+		p.offsetCFA(int64(offset))
+		p.loc = loc
 	}
 }
 
@@ -236,6 +255,13 @@ func (p *program) valueExpression(reg machine.Reg, c Cell) {
 func (p *program) restore(reg machine.Reg) { p.set(reg, p.cie.initial.Cell(reg)) }
 
 func (p *program) set(reg machine.Reg, c Cell) {
+	if row := p.row; len(row.saved) > 0 {
+		row.undo = append(row.undo, Column{reg, row.Cell(reg)})
+	}
+	p.store(reg, c)
+}
+
+func (p *program) store(reg machine.Reg, c Cell) {
 	s := &p.row.state
 	switch i, found := s.search(reg); {
 	case found && c.Kind == Unspecified:
@@ -258,8 +284,7 @@ func (p *program) remember() {
 		p.refuse(fmt.Sprintf("more than the limit of %d rows are remembered", maxSavedRows))
 		return
 	}
-	row.saved = append(row.saved, savedState{row.CFA, row.Signed, row.cfaOffset, len(row.savedColumns)})
-	row.savedColumns = append(row.savedColumns, row.columns...)
+	row.saved = append(row.saved, savedState{row.CFA, row.Signed, row.cfaOffset, len(row.undo)})
 }
 
 // recall brings back the CFA too, but not the location.
@@ -271,6 +296,8 @@ func (p *program) recall() {
 	}
 	s := row.saved[len(row.saved)-1]
 	row.CFA, row.Signed, row.cfaOffset = s.cfa, s.signed, s.cfaOffset
-	row.columns = append(row.columns[:0], row.savedColumns[s.first:]...)
-	row.saved, row.savedColumns = row.saved[:len(row.saved)-1], row.savedColumns[:s.first]
+	for _, old := range slices.Backward(row.undo[s.undoFrom:]) {
+		p.store(old.Reg, old.Cell)
+	}
+	row.saved, row.undo = row.saved[:len(row.saved)-1], row.undo[:s.undoFrom]
 }

@@ -56,16 +56,17 @@ type Row struct {
 	state
 
 	section []byte
-	// The stack of remembered states, whose columns stand end to end in savedColumns.
-	saved        []savedState
-	savedColumns []Column
+	// The stack of remembered states. Most differ only in the CFA, so the columns
+	// are not copied: undo has the old value of each that has changed since.
+	saved []savedState
+	undo  []Column
 }
 
 type savedState struct {
 	cfa       Cell
 	signed    bool
 	cfaOffset int64
-	first     int // in savedColumns
+	undoFrom  int
 }
 
 // Columns returns the registers that have a rule, in order of number.

@@ -1,6 +1,8 @@
 package object
 
 import (
+	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -43,17 +45,24 @@ func named(path string, err error) error {
 // was rewritten in place, which changes the mapping without any fault. Reading
 // the tail also brings out any truncation at once.
 type fingerprint struct {
-	head [1024]byte // the headers and, nearly always, the build ID
-	tail [128]byte  // the last section headers
+	header, id, tail [headerSize]byte
+	idAt             int
 }
 
-func fingerprintOf(data []byte) (f fingerprint) {
-	copy(f.head[:], data)
-	copy(f.tail[:], data[max(len(data)-len(f.tail), 0):])
+// idReach is how far into a file its build ID is looked for. Linkers put it in
+// the first page, for the sake of cores.
+const idReach = 4096
+
+func fingerprintOf(data []byte, buildID string) (f fingerprint) {
+	id, _ := hex.DecodeString(buildID)
+	f.idAt = min(max(bytes.Index(data[:min(len(data), idReach)], id), 0), len(data)-headerSize)
+	copy(f.header[:], data)
+	copy(f.id[:], data[f.idAt:])
+	copy(f.tail[:], data[len(data)-headerSize:])
 	return f
 }
 
 func (f *fingerprint) matches(data []byte) bool {
-	h, t := min(len(data), len(f.head)), min(len(data), len(f.tail))
-	return string(f.head[:h]) == string(data[:h]) && string(f.tail[:t]) == string(data[len(data)-t:])
+	type part = *[headerSize]byte
+	return f.header == *part(data) && f.id == *part(data[f.idAt:]) && f.tail == *part(data[len(data)-headerSize:])
 }

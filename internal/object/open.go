@@ -137,8 +137,9 @@ func mapOpened(f *os.File, id identity) (*mapped, error) {
 	}
 	m := &mapped{id: id, unmap: unmap}
 	err = Guard(func() (err error) {
-		m.print = fingerprintOf(data)
-		m.File, err = Parse(f.Name(), data)
+		if m.File, err = Parse(f.Name(), data); err == nil {
+			m.print = fingerprintOf(data, m.BuildID)
+		}
 		return err
 	})
 	if err != nil {

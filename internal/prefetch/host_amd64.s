@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// A prefetch never faults, so the last round may run past the end.
+// A prefetch never faults, so the last may lie past the end.
 TEXT ·Bytes(SB), NOSPLIT, $0-24
 	MOVQ b_base+0(FP), AX
 	MOVQ b_len+8(FP), CX
@@ -11,9 +11,7 @@ TEXT ·Bytes(SB), NOSPLIT, $0-24
 loop:
 	PREFETCHT0 (AX)
 	PREFETCHT0 64(AX)
-	PREFETCHT0 128(AX)
-	PREFETCHT0 192(AX)
-	ADDQ $256, AX
+	ADDQ $128, AX
 	CMPQ AX, CX
 	JB   loop
 	RET
