@@ -47,6 +47,9 @@ func Demangle(name string, form Form) string {
 		return name
 	}
 	mangled, _, _ := strings.Cut(name, "@")
+	if name[1] == 'Z' && !isBounded(mangled) {
+		return name
+	}
 	plain, err := demangle.ToString(mangled, options[form]...)
 	if err != nil || plain == "" {
 		return name

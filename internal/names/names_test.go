@@ -4,6 +4,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/ianlancetaylor/demangle"
+
+	"example.com/unspool/internal/testenv"
 )
 
 // The C++ forms are those of c++filt.
@@ -31,25 +35,48 @@ func TestDemangle(t *testing.T) {
 	}
 }
 
-// doubling returns a name in which each parameter is a pair of the one before.
+// doubling returns a function template in which each parameter is a pair of the
+// one before.
 func doubling(levels int) string {
-	name := "_Z1f1pIiiE"
+	name := "_Z1fIiEv1pIT_T_E"
 	for i := range levels {
-		previous := "S" + strings.ToUpper(strconv.FormatInt(int64(i), 36)) + "_"
-		name += "S_I" + previous + previous + "E"
+		previous := "S" + strings.ToUpper(strconv.FormatInt(int64(i+3), 36)) + "_"
+		name += "S0_I" + previous + previous + "E"
 	}
 	return name
 }
 
 func TestLimits(t *testing.T) {
-	if got := Demangle(doubling(1), Full); got != "f(p<int, int>, p<p<int, int>, p<int, int> >)" {
+	if got := Demangle(doubling(1), Full); got != "void f<int>(p<int, int>, p<p<int, int>, p<int, int> >)" {
 		t.Fatalf("the name does not double: %s", got)
 	}
-	if got := Demangle(doubling(100), Full); len(got) > 1<<maxDemangledLog2+3 || !strings.HasSuffix(got, "...") {
-		t.Errorf("an exponential name came to %d bytes", len(got))
+	if got := Demangle(doubling(11), Full); len(got) != 1<<maxDemangledLog2+3 || !strings.HasSuffix(got, "...") {
+		t.Errorf("a name past the limit on output came to %d bytes", len(got))
 	}
-	if deep := "_Z1f" + strings.Repeat("P", maxMangled) + "i"; Demangle(deep, Full) != deep {
-		t.Error("a name past the limit was demangled")
+	for _, name := range []string{doubling(20), doubling(1000), "_Z1f" + strings.Repeat("P", maxMangled) + "i"} {
+		if Demangle(name, Full) != name {
+			t.Errorf("a name of %d bytes past the limits was demangled", len(name))
+		}
+	}
+}
+
+// A name that the sizer cannot follow may be left mangled, so it must follow
+// all that a compiler writes.
+func TestSizerFollowsRealNames(t *testing.T) {
+	library := testenv.File(t, "/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1", "libllvm19")
+	checked := 0
+	for name := range strings.FieldsSeq(testenv.Run(t, "", "nm", "-Dj", "--without-symbol-versions", library)) {
+		if !strings.HasPrefix(name, "_Z") {
+			continue
+		}
+		checked++
+		s := sizer{rest: name[len("_Z"):], length: len(name)}
+		if s.encoding(); s.failed && demangle.Filter(name) != name && countReferences(name) > 0 {
+			t.Errorf("cannot follow %s", name)
+		}
+	}
+	if checked < 10_000 {
+		t.Errorf("found only %d names", checked)
 	}
 }
 
