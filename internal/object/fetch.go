@@ -13,9 +13,10 @@ type FetchFunc func(id string, executable bool) (string, error)
 // Fetch asks for whichever of the file itself, its debug file and its dwz file
 // are missing. It holds no lock and no pin while it waits.
 func (h *Handle) Fetch(fetch FetchFunc) error {
+	opened := h.source.Load() != nil // before the attempt: another Fetch may be opening it
 	missing, err := h.missing()
 	if err != nil {
-		if h.ref.BuildID == "" || h.source.Load() != nil || errors.Is(err, fs.ErrClosed) {
+		if h.ref.BuildID == "" || opened || errors.Is(err, fs.ErrClosed) {
 			return err
 		}
 		if err := h.fetchMain(fetch); err != nil {
@@ -54,9 +55,16 @@ func (h *Handle) Fetch(fetch FetchFunc) error {
 type missingIDs struct{ debug, supplement string }
 
 func (h *Handle) missing() (ids missingIDs, err error) {
+	// Read first, and under learn's lock, so that the Object is no older than this.
+	var fetched *fetchedFiles
+	if src := h.source.Load(); src != nil {
+		src.opening.Lock()
+		fetched = src.fetched.Load()
+		src.opening.Unlock()
+	}
 	err = h.Use(func(o *Object) error {
 		if f, _ := o.DWARF(); f == nil {
-			if fetched := o.source.fetched.Load(); fetched == nil || fetched.debug == "" {
+			if fetched == nil || fetched.debug == "" {
 				ids.debug = o.Main.BuildID
 			}
 		} else if sup, _ := o.Supplement(); sup == nil {
