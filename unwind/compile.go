@@ -115,6 +115,7 @@ func (w *walker) ruleInRegion() *slot {
 		if err := w.visit(w.compile); err != nil {
 			w.compiled, cached = rule{reason: NoModule, err: err}, false
 		}
+		w.compiled.generated = r.mapping != nil && r.mapping.Module == nil && w.compiled.doubtful(w.arch, f.Exact)
 		if w.short = w.rule.shorten(w.arch, f.Exact); !cached {
 			return nil
 		}

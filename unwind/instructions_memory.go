@@ -40,7 +40,7 @@ func (c *capturedCode) analyzer(s *site) *analysis.Analyzer {
 	if len(text.Code) == 0 {
 		return nil
 	}
-	key := tileKey{s.arch, s.addr() &^ (tileSize - 1)}
+	key := tileKey{s.arch, max(s.addr()&^(tileSize-1), s.start)} // a JIT may map each function apart
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.tiles[key]

@@ -13,6 +13,7 @@ type rule struct {
 	frame.Rule
 	method     Method // 0 if no method has an answer
 	trampoline bool   // the code is a signal trampoline
+	generated  bool   // see stepGenerated
 	crossing   crossing
 
 	// With no method: how a stack that gets here ends.
@@ -78,7 +79,7 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 	const none = notShort | unvetted
 	abi := frame.ABIOf(a)
 	switch {
-	case r.method == 0 || r.crossing != 0:
+	case r.method == 0 || r.crossing != 0 || r.generated:
 		return none
 	case r.method == FramePointer && a == machine.RISCV64 && exact: // it may be a leaf: see chooseRecord
 		return none

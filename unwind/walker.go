@@ -6,6 +6,7 @@ import (
 	"example.com/unspool/internal/callframe"
 	"example.com/unspool/internal/frame"
 	"example.com/unspool/machine"
+	"example.com/unspool/sourceline"
 )
 
 // A walker takes every kind of step, with every register. It alternates between
@@ -35,6 +36,7 @@ type walker struct {
 	step     frame.Step
 	site     site
 	compiled rule
+	names    [1]sourceline.Location
 	row      callframe.Row
 }
 
@@ -155,6 +157,8 @@ func (w *walker) leave() bool {
 		return w.cross(r)
 	case r.Outermost:
 		return w.stop(Complete, 0, nil)
+	case r.generated:
+		return w.stepGenerated(r)
 	case r.method == FramePointer:
 		return w.stepFramePointer()
 	default:
