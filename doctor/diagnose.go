@@ -112,11 +112,11 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.report.Stacks++
 	d.report.Ends[st.End.Reason]++
 	d.report.Frames += len(st.Frames)
-	for _, site := range st.Sites {
+	for i, site := range st.Sites {
 		if site.Module != nil {
 			d.note(&site.Mapping).frames++
 		}
-		if !site.Named() {
+		if !site.Named() && !st.IsTrampoline(i) {
 			d.report.Unnamed++
 			d.link(unnamedCause(site), site).frames++
 		}

@@ -100,6 +100,7 @@ func TestWeakestLink(t *testing.T) {
 		}{
 			{fixture: "calls-gcc"},
 			{fixture: "calls-nodebug"},
+			{fixture: "signals-gcc"},
 			{fixture: "calls-fp", opts: only(unwind.FramePointer), want: inEpilogue},
 			{fixture: "calls-stripped", want: []doctor.Problem{doctor.NoSymbols}, remedy: testbins.Get(t, f.Arch, "calls-stripped").BuildID},
 			{fixture: "calls-gcc", opts: only(unwind.FramePointer), want: []doctor.Problem{doctor.NoFramePointers}, remedy: "-fno-omit-frame-pointer"},
@@ -203,4 +204,20 @@ func TestLibraryWithoutFramePointersInAProcess(t *testing.T) {
 	if all.Ends[unwind.Complete] != 1 || slices.ContainsFunc(all.Weakest, func(f doctor.Finding) bool { return f.Stacks > 0 }) {
 		t.Errorf("with the default methods: %+v", all)
 	}
+}
+
+func TestLibraryWithoutFramePointersInAProfile(t *testing.T) {
+	program, library := throughLibrary(t)
+	perf, dir := testenv.Perf(t), t.TempDir()
+	record := func(callGraph string) []*capture.Sample {
+		testenv.Run(t, dir, perf, "record", "-N", "--no-bpf-event", "-e", "cpu-clock:u", "-F", "1000", "--call-graph", callGraph, "-o", callGraph, program, "spin")
+		return clones(t, open(t, filepath.Join(dir, callGraph)))
+	}
+	samples := record("dwarf")
+	checkBlamesLibrary(t, diagnose(t, samples, only(unwind.FramePointer)), program, library)
+	if all := diagnose(t, samples, unwind.Options{}); all.Ends[unwind.Complete] != all.Stacks {
+		t.Errorf("with the default methods: %v, %+v", all.Ends, all.Weakest)
+	}
+	// Here the kernel has walked the stacks, and there is nothing to compare with.
+	checkBlamesLibrary(t, diagnose(t, record("fp"), unwind.Options{}), program, library)
 }

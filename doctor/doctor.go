@@ -22,7 +22,8 @@ type Report struct {
 	Stacks int
 	Ends   map[unwind.Reason]int // how many stacks ended in each way
 	Frames int
-	// Unnamed is how many of the frames have no function name.
+	// Unnamed is how many of the frames have no function name, not counting
+	// signal trampolines.
 	Unnamed int
 	// Weakest lists what broke stacks or left frames unnamed, worst first.
 	Weakest []Finding

@@ -7,6 +7,8 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 
 	"github.com/spf13/pflag"
 
@@ -118,6 +120,7 @@ func (in *inputFlags) newStore() *module.Store {
 }
 
 func (in *inputFlags) open(env *environment) (*input, error) {
+	delayCollection()
 	src := &input{status: newStatus(env), store: in.newStore()}
 	opts := &capture.Options{
 		Root: in.sysroot, Executable: in.exe, Kallsyms: in.kallsyms,
@@ -142,6 +145,17 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 		return nil, err
 	}
 	return src, nil
+}
+
+// delayCollection puts the first garbage collection off until the heap has 32
+// MiB. Nearly all that a run allocates before then is tables that stay.
+func delayCollection() {
+	const firstCollection = 800 // percent of the runtime's least heap, 4 MiB
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	debug.SetGCPercent(firstCollection)
+	runtime.AddCleanup(new([64]byte), func(usual int) { debug.SetGCPercent(usual) }, 100)
 }
 
 // samples yields the capture's samples and shows how far it has got.

@@ -3,8 +3,11 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -210,5 +213,56 @@ func TestGoToolPprofReadsTheProfile(t *testing.T) {
 		if got := pprof(strings.Fields(c.args)...); !strings.Contains(got, c.want) {
 			t.Errorf("pprof %s: want %q in\n%s", c.args, c.want, got)
 		}
+	}
+}
+
+func TestStackFetchesAMissingProgram(t *testing.T) {
+	f := callsFixture(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/buildid/"+f.BuildID+"/executable" {
+			http.NotFound(w, r)
+			return
+		}
+		http.ServeFile(w, r, f.Program)
+	}))
+	defer server.Close()
+	t.Setenv("DEBUGINFOD_URLS", server.URL)
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+	for args, want := range map[string]string{"stack --format folded": ";main;outer;middle;check;scale;fault 1\n", "doctor": "No weak link"} {
+		var stdout, stderr strings.Builder
+		run(&environment{strings.NewReader(contentOf(t, f.Snapshot)), &stdout, &stderr}, strings.Fields("unspool "+args+" -q -"))
+		if !strings.Contains(stdout.String(), want) || stderr.Len() != 0 {
+			t.Errorf("%s: got %q, %q", args, &stdout, &stderr)
+		}
+	}
+}
+
+func TestOutputIsTheSameOnAnyNumberOfCores(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	var mixed strings.Builder
+	for _, f := range testbins.All(t) {
+		path, _ := json.Marshal(f.Program)
+		mixed.WriteString(strings.ReplaceAll(contentOf(t, f.Snapshot), `"path":"`+f.Name+`"`, `"path":`+string(path)))
+	}
+	for _, args := range []string{"stack", "stack --format=json", "stack --format=folded", "stack --format=pprof", "doctor --methods=frame-pointer"} {
+		var runs []outcome
+		for _, cores := range []int{1, 8} {
+			runtime.GOMAXPROCS(cores)
+			runs = append(runs, invoke(t, mixed.String(), append(strings.Fields(args), "-q", "-")...))
+		}
+		if runs[0] != runs[1] || runs[0].stdout == "" || runs[0].stderr != "" {
+			t.Errorf("%s: %s%s", args, runs[0].stderr, cmp.Diff(runs[0].stdout, runs[1].stdout))
+		}
+	}
+}
+
+func TestWarningsAreLimited(t *testing.T) {
+	var stderr strings.Builder
+	s := newStatus(&environment{stderr: &stderr})
+	for i := range 10 * maxCaptureWarnings {
+		s.warn(fmt.Errorf("module %d is missing", i/2))
+	}
+	if got := stderr.String(); strings.Count(got, "\n") != maxCaptureWarnings+1 || !strings.HasSuffix(got, "warnings are shown\n") {
+		t.Errorf("got\n%s", got)
 	}
 }

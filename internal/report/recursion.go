@@ -1,6 +1,12 @@
 package report
 
-import "example.com/unspool/unwind"
+import (
+	"math/bits"
+	"math/rand/v2"
+	"slices"
+
+	"example.com/unspool/unwind"
+)
 
 const (
 	// An exact cycle is folded if that hides this many frames. Nothing is
@@ -22,8 +28,8 @@ type recursion struct {
 
 // A recursionFinder keeps its memory from one stack to the next.
 type recursionFinder struct {
-	first   map[uint64]int // the first frame at each PC
-	earlier []int          // for each frame, first[its PC]
+	table   []int // a hash table of the first frame at each PC, plus 1
+	earlier []int // for each frame, the first at its PC
 	found   []recursion
 }
 
@@ -45,20 +51,22 @@ func (rf *recursionFinder) find(frames []unwind.Frame) []recursion {
 	return rf.found
 }
 
+// index fills earlier. A map would cost more than unwinding the frames did.
 func (rf *recursionFinder) index(frames []unwind.Frame) {
-	// Clearing a map costs its greatest size ever.
-	const maxReused = 1024
-	if rf.first == nil || len(rf.first) > maxReused {
-		rf.first = map[uint64]int{}
-	}
-	clear(rf.first)
+	order := bits.Len(uint(len(frames))) + 1
+	rf.table = slices.Grow(rf.table[:0], 1<<order)[:1<<order]
+	clear(rf.table)
 	rf.earlier = rf.earlier[:0]
+	multiplier := rand.Uint64() | 1 // so that no input can choose to collide
 	for i, f := range frames {
-		first, seen := rf.first[f.PC]
-		if !seen {
-			first, rf.first[f.PC] = i, i
+		slot := int(f.PC * multiplier >> (64 - order))
+		for rf.table[slot] != 0 && frames[rf.table[slot]-1].PC != f.PC {
+			slot = (slot + 1) & (len(rf.table) - 1)
 		}
-		rf.earlier = append(rf.earlier, first)
+		if rf.table[slot] == 0 {
+			rf.table[slot] = i + 1
+		}
+		rf.earlier = append(rf.earlier, rf.table[slot]-1)
 	}
 }
 

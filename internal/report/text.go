@@ -91,7 +91,7 @@ func (t *textWriter) frames(st *walk.Stack, start, end int) {
 		for k, rest := range site.Rendered {
 			b = append(appendLineStart(b, t.numbers[i]+k, st.Frames[i].PC), rest...)
 			if k == len(site.Rendered)-1 {
-				b = t.remark(b, st.Frames[i:])
+				b = t.remark(b, st, i)
 			}
 			b = append(b, '\n')
 		}
@@ -143,15 +143,15 @@ func (t *textWriter) render(site *walk.Site, l *symbol.Location) []byte {
 	return append([]byte(nil), b...)
 }
 
-// remark marks frames[0] if it is a signal trampoline, or if it was found
+// remark marks frame i if it is a signal trampoline, or if it was found
 // without a table.
-func (t *textWriter) remark(b []byte, frames []unwind.Frame) []byte {
+func (t *textWriter) remark(b []byte, st *walk.Stack, i int) []byte {
 	switch {
-	case len(frames) > 1 && frames[1].Method == unwind.Signal:
+	case st.IsTrampoline(i):
 		return t.paint(b, red, " <signal handler called>")
-	case frames[0].Method == unwind.Instructions:
+	case st.Frames[i].Method == unwind.Instructions:
 		return t.paint(b, faint, " [by instructions]")
-	case frames[0].Method == unwind.FramePointer:
+	case st.Frames[i].Method == unwind.FramePointer:
 		return t.paint(b, faint, " [by frame pointer]")
 	}
 	return b

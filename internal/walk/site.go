@@ -2,6 +2,7 @@ package walk
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 
 	"example.com/unspool/module"
@@ -171,7 +172,9 @@ func (w *Walker) module(handle *module.Module) *Module {
 	m := &Module{Handle: handle}
 	w.modules[handle] = m
 	m.Info, m.Err = handle.Info()
-	w.warn(m, m.Err)
+	if m.Err != nil {
+		w.warn(m, fmt.Errorf("%w; its code cannot be named (see --exe and --sysroot)", m.Err))
+	}
 	if w.opts.Symbolizer != nil {
 		w.warn(m, m.Info.DebugErr) // it costs names without failing any lookup
 	}

@@ -32,6 +32,11 @@ type Stack struct {
 	End    unwind.End
 }
 
+// IsTrampoline reports whether frame i is what a signal handler returns to.
+func (st *Stack) IsTrampoline(i int) bool {
+	return i+1 < len(st.Frames) && st.Frames[i+1].Method == unwind.Signal
+}
+
 // A Walker is for one goroutine.
 type Walker struct {
 	opts     Options
