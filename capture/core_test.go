@@ -99,7 +99,7 @@ func TestForeignInput(t *testing.T) {
 	}{
 		{"", "empty", true},
 		{"\n\n", "empty", true},
-		{"hello, world\n", "not a core, perf.data or snapshot", true},
+		{"# notes\n{}", `not a core, perf.data or snapshot: it starts with "# notes\n{}"`, true},
 		{`{"name":"package"}`, `the key "snapshot"`, true},
 		{`[{"snapshot":1}]`, "JSON array", true},
 		{"\xff\xfe{\x00", "UTF-16", true},
@@ -114,7 +114,7 @@ func TestForeignInput(t *testing.T) {
 		{patched(0)[:200], "cut short", false},
 		{string(nested), "limit of 3 times", false},
 		{"\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00", "limit of 512 MiB", false},
-		{"\xfd7zXZ\x00\x00\x01\x69\x22\xde\x36\x02\x00\x21\x01\x28\x00\x00\x00\x00\x00\x00\x00", "limit of 512 MiB", false},
+		{"\xfd7zXZ\x00\x00\x01\x69\x22\xde\x36\x02\x00\x21\x01\x28\x00\x00\x00\xe6\xa0\x11\xb3", "limit of 512 MiB", false},
 	} {
 		t.Run(c.cause, func(t *testing.T) {
 			path := putFile(t, filepath.Join(t.TempDir(), "input"), []byte(c.data))

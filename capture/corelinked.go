@@ -38,7 +38,7 @@ func (l *linker) program() (program foundFile, bias uint64, ok bool) {
 	name := cmp.Or(l.core.String(aux.ExecName), l.core.Name, "program")
 	l.in.exe.recorded = name
 	m, program, err := l.open(name, aux.Phdr&^(pageSize-1))
-	if bias = aux.Entry - program.Entry; err == nil && !isProgram(&program.Image, aux, bias) {
+	if bias = aux.Entry - program.Entry; err == nil && !(isProgram(&program.Image, aux, bias) && l.fits(m, &program.Image, bias)) {
 		m, err = l.refuse(m, program)
 	}
 	if err != nil {
@@ -56,6 +56,24 @@ func isProgram(image *corefile.Image, aux corefile.Aux, bias uint64) bool {
 	phdr := image.Find(elf.PT_PHDR)
 	return bias%pageSize == 0 && (aux.Phnum == 0 || aux.Phnum == uint64(len(image.Segments))) &&
 		(aux.Phdr == 0 || phdr == nil || bias+phdr.Vaddr == aux.Phdr)
+}
+
+// fits compares the entries of a file's dynamic section that no loader changes
+// with those in the core. DT_FINI follows the code, so it moves with its size.
+func (l *linker) fits(m *module.Module, image *corefile.Image, bias uint64) bool {
+	dynamic, same := image.Find(elf.PT_DYNAMIC), true
+	if dynamic == nil {
+		return true
+	}
+	_ = (*object.Handle)(m).Use(func(o *object.Object) error { // without a file there is nothing to refuse
+		for _, tag := range []elf.DynTag{elf.DT_FINI, elf.DT_STRSZ, elf.DT_RELASZ, elf.DT_PLTRELSZ} {
+			inFile, _ := o.Main.Dynamic(tag)
+			inCore, err := l.core.Dynamic(bias+dynamic.Vaddr, tag)
+			same = same && (err != nil || inFile == inCore)
+		}
+		return nil
+	})
+	return same
 }
 
 // open returns a module and its headers: those in the core at base, if they are
@@ -112,7 +130,7 @@ func (l *linker) libraries(program foundFile, bias uint64) {
 
 func (l *linker) library(lib corefile.Library) {
 	m, f, err := l.open(lib.Path, lib.Bias)
-	if dynamic := f.Find(elf.PT_DYNAMIC); err == nil && lib.Dynamic != 0 && (dynamic == nil || lib.Bias+dynamic.Vaddr != lib.Dynamic) {
+	if dynamic := f.Find(elf.PT_DYNAMIC); err == nil && lib.Dynamic != 0 && (dynamic == nil || lib.Bias+dynamic.Vaddr != lib.Dynamic || !l.fits(m, &f.Image, lib.Bias)) {
 		m, err = l.refuse(m, f)
 	}
 	if err == nil {

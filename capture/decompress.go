@@ -9,8 +9,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
-	"github.com/ulikunitz/xz/lzma"
+
+	"example.com/unspool/internal/xz"
 )
 
 const (
@@ -30,7 +30,7 @@ var compressions = []struct {
 	{"gzip", "\x1f\x8b", func(r *bufio.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }},
 	{"zstd", "\x28\xb5\x2f\xfd", openZstd},
 	{"zstd", "\x50\x2a\x4d\x18", openZstd}, // pzstd starts with a skippable frame
-	{"xz", "\xfd7zXZ\x00", openXZ},
+	{"xz", xz.Magic, openXZ},
 }
 
 // decompress replaces in.stream with its content for as long as that is
@@ -77,7 +77,7 @@ func (d decompressor) Read(p []byte) (int, error) {
 	case err == nil || err == io.EOF: //nolint:errorlint // the contract of io.Reader
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		err = fmt.Errorf("the %s data is cut short: %w", d.name, err)
-	case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded):
+	case errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, xz.ErrDictionary):
 		err = fmt.Errorf("decompressing %s: %w", d.name, errWindow)
 	default:
 		err = fmt.Errorf("decompressing %s: %w", d.name, err)
@@ -101,19 +101,6 @@ func openZstd(r *bufio.Reader) (io.ReadCloser, error) {
 	return d.IOReadCloser(), nil
 }
 
-// openXZ looks at the dictionary size of the first block, as the decoder
-// allocates whatever that says (the .xz format, sections 3.1 and 5.3.1).
 func openXZ(r *bufio.Reader) (io.ReadCloser, error) {
-	const streamHeader, longestBlockHeader, lzma2 = 12, 32, "\x21\x01"
-	head, _ := r.Peek(streamHeader + longestBlockHeader)
-	if len(head) > streamHeader {
-		block := head[streamHeader:min(len(head), streamHeader+4*int(head[streamHeader]))]
-		if _, props, ok := bytes.Cut(block, []byte(lzma2)); ok && len(props) > 0 {
-			if size, err := lzma.DecodeDictCap(props[0]); err == nil && size > maxWindow {
-				return nil, errWindow
-			}
-		}
-	}
-	d, err := xz.NewReader(r)
-	return io.NopCloser(d), err
+	return io.NopCloser(xz.NewReader(r, maxWindow)), nil
 }

@@ -2,6 +2,7 @@ package capture_test
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -44,6 +45,7 @@ func FuzzSnapshot(f *testing.F) {
 		f.Add(contents(f, testbins.Get(f, target, "calls-fp").Snapshot))
 	}
 	f.Add([]byte(everyKey))
+	f.Add(compressed(f, "xz", []byte(everyKey)))
 	f.Fuzz(exercise)
 }
 
@@ -57,4 +59,20 @@ func FuzzCore(f *testing.F) {
 		f.Add(data[:min(len(data), 16<<10)])
 	}
 	f.Fuzz(exercise)
+}
+
+// Damage to the headers and notes of a core, where the fuzzer takes long to get.
+func TestDamagedCores(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	extremes := []uint64{0, 1, 0xffff, 1 << 31, 1<<32 - 1, 1 << 40, 1 << 63, 1<<64 - 4096, 1<<64 - 1}
+	for _, whole := range [][]byte{linkedCore(t).Bytes(), contents(t, testbins.Get(t, machine.RISCV64, "signals-gcc").Core)} {
+		for range 500 {
+			data := slices.Clone(whole)
+			for range 1 + random.IntN(3) {
+				at := 4096*random.IntN(3) + 4*random.IntN(300)
+				copy(data[at:], words(extremes[random.IntN(len(extremes))])[:4+4*random.IntN(2)])
+			}
+			exercise(t, data)
+		}
+	}
 }

@@ -116,5 +116,5 @@ func foreign(head []byte) error {
 			return fmt.Errorf("%s, %w", f.kind, ErrFormat)
 		}
 	}
-	return ErrFormat
+	return fmt.Errorf("%w: it starts with %+q", ErrFormat, head)
 }

@@ -172,8 +172,8 @@ func (c *copier) follow(ctx context.Context, p *proc, samples []Sample) (data bo
 		s := &samples[i]
 		t := s.Thread
 		watched := &watchedMemory{proc: p}
-		if rows := p.from(t.Stack.Addr); c.in.opts.StackBytes > 0 && len(t.Stack.Data) > 0 {
-			watched.barred = rows[0].Start
+		if len(t.Stack.Data) > 0 {
+			watched.stack = p.from(t.Stack.Addr)[0].Start
 		}
 		t.Memory = watched
 		_, pages := c.follower.follow(t)
@@ -188,16 +188,17 @@ func (c *copier) follow(ctx context.Context, p *proc, samples []Sample) (data bo
 // watchedMemory notes whether anything but code and constants is read.
 type watchedMemory struct {
 	proc    *proc
-	barred  uint64 // the start of a stack of which no more is to be copied
+	stack   uint64 // the start of the mapping that the stack was copied from
 	sawData bool
 }
 
 func (w *watchedMemory) ReadMemory(p []byte, addr uint64) (int, error) {
-	if rows := w.proc.from(addr); len(rows) > 0 && rows[0].Start <= addr && isData(rows[0]) {
-		if rows[0].Start == w.barred {
+	if rows := w.proc.from(addr); len(rows) > 0 && rows[0].Start <= addr {
+		isStack := rows[0].Start == w.stack
+		if isStack && w.proc.in.opts.StackBytes > 0 {
 			return 0, io.EOF
 		}
-		w.sawData = true
+		w.sawData = w.sawData || isStack || isData(rows[0])
 	}
 	return w.proc.ReadMemory(p, addr)
 }

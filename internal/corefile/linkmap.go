@@ -9,7 +9,7 @@ import (
 const (
 	maxLibraries = 1 << 16
 	// maxDynamic is far above the 40 or so entries of a real dynamic section.
-	maxDynamic = 1 << 12
+	maxDynamic = 1 << 10
 )
 
 // A Library is one entry of the dynamic loader's list.
@@ -25,7 +25,7 @@ type Library struct {
 func (f *File) LinkMap(dynamic uint64) ([]Library, error) {
 	var libs []Library
 	seen := map[uint64]bool{}
-	debug, err := f.findDebug(dynamic)
+	debug, err := f.Dynamic(dynamic, elf.DT_DEBUG)
 	for debug != 0 && err == nil && !seen[debug] {
 		if seen[debug] = true; len(seen) > 2*maxLibraries {
 			return libs, errTooManyLibraries
@@ -47,13 +47,14 @@ func (f *File) LinkMap(dynamic uint64) ([]Library, error) {
 
 var errTooManyLibraries = fmt.Errorf("more than the limit of %d libraries", maxLibraries)
 
-func (f *File) findDebug(dynamic uint64) (uint64, error) {
+// Dynamic returns the value of a tag in the dynamic section at dynamic, or 0.
+func (f *File) Dynamic(dynamic uint64, tag elf.DynTag) (uint64, error) {
 	var entry [2]uint64
 	for i := range uint64(maxDynamic) {
 		if err := f.words(entry[:], dynamic+16*i); err != nil || entry[0] == uint64(elf.DT_NULL) {
 			return 0, err
 		}
-		if entry[0] == uint64(elf.DT_DEBUG) {
+		if entry[0] == uint64(tag) {
 			return entry[1], nil
 		}
 	}

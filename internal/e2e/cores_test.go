@@ -136,6 +136,18 @@ func TestWrongSysrootIsNotUsed(t *testing.T) {
 	}
 }
 
+func TestRebuiltProgramOfQEMUIsNotUsed(t *testing.T) {
+	t.Parallel()
+	w, s := newWorkshop(t), newSession(t)
+	w.build("aarch64-linux-gnu-gcc chain.c")
+	core := w.crash("qemu-aarch64 -s 262144 -L " + arm64.Sysroot + " ./prog")
+	w.build("aarch64-linux-gnu-gcc -mbranch-protection=pac-ret chain.c") // longer functions after the same entry point
+	s.opts.Root = arm64.Sysroot
+	if st := s.open(core)[0]; st.names[0] != "??" || !errors.Is(st.end.Err, module.ErrMismatch) || len(s.warnings) != 1 {
+		t.Errorf("got %v, and warnings %q", st, s.warnings)
+	}
+}
+
 func TestCoreThatMetItsLimit(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(t)

@@ -125,6 +125,9 @@ func (s *scanner) sequence(closing byte, next string, item func(i int) error) er
 			if err := s.expect(',', next); err != nil {
 				return err
 			}
+			if c, _ := s.peek(); c == closing {
+				return fmt.Errorf("JSON allows no comma before %q", string(closing))
+			}
 		}
 		if err := item(i); err != nil {
 			return err

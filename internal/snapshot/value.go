@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -52,7 +53,7 @@ func (s *scanner) address() (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if len(text) > 2 && text[0] == '0' && text[1]|0x20 == 'x' {
+	if text = bytes.Trim(text, " "); len(text) > 2 && text[0] == '0' && text[1]|0x20 == 'x' {
 		if v, ok := parseHex(text[2:]); ok {
 			return v, nil
 		}
@@ -110,8 +111,9 @@ func (s *scanner) int() (int, error) {
 	return int(v), err
 }
 
-// number reads a number that is written in digits alone. A writer that prints
-// a fraction or an exponent went through floating point, and may have rounded.
+// number reads a number. A writer that prints a point or an exponent went through
+// floating point and may have rounded, so ".0" is dropped only from one that is
+// small enough to be exact there.
 func (s *scanner) number(want string) ([]byte, error) {
 	c, err := s.peek()
 	if err != nil {
@@ -121,6 +123,10 @@ func (s *scanner) number(want string) ([]byte, error) {
 		return nil, unexpected(want, c)
 	}
 	word, err := s.literal()
+	const exactDigits = 15
+	if whole, ok := bytes.CutSuffix(word, []byte(".0")); ok && len(whole) <= exactDigits {
+		word = whole
+	}
 	switch {
 	case err != nil || len(word) == 1 || c != '0' || word[1] == '.':
 		return word, err
