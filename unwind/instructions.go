@@ -40,17 +40,18 @@ func correctRule(s *site, r *rule) {
 	if r.method == GoTable { // Go's compiler describes every instruction
 		return
 	}
-	doubt := analysis.Implausible(s.arch, &r.Rule, !s.exact)
-	if f := s.object.Main; s.exact && !doubt {
-		// arm64's start-up code is marked outermost only from its second instruction.
-		doubt = s.addr() == f.Entry && !r.Outermost || s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)
-	}
-	if !doubt {
-		return
-	}
 	var start, end uint64
 	if r.method == CFI {
 		start, end = s.row.FuncStart, s.row.FuncEnd
+	}
+	doubt := analysis.Implausible(s.arch, &r.Rule, !s.exact)
+	if f := s.object.Main; s.exact && !doubt {
+		// The table of arm64's start-up code leaves out its first instruction, and
+		// takes in a stub that leads to main.
+		doubt = start == f.Entry && start != 0 || s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)
+	}
+	if !doubt {
+		return
 	}
 	if a, err := analysis.Of(s.object); err == nil && a.Correct(&r.Rule, s.addr(), start, end) {
 		r.method = Instructions

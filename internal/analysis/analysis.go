@@ -36,8 +36,9 @@ const (
 
 // A Text is a stretch of code.
 type Text struct {
-	Addr uint64
-	Code []byte
+	Addr  uint64
+	Code  []byte
+	Stubs bool // it is a PLT, which is entered only by calls and tail calls
 }
 
 func (t Text) end() uint64 { return t.Addr + uint64(len(t.Code)) }
@@ -47,6 +48,7 @@ type Bounds struct {
 	Start, End uint64
 	Named      bool // a function, or a part of one, begins at Start
 	Whole      bool // and it ends at End
+	Closed     bool // no code outside can tell more of it
 }
 
 // A Source is code to analyse. Only Arch and Texts are required.
@@ -72,10 +74,11 @@ type Analyzer struct {
 	isa *effect.ISA
 	src Source
 
-	mu     sync.Mutex
-	tables map[Bounds]*table
-	exits  map[Bounds]*exits
-	index  *index // nil until needed
+	mu      sync.Mutex
+	tables  map[Bounds]*table
+	exits   map[Bounds]*exits
+	startUp *table
+	index   *index // nil until needed
 }
 
 // New returns an Analyzer, having read no code. It returns nil if the
@@ -122,6 +125,9 @@ func (a *Analyzer) Holds(addr uint64) bool { return a.codeAt(addr) != nil }
 func (a *Analyzer) rowAt(addr uint64, known Bounds) *row {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if r := a.startUpRow(addr); r != nil {
+		return r
+	}
 	b, ok := a.unitBounds(addr, known)
 	if !ok {
 		return nil
@@ -129,11 +135,29 @@ func (a *Analyzer) rowAt(addr uint64, known Bounds) *row {
 	t := a.tables[b]
 	if t == nil {
 		work := maxWork
-		t = a.analyse(b, &work, false).table()
+		u := a.analyse(b, &work, false)
+		if t = u.table(); u.mayBeForeign() {
+			t.fallback = a.foreignTable(b)
+		}
 		a.tables[b] = t
 		a.src.Charge(t.size())
 	}
 	return t.find(addr - b.Start)
+}
+
+// startUpRow answers for the code at the entry point, in which most stacks end,
+// without reading symbols or any other code.
+func (a *Analyzer) startUpRow(addr uint64) *row {
+	const size = 256
+	entry := a.src.Entry
+	if addr-entry >= size || entry == 0 || !a.Holds(entry) {
+		return nil
+	}
+	if a.startUp == nil {
+		work, end := maxWork, entry+uint64(min(size, len(a.codeAt(entry))))
+		a.startUp = a.newUnit(Bounds{Start: entry, End: end}, &work, true).table()
+	}
+	return a.startUp.find(addr - entry)
 }
 
 // textAt returns the text that holds addr.

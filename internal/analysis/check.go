@@ -35,7 +35,7 @@ func checkable(arch machine.Arch, rule *frame.Rule) bool {
 // it wrong. The table's entry covers [start, end).
 func (a *Analyzer) Correct(rule *frame.Rule, addr, start, end uint64) bool {
 	r := a.rowAt(addr, Bounds{Start: start, End: end, Named: true, Whole: true})
-	if r == nil || r.guessed || r.outermost && addr != a.src.Entry || r.compare(rule, a.isa) != Disagrees {
+	if r == nil || r.guessed || (r.outermost || rule.Outermost) && start != a.src.Entry || r.compare(rule, a.isa) != Disagrees {
 		return false
 	}
 	r.fill(rule, a.isa)

@@ -64,6 +64,7 @@ func (u *unit) try(n *node, s *state, needConfirmed bool) bool {
 // should, as longjmp does, the states lose track and give no rule.
 func (u *unit) trust(n *node, s *state) {
 	u.run(n, s, true)
+	u.breaksABI = u.breaksABI || u.flood.outcome == refuted
 	u.commit()
 }
 
@@ -227,16 +228,21 @@ func (u *unit) jumpAnywhere(n *node, s *state) {
 }
 
 func (u *unit) call(n *node, s *state) bool {
+	pushed := s.pushing
 	if s.called(); s.impossible() {
 		u.flood.note(refuted)
 	}
 	u.keep(n, s)
-	switch u.sequel(n.next()) {
+	sequel := u.sequel(n.next())
+	if sequel == surely && pushed && !u.pops(*s, n.next()) {
+		sequel = perhaps
+	}
+	switch sequel {
 	case surely:
 		return true
 	case never:
-		// If there is no frame either way, it need not be known whose code is next.
-		return s.frameless() && u.holds(n.next()) && !u.nodeAt(n.next()).Padding && !u.nodeAt(n.next()).far
+		// GCC makes no frame to call a leaf, so what follows can pass for a function.
+		return s.frameless() && n.Via == effect.Zero && u.holds(n.next()) && u.isLeaf(n.Target)
 	case perhaps:
 		u.waiting = append(u.waiting, n)
 		if to := u.skipPadding(n.next()); to.in != nil && !u.flood.fresh[to] && s.opened == to.in.opened && s.fits(to.in) {
@@ -244,4 +250,12 @@ func (u *unit) call(n *node, s *state) bool {
 		}
 	}
 	return false
+}
+
+// pops reports whether the code at pc goes straight on to raise the stack pointer,
+// as it does to drop the arguments of a call that has returned.
+func (u *unit) pops(s state, pc uint64) bool {
+	before := s.sp()
+	u.straight(&s, pc, 0)
+	return s.sp().sameBase(before) && s.sp().off > before.off
 }

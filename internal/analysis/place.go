@@ -17,31 +17,36 @@ const (
 	numRounds
 )
 
-func (u *unit) place() {
-	if n := u.swept[0]; n.pc == u.src.Entry && n.pc != 0 && (!u.src.Library || u.verdictAt(n.pc) < likelyEntry) {
+// placeStartUp floods the code in which the first thread starts, if u begins with it.
+func (u *unit) placeStartUp() {
+	if pc := u.Start; pc == u.src.Entry && pc != 0 && (!u.src.Library || u.verdictAt(pc) < likelyEntry) {
 		s := entryState(u.isa)
 		s.outermost = true
-		u.trust(n, &s)
+		u.trust(u.swept[0], &s)
 	}
-	for r := range numRounds {
-		fallen := false // into, from code that is not settled
-		for i, n := range u.swept {
-			if u.exhausted() {
-				return
-			}
-			u.resume(n.pc)
-			if !n.settled && (!fallen || n.jumped || n.far) && (!n.Padding || n.jumped || n.far || i == 0 && u.Named) {
-				u.settle(i, r, fallen)
-			}
-			fallen = !n.settled && !n.Ends() && n.Flow != effect.Call && (fallen || !n.Padding)
+}
+
+// place makes one round, and reports whether that settled everything.
+func (u *unit) place(r round) (done bool) {
+	u.waiting, u.postponed = append(u.waiting, u.postponed...), nil
+	fallen := false // into, from code that is not settled
+	for i, n := range u.swept {
+		if u.exhausted() {
+			return true
 		}
-		u.resume(u.End)
+		u.resume(n.pc, r)
+		if !n.settled && (!fallen || n.jumped || n.far) && (!n.Padding || n.jumped || n.far || i == 0 && u.Named) {
+			u.settle(i, r, fallen)
+		}
+		fallen = !n.settled && !n.Ends() && n.Flow != effect.Call && (fallen || !n.Padding)
 	}
+	u.resume(u.End, r)
+	return len(u.postponed) == 0 && !slices.ContainsFunc(u.swept, func(n *node) bool { return !n.settled && !n.Padding })
 }
 
 // resume tries to go on after the doubtful calls that lie before pc. They wait
 // so that the code after a call that never returns is first reached by a jump.
-func (u *unit) resume(pc uint64) {
+func (u *unit) resume(pc uint64, r round) {
 	for !u.exhausted() {
 		i := len(u.waiting) - 1
 		for ; i >= 0 && u.waiting[i].next() > pc; i-- {
@@ -53,10 +58,16 @@ func (u *unit) resume(pc uint64) {
 		call := u.waiting[i]
 		u.waiting = slices.Delete(u.waiting, i, i+1)
 		to := u.skipPadding(call.next())
-		if to.far && !to.settled && u.fromAfar(to) {
-			continue
-		}
-		if to.in == nil || to.in.opened == call.out.opened || u.Whole {
+		switch {
+		case to.far && !to.settled && u.fromAfar(to):
+		case to.in != nil && to.in.opened != call.out.opened && !u.Whole:
+		case r < remaining && !to.settled && (u.passesOnStack(call.out) || !u.Whole && to.pc != call.next() && !to.jumped):
+			// If it does not return, then its arguments would be taken for part of the
+			// frame, or a function that follows padding for part of this one.
+			if !u.try(u.nodeAt(call.next()), call.out, true) {
+				u.postponed = append(u.postponed, call)
+			}
+		default:
 			u.try(u.nodeAt(call.next()), call.out, to.far && !to.settled)
 		}
 	}

@@ -113,3 +113,12 @@ func (u *unit) inFrame(i int, sites []*site) bool {
 	}
 	return u.Whole || u.swept[i].opened == sites[0].opened
 }
+
+// passesOnStack reports whether a call is made with more on the stack than
+// others from its frame.
+func (u *unit) passesOnStack(s *state) bool {
+	f := u.frames[u.frameKey(s.opened)]
+	return f != nil && slices.ContainsFunc(f.sites, func(t *site) bool {
+		return t.opened == s.opened && t.sp().sameBase(s.sp()) && t.sp().off > s.sp().off
+	})
+}

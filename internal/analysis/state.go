@@ -83,6 +83,7 @@ type state struct {
 	// opened names the frame by the instruction that first moved the stack
 	// pointer. It is 0 while there is no frame.
 	opened    uint64
+	pushing   bool // an argument has been pushed, with no branch or call since
 	cloned    bool // a clone system call lies behind, with no call since
 	outermost bool
 	guessed   bool // comes from a supposition that the code did not bear out
@@ -238,6 +239,7 @@ func (s *state) join(t *state) {
 	if s.compared != t.compared {
 		s.compared = [2]effect.Reg{effect.Zero, effect.Zero}
 	}
+	s.pushing = s.pushing && t.pushing
 	s.cloned = s.cloned && t.cloned
 	s.outermost = s.outermost && t.outermost
 	s.guessed = s.guessed && t.guessed

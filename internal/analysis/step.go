@@ -18,6 +18,7 @@ func (s *state) step(e *effect.Effect, pc uint64) {
 	s.forget(e.Clobbers)
 	if sp := s.sp(); sp != before {
 		s.release(before)
+		s.pushing = s.isa.ReturnSlot != 0 && sp == before.plus(-s.isa.ReturnSlot) && s.load(sp).kind != relative
 		if sp == s.cfa(-s.isa.ReturnSlot) {
 			s.opened = 0
 		} else if s.opened == 0 {
@@ -175,7 +176,7 @@ func (s *state) called() {
 		}
 	}
 	s.forget(scratch)
-	s.cloned = false
+	s.cloned, s.pushing = false, false
 }
 
 // syscall applies a system call, and reports whether it returns.
@@ -198,7 +199,7 @@ func (s *state) branched(e *effect.Effect, taken bool) {
 	if other == s.isa.SP {
 		sp, other = other, sp
 	}
-	s.compared = [2]effect.Reg{effect.Zero, effect.Zero}
+	s.compared, s.pushing = [2]effect.Reg{effect.Zero, effect.Zero}, false
 	if sp != s.isa.SP || e.Cond == effect.IfOther || !s.onStack(s.regs[other]) {
 		return
 	}

@@ -10,8 +10,9 @@ import (
 
 // A table holds a unit's rows.
 type table struct {
-	rows   []row
-	ranges []rowRange // in order; each lasts until the next
+	rows     []row
+	ranges   []rowRange // in order; each lasts until the next
+	fallback *table     // for what this one declines; may be nil
 }
 
 type rowRange struct {
@@ -22,16 +23,22 @@ type rowRange struct {
 const noRow = -1
 
 func (t *table) find(offset uint64) *row {
+	if t == nil {
+		return nil
+	}
 	i := sort.Search(len(t.ranges), func(i int) bool { return uint64(t.ranges[i].offset) > offset })
 	if i == 0 || t.ranges[i-1].row == noRow {
-		return nil
+		return t.fallback.find(offset)
 	}
 	return &t.rows[t.ranges[i-1].row]
 }
 
 func (t *table) size() int64 {
 	const overhead = 128
-	return int64(overhead + cap(t.rows)*int(unsafe.Sizeof(row{})) + cap(t.ranges)*int(unsafe.Sizeof(rowRange{})))
+	if t == nil {
+		return 0
+	}
+	return t.fallback.size() + int64(overhead+cap(t.rows)*int(unsafe.Sizeof(row{}))+cap(t.ranges)*int(unsafe.Sizeof(rowRange{})))
 }
 
 // table interprets each block once more, from its final state.
@@ -85,7 +92,8 @@ func (u *unit) rowOf(n *node, s *state) (row, bool) {
 		}
 	}
 	f := u.frames[u.frameKey(s.opened)]
-	r, ok := s.row(f != nil && f.variable || u.src.Generated)
+	// On x86-64 a callee that is not C's may pop its arguments.
+	r, ok := s.row(f != nil && f.variable || u.src.Generated || u.isa.ReturnSlot != 0)
 	ok = ok && !(r.guessed && u.src.Generated)
 	if !ok && n.Flow == effect.Return && (n.Via == u.isa.Link || u.isa.ReturnSlot != 0) && !s.guessed {
 		entry := entryState(u.isa) // however it got here, it is about to return

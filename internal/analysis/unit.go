@@ -37,18 +37,19 @@ type unit struct {
 
 	// shallow marks a unit analysed only for the states in which it jumps out. It
 	// asks nothing of other units in turn.
-	shallow bool
-	linked  bool // nodes are marked far
+	shallow   bool
+	breaksABI bool // a function, once entered, does what none should
+	linked    bool // nodes are marked far
 
-	verdicts map[uint64]verdict
-	frames   map[uint64]*frameSites
-	waiting  []*node         // calls after which control may or may not go on
-	asked    map[Bounds]bool // for the state of a jump
-	flood    flood
+	verdicts  map[uint64]verdict
+	frames    map[uint64]*frameSites
+	waiting   []*node         // calls after which control may or may not go on
+	postponed []*node         // until a later round
+	asked     map[Bounds]bool // for the state of a jump
+	flood     flood
 }
 
-// analyse settles as much of a unit as it can.
-func (a *Analyzer) analyse(b Bounds, work *int, shallow bool) *unit {
+func (a *Analyzer) newUnit(b Bounds, work *int, shallow bool) *unit {
 	u := &unit{
 		Bounds:   b,
 		code:     a.codeAt(b.Start),
@@ -60,11 +61,26 @@ func (a *Analyzer) analyse(b Bounds, work *int, shallow bool) *unit {
 	}
 	u.reader = reader{Analyzer: a, work: work, unit: u}
 	u.sweep()
-	// A function with known bounds and an ordinary start needs no index.
-	if !b.Whole || !b.Named || u.verdictAt(b.Start) < likelyEntry {
+	u.placeStartUp()
+	return u
+}
+
+// analyse settles as much of a unit as it can. The index takes long to build, so
+// it is left out where the unit makes sense alone.
+func (a *Analyzer) analyse(b Bounds, work *int, shallow bool) *unit {
+	u := a.newUnit(b, work, shallow)
+	switch {
+	case b.Closed, b.Whole && b.Named && (u.swept[0].settled || u.verdictAt(b.Start) >= likelyEntry):
+	case b.small() && u.place(provenOnly):
+		return u
+	default:
+		if b.small() {
+			u = a.newUnit(b, work, shallow)
+		}
 		u.link()
 	}
-	u.place()
+	for r := provenOnly; r < numRounds && !u.place(r); r++ {
+	}
 	return u
 }
 
@@ -100,9 +116,6 @@ func (u *unit) sweep() {
 
 // link marks the nodes that other units jump to.
 func (u *unit) link() {
-	if u.linked {
-		return
-	}
 	u.linked = true
 	for _, j := range u.indexed().jumpsInto(u.Start, u.End) {
 		if !u.holds(j.from) {

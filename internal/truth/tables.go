@@ -47,12 +47,13 @@ func CompareTables(path string, bare bool) (*Comparison, error) {
 		if err != nil || table == nil {
 			return fmt.Errorf("%s: no .eh_frame: %w", path, err)
 		}
-		a, err := analysis.Of(o)
+		use := analysis.UseSymbols
+		if bare {
+			use = 0
+		}
+		a, err := analysis.NewOf(o, use)
 		if err != nil {
 			return err
-		}
-		if bare {
-			a = analysis.New(analysis.SourceOf(o.Main))
 		}
 		for row, err := range table.Rows() {
 			if err != nil {
