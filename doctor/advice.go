@@ -40,6 +40,9 @@ func (e *exam) words(p Problem) (detail, remedy string) {
 	case BadDebugFile:
 		return fmt.Sprintf("Its debug information cannot be used: %v.", e.debugErr), e.debugFile("Use the unstripped file")
 	case NoSymbols:
+		if e.Symbols == AllFunctions {
+			return "Some of its code lies outside every symbol.", "Give functions in assembly .type and .size directives, and keep local symbols (no strip -x)."
+		}
 		return e.symbolsDetail(), e.debugFile("Keep the symbol table (no strip, no -s)")
 	case NoLines:
 		return shortfall(e.Lines, "It has no line information.", "Only %s of its code has line information."),
@@ -83,10 +86,7 @@ func compileWith(s Share, flag string) string {
 }
 
 func (e *exam) symbolsDetail() string {
-	switch e.Symbols {
-	case AllFunctions:
-		return "Some of its code lies outside every symbol."
-	case ExportedFunctions:
+	if e.Symbols == ExportedFunctions {
 		return "It is stripped: only its exported functions have names."
 	}
 	return "It is stripped: its functions have no names."
@@ -136,8 +136,8 @@ func captureWords(p Problem) (detail, remedy string) {
 		return "Kernel frames have no names.",
 			"Give --kallsyms the kernel's vmlinux, or a copy of /proc/kallsyms from the same boot, made by root with kernel.kptr_restrict below 2."
 	case UnmappedCode:
-		return "An address lies in no executable mapping: the stack is overwritten, or the capture lacks a mapping.",
-			"If perf lost events, record with a larger buffer (perf record -m); a snapshot must list every executable mapping. Otherwise look for a buffer overflow."
+		return "An address lies in no executable mapping: a walk by frame pointer went astray, the capture lacks a mapping, or the stack is overwritten.",
+			"Record with perf record --call-graph dwarf, and a larger buffer (-m) if events were lost. A snapshot must list every executable mapping. Otherwise look for a buffer overflow."
 	case ShortStackCopy:
 		return "The copy of the stack ends before the outermost frame.",
 			"Take a larger stack copy: perf record --call-graph dwarf,65528 (its maximum), a larger --stack-bytes with --pid, ulimit -c unlimited for a core."

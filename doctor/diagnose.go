@@ -113,9 +113,6 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.report.Ends[st.End.Reason]++
 	d.report.Frames += len(st.Frames)
 	for i, site := range st.Sites {
-		if site.Module != nil {
-			d.note(&site.Mapping).frames++
-		}
 		if !site.Named() && !st.IsTrampoline(i) {
 			d.report.Unnamed++
 			d.link(unnamedCause(site), site).frames++
@@ -127,6 +124,11 @@ func (d *diagnosis) add(s *capture.Sample) {
 		st = whole
 	}
 	d.blameEnd(st)
+	for _, site := range st.Sites {
+		if site.Module != nil {
+			d.note(&site.Mapping).frames++
+		}
+	}
 
 	const maxSpaces = 1024
 	if d.spaces[s.PID] = s.Thread.Space; len(d.spaces) > maxSpaces {

@@ -52,7 +52,8 @@ type Module struct {
 	// that need no stack frame, as most leaves do, are left out.
 	FramePointers Share
 
-	// Frames is how many frames of the capture lie in the module.
+	// Frames is how many frames of the capture lie in the module, including
+	// any that the chosen methods miss.
 	Frames int
 	// Findings is what the module lacks.
 	Findings []Finding

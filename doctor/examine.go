@@ -2,7 +2,9 @@ package doctor
 
 import (
 	"cmp"
+	"debug/elf"
 	"errors"
+	"fmt"
 
 	"example.com/unspool/internal/object"
 	"example.com/unspool/internal/pclntab"
@@ -43,6 +45,9 @@ func examine(m *module.Module, name string) *exam {
 	if e.Info, e.Err = m.Info(); e.Err == nil {
 		e.debugErr = e.DebugErr
 		e.Err = (*object.Handle)(m).Use(func(o *object.Object) error {
+			if o.Main.Type == elf.ET_REL {
+				return fmt.Errorf("%s: an object file, not a linked program or library", e.Path)
+			}
 			probes = e.read(o)
 			return nil
 		})

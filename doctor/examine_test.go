@@ -139,6 +139,13 @@ func TestExamineOtherTables(t *testing.T) {
 	checkLacks(t, examine(t, sframe))
 }
 
+func TestExamineRefusesAnObjectFile(t *testing.T) {
+	m := examine(t, compile(t, []string{testenv.Tool(t, "gcc")}, t.TempDir(), "relay.o", "-c", "relay.c"))
+	if m.Err == nil || !strings.Contains(m.Err.Error(), "relay.o: an object file") {
+		t.Errorf("got %+v", m)
+	}
+}
+
 // The test itself is a Go program without symbols or DWARF.
 func TestExamineGo(t *testing.T) {
 	self, err := os.Executable()
