@@ -40,7 +40,7 @@ func openDebugInfo(o *object.Object) (debugInfo, error) {
 		Split: func(name, compDir string, _ uint64) iter.Seq2[dwarf.Source, error] {
 			return func(yield func(dwarf.Source, error) bool) {
 				for split := range o.Split(name, compDir) {
-					if !yield(split, nil) {
+					if !yield(splitFile{split}, nil) {
 						return
 					}
 				}
@@ -48,6 +48,21 @@ func openDebugInfo(o *object.Object) (debugInfo, error) {
 		},
 	}
 	return debugInfo{dwarf.New(f, opts), f.Path}, nil
+}
+
+// A splitFile is a .dwo or .dwp. GCC gives each type unit a .debug_info.dwo of
+// its own, ahead of the one that has the code.
+type splitFile struct{ *object.File }
+
+func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
+	if name == ".debug_info.dwo" {
+		for i := len(f.Sections) - 1; i >= 0; i-- {
+			if f.Sections[i].Name == name {
+				return f.Data(&f.Sections[i])
+			}
+		}
+	}
+	return f.File.Prefix(name, n)
 }
 
 // preferSymbol reconciles DWARF's name for the code at start with its symbol's.

@@ -48,7 +48,7 @@ func (c *unitCode) readBody(p *piece) *body {
 		b.function, b.start = t.opts.Rename(b.function, p.start)
 	}
 	if p.size < math.MaxUint32 {
-		b.rows = c.lines.rowsOf(p.start, p.start+uint64(p.size))
+		b.rows = c.lines.rowsOfFunction(p.start, p.start+uint64(p.size), found.Line)
 	}
 	t.keep(int(unsafe.Sizeof(*b)))
 	return b

@@ -96,7 +96,7 @@ func narrowest(a, b span) bool {
 // latest prefers the span with the higher id, as a child's is in a walk.
 func latest(a, b span) bool { return a.id > b.id }
 
-// newIndex indexes spans, which it reorders.
+// newIndex indexes spans, which it sorts by their starts.
 func (t *Table) newIndex(spans []span, wins precedence) index {
 	b := &t.scratch.index
 	b.build(spans, wins)

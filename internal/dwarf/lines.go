@@ -55,6 +55,8 @@ type lineTable struct {
 	wide      []row
 	sequences []sequence
 	index     index // of sequences
+	// folded lists, by address, the sequences of functions that the linker merged.
+	folded map[uint64][]sequence
 }
 
 // find returns the row that covers addr, whose file is noFile if none does. A
@@ -95,6 +97,34 @@ func (l *lineTable) rowsOf(start, end uint64) rowRange {
 	return rowRange{all.base, first, l.search(all, end-1) - first + 1}
 }
 
+// rowsOfFunction is rowsOf for a function that is declared on the given line.
+// Where functions were folded it takes the lines that go with this one's name.
+func (l *lineTable) rowsOfFunction(start, end uint64, declared int) rowRange {
+	best := l.rowsOf(start, end)
+	if best.count == 0 || declared == 0 {
+		return best
+	}
+	distance := func(r rowRange) uint32 { return l.rows[r.first].line - uint32(declared) } // huge if before
+	for _, s := range l.folded[start] {
+		if s.end >= end && distance(s.rowRange) < distance(best) {
+			best = s.rowRange
+		}
+	}
+	return best
+}
+
+// findFolded fills l.folded from the sorted spans of the sequences.
+func (l *lineTable) findFolded(spans []span) {
+	for i, s := range spans {
+		if i > 0 && spans[i-1].start == s.start || i+1 < len(spans) && spans[i+1].start == s.start {
+			if l.folded == nil {
+				l.folded = map[uint64][]sequence{}
+			}
+			l.folded[s.start] = append(l.folded[s.start], l.sequences[s.id])
+		}
+	}
+}
+
 // readLines returns nil if the unit has no line program or a damaged one.
 func (u *unit) readLines(root *entry) (*lineTable, error) {
 	if !root.has(atStmtList) {
@@ -122,6 +152,7 @@ func (u *unit) readLines(root *entry) (*lineTable, error) {
 		spans = append(spans, span{s.base, s.end, int32(i)})
 	}
 	l.index, t.scratch.spans = t.newIndex(spans, narrowest), spans
+	l.findFolded(spans)
 	t.keep(int(unsafe.Sizeof(*l)) + sizeOf(l.sequences) + sizeOf(l.wide) + sizeOf(l.rows) + sizeOf(l.dirs) + sizeOf(l.files))
 	return l, nil
 }
