@@ -1,0 +1,91 @@
+package goframe
+
+import (
+	"bytes"
+	"os"
+	"runtime"
+	"testing"
+
+	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/pclntab"
+	"example.com/unspool/machine"
+)
+
+// ownTable calls fn with the running test's file and its Go table.
+func ownTable(t testing.TB, fn func(*object.File, *pclntab.Table)) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs the test to be an ELF file")
+	}
+	path, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = object.NewStore(nil, 1<<30).Handle(object.Ref{Path: path}).Use(func(o *object.Object) error {
+		table, err := pclntab.Of(o)
+		if err == nil {
+			fn(o.Main, table)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// A release that renamed one of these would lose its special treatment unnoticed.
+func TestRolesNameRealFunctions(t *testing.T) {
+	// These are inlined, or are not on every architecture, or not in every program.
+	optional := map[string]bool{
+		"runtime.(*sigctxt).pushCall": true, "runtime.coroswitch_m": true,
+		"runtime.sigpanic0": true, "runtime.debugCallV2": true,
+	}
+	ownTable(t, func(_ *object.File, table *pclntab.Table) {
+		found := map[bool]map[string]bool{false: {}, true: {}}
+		for fn := range table.Functions() {
+			record, _ := table.Lookup(fn.Start)
+			found[record.Flags&pclntab.Asm != 0][fn.Name] = true
+		}
+		for inAssembly, roles := range map[bool]map[string]role{false: compiledRoles, true: assemblyRoles} {
+			for name := range roles {
+				if !found[inAssembly][name] && !optional[name] {
+					t.Errorf("the runtime has no %s (in assembly: %v)", name, inAssembly)
+				}
+			}
+		}
+	})
+}
+
+// FuzzAssembly takes any bytes for the code of a runtime function, and any for memory.
+func FuzzAssembly(f *testing.F) {
+	ownTable(f, func(file *object.File, table *pclntab.Table) {
+		var record pclntab.Record
+		for fn := range table.Functions() {
+			if assemblyRoles[fn.Name] != ordinary {
+				record, _ = table.Lookup(fn.Start)
+				code := bytes.Clone(file.At(fn.Start)[:fn.End-fn.Start])
+				f.Add(uint8(file.Arch-1), fn.Name, code, uint16(len(code)/2), make([]byte, 256))
+			}
+		}
+		f.Fuzz(func(t *testing.T, number uint8, name string, code []byte, offset uint16, memory []byte) {
+			arch := machine.Arch(number%3 + 1)
+			s := site{isa: &isas[arch], Record: record, table: table, code: code, exact: number < 128}
+			s.Flags, s.addr = pclntab.Asm|pclntab.SPWrite, s.Start+uint64(offset)
+			s.End = s.Start + uint64(len(code))
+			var rule frame.Rule
+			sw := s.find(&rule, []byte(name))
+			if packed := sw.pack(); packed.unpack() != sw {
+				t.Fatalf("%+v packs to %#x", sw, packed)
+			}
+
+			regs := machine.NewRegs(arch, s.addr, 64)
+			regs.Set(s.g, 8)
+			mem := frame.Memory{Stack: machine.Bytes{Data: memory}}
+			if (sw.kind == 0 || sw.pack().Cross(&regs, &mem) == Crossed) && !rule.Outermost {
+				if fault := rule.Apply(new(frame.Step), &regs, &mem, s.exact); fault.Kind == frame.Malformed {
+					t.Fatalf("%s: %+v", fault.Detail, rule)
+				}
+			}
+		})
+	})
+}
