@@ -21,7 +21,10 @@ func goTableRule(s *site, r *rule) (found bool, err error) {
 	return found, nil
 }
 
-var errUnsettled = errors.New("the Go runtime is changing the registers of the interrupted code")
+var (
+	errDeparted  = errors.New("the thread is in Go's scheduler, and the goroutine that called it has left")
+	errUnsettled = errors.New("the Go runtime is changing the registers of the interrupted code")
+)
 
 // cross leaves a frame whose rule has a crossing, with all registers at hand.
 func (w *walker) cross(r *rule) bool {
@@ -31,6 +34,8 @@ func (w *walker) cross(r *rule) bool {
 		w.stop(Complete, 0, nil)
 	case goframe.Stranded:
 		w.stop(OtherStack, 0, nil)
+	case goframe.Departed:
+		w.stop(OtherStack, 0, errDeparted)
 	case goframe.Unsettled:
 		w.stop(NoRule, w.frame.PC, errUnsettled)
 	case goframe.Crossed:

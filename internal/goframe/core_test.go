@@ -1,3 +1,5 @@
+//go:build linux && amd64
+
 package goframe_test
 
 import (
@@ -17,12 +19,13 @@ import (
 )
 
 // crashes gives for each argument of testdata/crash the functions that its stack
-// must have, in this order. libc's are left out: a static one has lost its names.
+// must have, in this order. Those in C have lost their names.
 var crashes = map[string]string{
 	"abort": "runtime.sigtramp runtime.asmcgocall runtime.cgocall main._Cfunc_dieInC main.die main.main runtime.goexit",
 	"callback": "runtime.sigtramp runtime.asmcgocall main.die main.backInGo runtime.cgocallback crosscall2 " +
 		"runtime.asmcgocall main._Cfunc_viaC main.main runtime.goexit",
 	"thread": "runtime.sigtramp runtime.asmcgocall main.die main.backInGo runtime.cgocallback crosscall2",
+	"fault":  "runtime.sigtramp runtime.asmcgocall main._Cfunc_faultInC main.die main.main runtime.goexit",
 	"nil":    "runtime.fatalpanic runtime.gopanic runtime.sigpanic main.die main.main runtime.goexit",
 	"fatal":  "runtime.systemstack runtime.fatalthrow main.die main.main runtime.goexit",
 }
@@ -50,6 +53,32 @@ func TestCores(t *testing.T) {
 				library := toolchain.Build(t, host, true, "testdata/crash", "-buildmode=c-shared", "-ldflags=-s -w")
 				testenv.Run(t, "", host.Tool(t, "gcc"), "-o", library+"-host", "testdata/host.c", library)
 				checkCrash(t, host, []string{library + "-host"}, "", "abort dieInC runtime.asmcgocall main.die crosscall2 viaC main _start")
+			})
+		}
+	}
+}
+
+// TestCrashesOnRISCV stops the program where it would dump core.
+func TestCrashesOnRISCV(t *testing.T) {
+	tg := testenv.Targets[2]
+	for _, toolchain := range testenv.GoToolchains() {
+		if !toolchain.Thorough {
+			continue
+		}
+		path := toolchain.Build(t, tg, true, "testdata/crash", "-ldflags=-s -w -extldflags=-static")
+		for how, want := range crashes {
+			t.Run(toolchain.Name+"/"+how, func(t *testing.T) {
+				e := startEmulated(t, tg, []string{"GOTRACEBACK=crash", "GODEBUG=asyncpreemptoff=1"}, path, how)
+				e.runToAbort()
+				store := module.NewStore(nil)
+				defer func() { _ = store.Close() }()
+				stack, end := stackOf(&unwind.Thread{Regs: e.regs(), Space: e.space(store), Memory: e})
+				if end.Reason != unwind.Complete {
+					t.Error(end)
+				}
+				output, err := os.ReadFile(e.stderr)
+				must(t, err)
+				checkStack(t, stack, strings.TrimPrefix(want, "runtime.sigtramp"), string(output))
 			})
 		}
 	}
@@ -87,16 +116,11 @@ func checkCrash(t *testing.T, tg testenv.Target, argv []string, how, want string
 
 	// The runtime passes the signal from thread to thread, so the first need not be the one.
 	var crashed []symbol.Location
-	unwinder, symbolizer := unwind.New(nil), symbol.New(nil)
 	for sample, err := range reader.Samples() {
 		if err != nil {
 			t.Fatal(err)
 		}
-		frames, end := unwinder.Append(nil, &sample.Thread)
-		var stack []symbol.Location
-		for _, f := range frames {
-			stack, _ = symbolizer.AppendProcess(stack, sample.Thread.Space, f.Addr())
-		}
+		stack, end := stackOf(&sample.Thread)
 		names := functions(stack)
 		if slices.Contains(names, "main.die") {
 			crashed = stack
@@ -106,11 +130,23 @@ func checkCrash(t *testing.T, tg testenv.Target, argv []string, how, want string
 			t.Errorf("thread %d: %v\n%s", sample.TID, end, names)
 		}
 	}
+	checkStack(t, crashed, want, output)
+}
 
-	if !isSubsequence(strings.Fields(want), functions(crashed)) {
-		t.Fatalf("got  %s\nwant %s", functions(crashed), want)
+func stackOf(thread *unwind.Thread) (stack []symbol.Location, end unwind.End) {
+	frames, end := unwind.New(nil).Append(nil, thread)
+	symbolizer := symbol.New(nil)
+	for _, f := range frames {
+		stack, _ = symbolizer.AppendProcess(stack, thread.Space, f.Addr()) // libc may have no names
 	}
-	checkCallers(t, crashed, output)
+	return stack, end
+}
+
+func checkStack(t *testing.T, stack []symbol.Location, want, output string) {
+	if !isSubsequence(strings.Fields(want), functions(stack)) {
+		t.Fatalf("got  %s\nwant %s", functions(stack), want)
+	}
+	checkCallers(t, stack, output)
 }
 
 func functions(stack []symbol.Location) (names []string) {

@@ -47,8 +47,18 @@ type state struct {
 }
 
 // meet keeps what st and other agree on, and reports whether st changed.
-func (st *state) meet(other *state) bool {
+func (st *state) meet(other *state, sp machine.Reg) bool {
 	old := *st
+	// Code that serves both with and without a switch finds its way back as after one.
+	switch away, otherAway := !st.regs[sp].known, !other.regs[sp].known; {
+	case away == otherAway:
+		if st.home != other.home {
+			st.home = value{}
+		}
+		st.calledAway = st.calledAway && other.calledAway
+	case otherAway:
+		st.home, st.calledAway = other.home, other.calledAway
+	}
 	for i := range st.regs {
 		if st.regs[i] != other.regs[i] {
 			st.regs[i] = value{}
@@ -59,10 +69,6 @@ func (st *state) meet(other *state) bool {
 			st.saved[i] = copied{}
 		}
 	}
-	if st.home != other.home {
-		st.home = value{}
-	}
-	st.calledAway = st.calledAway && other.calledAway
 	st.syscalled = st.syscalled || other.syscalled
 	return *st != old
 }
@@ -141,7 +147,7 @@ func (f *follower) reach(st *state) {
 	if f.found == nil {
 		f.found = new(*st)
 	}
-	f.found.meet(st)
+	f.found.meet(st, f.SP)
 }
 
 // jump notes a way to target. One to the entry starts the function afresh, as
@@ -152,7 +158,7 @@ func (f *follower) jump(target uint64, st *state) {
 	}
 	if old := f.targets[target]; old == nil {
 		f.targets[target] = new(*st)
-	} else if !old.meet(st) {
+	} else if !old.meet(st, f.SP) {
 		return
 	}
 	f.pending = append(f.pending, target)

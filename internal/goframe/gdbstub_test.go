@@ -28,6 +28,7 @@ type emulated struct {
 	t             *testing.T
 	arch          machine.Arch
 	path          string
+	stderr        string // the file that receives it
 	conn          net.Conn
 	in            *bufio.Reader
 	thread        string // the main one
@@ -36,22 +37,28 @@ type emulated struct {
 // gdbSignals gives the protocol's numbers for the signals that occur.
 var gdbSignals = map[syscall.Signal]uint64{syscall.SIGTRAP: 5, syscall.SIGSEGV: 11, syscall.SIGURG: 16, syscall.SIGUSR1: 30}
 
-func startEmulated(t *testing.T, tg testenv.Target, path string) *emulated {
+func startEmulated(t *testing.T, tg testenv.Target, env []string, path string, args ...string) *emulated {
 	dir, err := os.MkdirTemp("", "") // a socket's path must be short
 	must(t, err)
 	socket := filepath.Join(dir, "gdb")
 	cmd := testenv.Command(t, "", testenv.Tool(t, tg.QEMU), "-g", socket, path)
+	cmd.Args, cmd.Env = append(cmd.Args, args...), append(cmd.Env, env...)
+	stderr := filepath.Join(dir, "stderr")
+	out, err := os.Create(stderr)
+	must(t, err)
+	defer func() { must(t, out.Close()) }()
+	cmd.Stderr = out
 	must(t, cmd.Start())
 	t.Cleanup(func() { _, _ = cmd.Wait(), os.RemoveAll(dir) }) // the end of the test kills it
 
-	e := &emulated{t: t, arch: tg.Arch, path: path, processMemory: openMemory(t, cmd.Process.Pid)}
+	e := &emulated{t: t, arch: tg.Arch, path: path, stderr: stderr, processMemory: openMemory(t, cmd.Process.Pid)}
 	for deadline := time.Now().Add(time.Minute); e.conn == nil; time.Sleep(10 * time.Millisecond) {
 		if e.conn, err = net.Dial("unix", socket); time.Now().After(deadline) {
 			t.Fatal(err)
 		}
 	}
 	t.Cleanup(func() { _ = e.conn.Close() })
-	must(t, e.conn.SetDeadline(time.Now().Add(5*time.Minute)))
+	must(t, e.conn.SetDeadline(time.Now().Add(20*time.Minute)))
 	e.in = bufio.NewReader(e.conn)
 	e.thread = strings.TrimPrefix(e.ask("qC"), "QC")
 	return e
@@ -91,6 +98,22 @@ func (e *emulated) resume(step bool, signal syscall.Signal) syscall.Signal {
 	}
 	e.t.Fatalf("unexpected stop %q of thread %s", reply, e.thread)
 	return 0
+}
+
+// runToAbort lets all threads run until one gets SIGABRT, and makes that the one to read.
+func (e *emulated) runToAbort() {
+	for reply := e.ask("c"); !strings.HasPrefix(reply, "T06"); reply = e.ask("C%s", reply[1:3]) {
+		if !strings.HasPrefix(reply, "T") {
+			e.t.Fatalf("the program ended with %q", reply)
+		}
+	}
+}
+
+// runTo lets the main thread run to addr.
+func (e *emulated) runTo(addr uint64) {
+	e.ask("Z0,%x,4", addr)
+	e.resume(false, 0)
+	e.ask("z0,%x,4", addr)
 }
 
 // regs relies on both targets sending 32 registers in DWARF's order, and then pc.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"debug/elf"
 	"encoding/binary"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -20,6 +21,8 @@ import (
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"
 )
+
+var allSteps = flag.Bool("allsteps", false, "step through the whole workload under qemu too, at 3 ms a step")
 
 // A tracee is a stopped program.
 type tracee interface {
@@ -56,7 +59,7 @@ func TestEveryInstruction(t *testing.T) {
 				if tg.QEMU == "" {
 					s.tracee = startPtraced(t, path)
 				} else {
-					s.tracee = startEmulated(t, tg, path)
+					s.tracee = startEmulated(t, tg, nil, path)
 				}
 				s.run()
 			})
@@ -126,10 +129,30 @@ func (s *stepper) stopMonitor(path string) {
 	must(s.t, os.WriteFile(path, data, 0o700))
 }
 
+// lengthy lists ordinary functions that only the main thread calls, and that are not
+// stepped under qemu, for want of time.
+var lengthy = []string{
+	"runtime.copystack", "runtime.stoplockedm", "runtime.gentraceback", "runtime.isAsyncSafePoint",
+	"runtime.(*unwinder).initAt", "runtime.(*unwinder).next",
+}
+
 func (s *stepper) run() {
 	regs := s.start()
+	e, slow := s.tracee.(*emulated)
+	wanted := strings.Fields("morestack gogo mcall systemstack sigtramp sigpanic asyncPreempt asmcgocall cgocallback")
 	for bottom := len(s.callers); len(s.callers) >= bottom && s.wrong < 5; {
 		s.check(&regs)
+		name := s.symbols.name(regs.PC())
+		if slow && !*allSteps && name == "runtime.goschedImpl" {
+			wanted = wanted[:3]
+			break
+		}
+		if slow && slices.Contains(lengthy, name) {
+			top := len(s.callers) - 1
+			e.runTo(s.callers[top].pc)
+			regs, s.callers = s.regs(), s.callers[:top]
+			continue
+		}
 		signal := s.resume(true, 0)
 		before := regs
 		regs = s.regs()
@@ -143,7 +166,7 @@ func (s *stepper) run() {
 	}
 
 	s.t.Logf("%d of %d stacks were complete", s.complete, len(s.checked))
-	for _, name := range strings.Fields("systemstack mcall morestack gogo sigtramp sigpanic asyncPreempt asmcgocall cgocallback") {
+	for _, name := range wanted {
 		if !s.t.Failed() && !s.visited["runtime."+name] {
 			s.t.Errorf("never reached runtime.%s", name)
 		}

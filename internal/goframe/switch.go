@@ -69,6 +69,7 @@ type Outcome uint8
 const (
 	Stranded  Outcome = iota // the way back is gone, or is not in the capture
 	Crossed                  // the rule now applies to the registers
+	Departed                 // the goroutine that made the call is no longer on this thread
 	Unsettled                // a signal handler is changing the registers that lead further
 	Outermost                // this is the start of a thread
 )
@@ -91,7 +92,9 @@ func (s Switch) Cross(regs *machine.Regs, mem *frame.Memory) Outcome {
 	case fromSystemstack:
 		ok = c.toGoroutine() || c.toAnchor()
 	case fromMcall, fromMorestack:
-		ok = c.toGoroutine()
+		if ok = c.toGoroutine(); !ok && c.isIdle() {
+			return Departed
+		}
 	case fromC:
 		ok = c.toCallerOfC()
 	case fromCallback, fromLastCallback:
@@ -145,6 +148,13 @@ func (c *crossing) thread() (thread, bool) {
 		}
 	}
 	return thread{}, false
+}
+
+// isIdle reports whether the capture shows a thread that has no goroutine.
+func (c *crossing) isIdle() bool {
+	_, busy := c.thread()
+	g, _ := c.regs.Get(c.g)
+	return !busy && g != 0 && c.read(c.read(g+gM)+mG0) == g
 }
 
 // toGoroutine goes from the system stack to where the current goroutine left off.

@@ -18,6 +18,7 @@ const (
 
 var (
 	errInlineTree  = errors.New("inline tree is damaged or missing")
+	errName        = fmt.Errorf("name is damaged, or passes the limit of %d bytes", maxName)
 	errInlineDepth = fmt.Errorf("inlined calls pass the limit of %d", maxInlineDepth)
 )
 
@@ -50,6 +51,9 @@ func (r *Record) appendChain(dst []sourceline.Location, addr uint64) ([]sourceli
 		src, err := r.sourceAt(addr)
 		if err != nil {
 			return nil, err
+		}
+		if len(src.name) == 0 {
+			return nil, errName
 		}
 		if depth == 0 || src.id == 0 || src.id != r.table.wrapperID() {
 			loc := named(src.name)
@@ -99,7 +103,7 @@ func (r *Record) sourceAt(addr uint64) (source, error) {
 	if r.table.magic != magic118 {
 		src.startLine = lineNumber(int32(le.Uint32(node[12:])))
 	}
-	if len(src.name) == 0 || src.callSite >= r.End {
+	if src.callSite >= r.End {
 		return source{}, errInlineTree
 	}
 	return src, nil

@@ -5,6 +5,8 @@
 
 __attribute__((noinline)) void dieInC(void) { abort(); }
 
+__attribute__((noinline)) void faultInC(int *p) { *p = 1; }
+
 __attribute__((noinline)) void viaC(void) {
 	backInGo();
 	__asm__ volatile(""); // no tail call

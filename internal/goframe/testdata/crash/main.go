@@ -4,6 +4,7 @@ package main
 
 // void viaC(void);
 // void dieInC(void);
+// void faultInC(int *);
 // void onThread(void);
 import "C"
 
@@ -39,6 +40,8 @@ func die(how string) {
 	switch how {
 	case "abort":
 		C.dieInC()
+	case "fault":
+		C.faultInC(nil)
 	case "nil":
 		*nowhere = 1
 	case "fatal":

@@ -21,6 +21,9 @@ func backInGo(depth C.int) C.int {
 //
 //go:noinline
 func huge(n int) int {
-	var room [16500]byte
-	return touch(&room[n&7])
+	if n < 0 { // the frame is made all the same
+		var room [40000]byte
+		return touch(&room[n&7])
+	}
+	return n
 }

@@ -46,14 +46,20 @@ func workload() {
 
 //go:noinline
 func medium(n int) int {
-	var room [3000]byte
-	return touch(&room[n&7])
+	if n < 0 { // the frame is made all the same
+		var room [3000]byte
+		return touch(&room[n&7])
+	}
+	return n
 }
 
 //go:noinline
 func large(n int) int {
-	var room [4500]byte
-	return touch(&room[n&7])
+	if n < 0 {
+		var room [9000]byte
+		return touch(&room[n&7])
+	}
+	return n
 }
 
 //go:noinline
