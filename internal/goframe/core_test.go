@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"example.com/unspool/capture"
@@ -23,7 +24,7 @@ import (
 var crashes = map[string]string{
 	"abort": "runtime.sigtramp runtime.asmcgocall runtime.cgocall main._Cfunc_dieInC main.die main.main runtime.goexit",
 	"callback": "runtime.sigtramp runtime.asmcgocall main.die main.backInGo runtime.cgocallback crosscall2 " +
-		"runtime.asmcgocall main._Cfunc_viaC main.main runtime.goexit",
+		"main.backInGo crosscall2 runtime.asmcgocall main._Cfunc_viaC main.main runtime.goexit",
 	"thread": "runtime.sigtramp runtime.asmcgocall main.die main.backInGo runtime.cgocallback crosscall2",
 	"fault":  "runtime.sigtramp runtime.asmcgocall main._Cfunc_faultInC main.die main.main runtime.goexit",
 	"nil":    "runtime.fatalpanic runtime.gopanic runtime.sigpanic main.die main.main runtime.goexit",
@@ -69,7 +70,11 @@ func TestCrashesOnRISCV(t *testing.T) {
 		for how, want := range crashes {
 			t.Run(toolchain.Name+"/"+how, func(t *testing.T) {
 				e := startEmulated(t, tg, []string{"GOTRACEBACK=crash", "GODEBUG=asyncpreemptoff=1"}, path, how)
-				e.runToAbort()
+				if how == "fault" { // any thread may be the one to abort
+					e.runUntil(syscall.SIGSEGV)
+				} else {
+					e.runUntil(syscall.SIGABRT)
+				}
 				store := module.NewStore(nil)
 				defer func() { _ = store.Close() }()
 				stack, end := stackOf(&unwind.Thread{Regs: e.regs(), Space: e.space(store), Memory: e})
@@ -126,6 +131,9 @@ func checkCrash(t *testing.T, tg testenv.Target, argv []string, how, want string
 			crashed = stack
 		}
 		idle := end.Reason == unwind.OtherStack && slices.Contains(names, "runtime.schedule")
+		if i := slices.Index(names, "runtime.mcall"); i >= 0 && slices.Contains(names[i:], "runtime.mstart") {
+			t.Errorf("thread %d: the system stack is taken for a goroutine's\n%s", sample.TID, names)
+		}
 		if end.Reason != unwind.Complete && !idle {
 			t.Errorf("thread %d: %v\n%s", sample.TID, end, names)
 		}

@@ -35,7 +35,9 @@ type emulated struct {
 }
 
 // gdbSignals gives the protocol's numbers for the signals that occur.
-var gdbSignals = map[syscall.Signal]uint64{syscall.SIGTRAP: 5, syscall.SIGSEGV: 11, syscall.SIGURG: 16, syscall.SIGUSR1: 30}
+var gdbSignals = map[syscall.Signal]uint64{
+	syscall.SIGTRAP: 5, syscall.SIGABRT: 6, syscall.SIGSEGV: 11, syscall.SIGURG: 16, syscall.SIGUSR1: 30,
+}
 
 func startEmulated(t *testing.T, tg testenv.Target, env []string, path string, args ...string) *emulated {
 	dir, err := os.MkdirTemp("", "") // a socket's path must be short
@@ -100,9 +102,10 @@ func (e *emulated) resume(step bool, signal syscall.Signal) syscall.Signal {
 	return 0
 }
 
-// runToAbort lets all threads run until one gets SIGABRT, and makes that the one to read.
-func (e *emulated) runToAbort() {
-	for reply := e.ask("c"); !strings.HasPrefix(reply, "T06"); reply = e.ask("C%s", reply[1:3]) {
+// runUntil lets all threads run until one gets signal, and makes that the one to read.
+func (e *emulated) runUntil(signal syscall.Signal) {
+	stop := fmt.Sprintf("T%02x", gdbSignals[signal])
+	for reply := e.ask("c"); !strings.HasPrefix(reply, stop); reply = e.ask("C%s", reply[1:3]) {
 		if !strings.HasPrefix(reply, "T") {
 			e.t.Fatalf("the program ended with %q", reply)
 		}

@@ -48,21 +48,41 @@ func TestEveryInstruction(t *testing.T) {
 			if tg.QEMU != "" && !toolchain.Thorough {
 				continue
 			}
-			t.Run(toolchain.Name+"/"+tg.Arch.String(), func(t *testing.T) {
-				linking := "-static"
-				if tg.QEMU == "" {
-					linking = "-Wl,-z,now"
-				}
-				path := toolchain.Build(t, tg, true, "testdata/steps", "-ldflags=-w -extldflags="+linking)
-				s := stepper{t: t, arch: tg.Arch, symbols: readSymbols(t, path)}
-				s.stopMonitor(path)
-				if tg.QEMU == "" {
-					s.tracee = startPtraced(t, path)
-				} else {
-					s.tracee = startEmulated(t, tg, nil, path)
-				}
-				s.run()
-			})
+			t.Run(toolchain.Name+"/"+tg.Arch.String(), func(t *testing.T) { stepThrough(t, toolchain, tg, true) })
+		}
+		// Without libc the runtime has a signal trampoline of its own.
+		t.Run(toolchain.Name+"/no-cgo", func(t *testing.T) { stepThrough(t, toolchain, testenv.Targets[0], false) })
+	}
+}
+
+func stepThrough(t *testing.T, toolchain testenv.Go, tg testenv.Target, cgo bool) {
+	linking := "-static"
+	if tg.QEMU == "" {
+		linking = "-Wl,-z,now"
+	}
+	path := toolchain.Build(t, tg, cgo, "testdata/steps", "-ldflags=-w -extldflags="+linking)
+	s := stepper{t: t, arch: tg.Arch, symbols: readSymbols(t, path)}
+	s.stopMonitor(path)
+	if tg.QEMU == "" {
+		s.tracee = startPtraced(t, path)
+	} else {
+		s.tracee = startEmulated(t, tg, nil, path)
+	}
+
+	wanted := []string{"morestack", "gogo", "mcall"}
+	if tg.QEMU != "" && !*allSteps {
+		s.run("runtime.goschedImpl")
+	} else {
+		s.run("main.main")
+		wanted = append(wanted, "systemstack", "sigtramp", "sigpanic", "asyncPreempt")
+		if cgo {
+			wanted = append(wanted, "asmcgocall", "cgocallback")
+		}
+	}
+	t.Logf("%d of %d stacks were complete", s.complete, len(s.checked))
+	for _, name := range wanted {
+		if !t.Failed() && !s.visited["runtime."+name] {
+			t.Errorf("never reached runtime.%s", name)
 		}
 	}
 }
@@ -136,18 +156,15 @@ var lengthy = []string{
 	"runtime.(*unwinder).initAt", "runtime.(*unwinder).next",
 }
 
-func (s *stepper) run() {
-	regs := s.start()
-	e, slow := s.tracee.(*emulated)
-	wanted := strings.Fields("morestack gogo mcall systemstack sigtramp sigpanic asyncPreempt asmcgocall cgocallback")
-	for bottom := len(s.callers); len(s.callers) >= bottom && s.wrong < 5; {
-		s.check(&regs)
+// run steps from the workload's start until it is in the function named.
+func (s *stepper) run(until string) {
+	for regs := s.start(); s.wrong < 5; {
 		name := s.symbols.name(regs.PC())
-		if slow && !*allSteps && name == "runtime.goschedImpl" {
-			wanted = wanted[:3]
-			break
+		if name == until {
+			return
 		}
-		if slow && slices.Contains(lengthy, name) {
+		s.check(&regs)
+		if e, slow := s.tracee.(*emulated); slow && slices.Contains(lengthy, name) {
 			top := len(s.callers) - 1
 			e.runTo(s.callers[top].pc)
 			regs, s.callers = s.regs(), s.callers[:top]
@@ -162,13 +179,6 @@ func (s *stepper) run() {
 			s.resume(true, signal)
 			regs = s.regs()
 			s.callers = append(s.callers, caller{interrupted, true}, caller{s.links(&regs)[0], true})
-		}
-	}
-
-	s.t.Logf("%d of %d stacks were complete", s.complete, len(s.checked))
-	for _, name := range wanted {
-		if !s.t.Failed() && !s.visited["runtime."+name] {
-			s.t.Errorf("never reached runtime.%s", name)
 		}
 	}
 }

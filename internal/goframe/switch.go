@@ -53,14 +53,13 @@ const (
 	gM       = 48
 	gSchedSP = 56
 	gSchedPC = 64
-	gSchedG  = 72
 	mG0      = 0
 )
 
 // A layout holds the offsets that moved when Go 1.25 took a field out of gobuf.
-type layout struct{ mCurG, gSchedLR, gSchedBP uint64 }
+type layout struct{ mGSignal, mCurG, gSchedLR, gSchedBP uint64 }
 
-var layouts = [...]layout{{184, 88, 96}, {192, 96, 104}}
+var layouts = [...]layout{{72, 184, 88, 96}, {80, 192, 96, 104}}
 
 // An Outcome is the result of crossing.
 type Outcome uint8
@@ -123,7 +122,7 @@ func (c *crossing) holds(g, sp uint64) bool {
 	return c.read(g+gStackLo) <= sp && sp <= c.read(g+gStackHi)
 }
 
-// A thread is an m, with the g of its system stack and its current goroutine.
+// A thread is an m, with the g of its system stack and its current goroutine, if any.
 type thread struct {
 	g0, current uint64
 	layout
@@ -140,11 +139,12 @@ func (c *crossing) thread() (thread, bool) {
 	if m == 0 {
 		return thread{}, false
 	}
-	g0 := c.read(m + mG0)
 	for _, l := range layouts {
-		current := c.read(m + l.mCurG)
-		if current != 0 && (g == g0 || g == current) && c.read(current+gM) == m && c.read(current+gSchedG) == current {
-			return thread{g0, current, l}, true
+		// Every m has a g for signals, and its place tells the layout.
+		if gsignal := c.read(m + l.mGSignal); gsignal != 0 && c.read(gsignal+gM) == m {
+			current, ok := c.mem.Word(m + l.mCurG)
+			t := thread{c.read(m + mG0), current, l}
+			return t, ok && (g == t.g0 || g == current) && (current == 0 || c.read(current+gM) == m)
 		}
 	}
 	return thread{}, false
@@ -152,15 +152,14 @@ func (c *crossing) thread() (thread, bool) {
 
 // isIdle reports whether the capture shows a thread that has no goroutine.
 func (c *crossing) isIdle() bool {
-	_, busy := c.thread()
-	g, _ := c.regs.Get(c.g)
-	return !busy && g != 0 && c.read(c.read(g+gM)+mG0) == g
+	t, ok := c.thread()
+	return ok && t.current == 0
 }
 
 // toGoroutine goes from the system stack to where the current goroutine left off.
 func (c *crossing) toGoroutine() bool {
 	t, ok := c.thread()
-	if !ok {
+	if !ok || t.current == 0 {
 		return false
 	}
 	sp, pc := c.read(t.current+gSchedSP), c.read(t.current+gSchedPC)
@@ -228,17 +227,15 @@ func (c *crossing) toCallerOfC() bool {
 // The twin is the one that was given the arguments which this frame passes on.
 func (c *crossing) toC() bool {
 	t, ok := c.thread()
-	if !ok {
+	if !ok || t.current == 0 {
 		return false
 	}
-	// Outgoing arguments start above the saved link register, if there is one.
-	// The chain is the first or second word of the 24 bytes of locals.
-	arguments, chain := uint64(8-c.pushed), uint64(0)
-	switch c.arch {
-	case machine.ARM64:
-		chain = uint64(c.offset) - 8 - 16
-	case machine.RISCV64:
-		chain = 8
+	// The arguments start the frame, above any saved link register. The chain has
+	// the place of the first of them, or on arm64 of the second.
+	arguments := uint64(8 - c.pushed)
+	chain := arguments
+	if c.arch == machine.ARM64 {
+		chain += 8
 	}
 	passed := c.regs.SP() + arguments
 	fn, block := c.read(passed), c.read(passed+8)

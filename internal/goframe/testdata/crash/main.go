@@ -26,7 +26,14 @@ func main() {
 }
 
 //export backInGo
-func backInGo() { outer("abort") }
+func backInGo() {
+	if nested = !nested; nested {
+		C.viaC()
+	}
+	outer("abort")
+}
+
+var nested bool
 
 func outer(how string) { inner(how) }
 
