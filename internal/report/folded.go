@@ -17,15 +17,14 @@ import (
 // read: a line for each distinct stack, outermost frame first, with the sum
 // of its weights.
 func NewFolded(w io.Writer) Writer {
-	return &foldedWriter{buffer: buffer{w: w}, ids: map[string]uint32{}, totals: map[string]*uint64{}}
+	return &foldedWriter{buffer: buffer{w: w}, totals: map[string]*uint64{}}
 }
 
 // A foldedWriter holds each stack as a string of numbers that stand for names:
 // the event's, the thread's, then the functions'.
 type foldedWriter struct {
 	buffer
-	names  []string
-	ids    map[string]uint32
+	names  table
 	totals map[string]*uint64
 	key    []byte
 }
@@ -67,13 +66,7 @@ func (f *foldedWriter) render(site *walk.Site) (ids []byte) {
 }
 
 func (f *foldedWriter) appendName(key []byte, name string) []byte {
-	name = foldedName(name)
-	id, ok := f.ids[name]
-	if !ok {
-		id = uint32(len(f.names))
-		f.names, f.ids[name] = append(f.names, name), id
-	}
-	return binary.BigEndian.AppendUint32(key, id)
+	return binary.BigEndian.AppendUint32(key, uint32(f.names.add([]byte(foldedName(name)))))
 }
 
 // foldedName keeps a name from being read as two frames or two lines. Nor may
@@ -89,7 +82,7 @@ func foldedName(name string) string {
 
 // name returns the first name of key.
 func (f *foldedWriter) name(key string) string {
-	return f.names[binary.BigEndian.Uint32([]byte(key[:idSize]))]
+	return f.names.items[binary.BigEndian.Uint32([]byte(key[:idSize]))]
 }
 
 // compare orders stacks by their names, outermost first.

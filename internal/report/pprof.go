@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"encoding/binary"
 	"io"
 	"math"
@@ -9,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/pprof/profile"
+	"github.com/klauspost/compress/gzip"
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/text"
@@ -17,216 +18,218 @@ import (
 	"example.com/unspool/symbol"
 )
 
+// Field numbers of pprof's profile.proto.
+const (
+	profileSampleType, profileSample, profileMapping     = 1, 2, 3
+	profileLocation, profileFunction, profileStringTable = 4, 5, 6
+	profileDurationNanos, profileDefaultSampleType       = 10, 14
+	profilePeriodType                                    = 11
+
+	valueTypeType, valueTypeUnit               = 1, 2
+	sampleLocationID, sampleValue, sampleLabel = 1, 2, 3
+	labelKey, labelStr, labelNum               = 1, 2, 3
+
+	fieldID = 1 // of a mapping, a location or a function
+
+	mappingMemoryStart, mappingMemoryLimit, mappingFileOffset = 2, 3, 4
+	mappingFilename, mappingBuildID                           = 5, 6
+	mappingHasFunctions, mappingHasFilenames                  = 7, 8
+	mappingHasLineNumbers, mappingHasInlineFrames             = 9, 10
+
+	locationMappingID, locationAddress, locationLine = 2, 3, 4
+	lineFunctionID, lineLine, lineColumn             = 1, 2, 3
+
+	functionName, functionSystemName, functionFilename, functionStartLine = 2, 3, 4, 5
+)
+
 // NewPprof returns a Writer of a gzip-compressed profile.proto.
+//
+// It does not build a profile.Profile of pprof's own package, which takes
+// several times the memory for a long recording, and whose initialization
+// every run of addr2line would pay for.
 func NewPprof(w io.Writer) Writer {
-	return &pprofWriter{
-		w:         w,
-		events:    map[string]int{},
-		samples:   map[string]*profile.Sample{},
-		mappings:  map[mappingKey]*profile.Mapping{},
-		functions: map[functionKey]*profile.Function{},
-		locations: map[locationKey]*profile.Location{},
-	}
+	p := &pprofWriter{w: w, events: map[string]int{}}
+	p.strings.add(nil) // string 0 must be empty
+	return p
 }
 
+// A pprofWriter keeps each distinct message once, already encoded but for its
+// ID, which is its index plus 1, and for what is known only at the end.
 type pprofWriter struct {
-	w           io.Writer
-	p           profile.Profile
+	w                                                io.Writer
+	strings, functions, locations, mappings, samples table
+
 	events      map[string]int // the index of each event's sample type
-	samples     map[string]*profile.Sample
-	mappings    map[mappingKey]*profile.Mapping
-	functions   map[functionKey]*profile.Function
-	locations   map[locationKey]*profile.Location
+	sampleTypes []sampleType
+	values      [][]uint64     // for each sample, by sample type
+	mappingHas  []mappingFacts // for each mapping
 	first, last time.Duration
-	key         []byte
+	ids, sample message // scratch
 }
 
-type mappingKey struct {
-	start, end, offset uint64
-	file, buildID      string
+type sampleType struct{ name, unit uint64 }
+
+// mappingFacts tell pprof what it need not look up in the file again.
+type mappingFacts struct {
+	functions, files, lines bool
+	program                 bool // it looks like a main program, which pprof expects first
 }
 
-type functionKey struct {
-	name, linkage, file string
-	startLine           int
-}
+func (p *pprofWriter) intern(s string) uint64 { return p.strings.add([]byte(text.Clean(s))) }
 
-// A locationKey holds the innermost location because generated code reuses
-// addresses.
-type locationKey struct {
-	mapping   *profile.Mapping
-	addr      uint64
-	innermost symbol.Location
-}
-
-func (w *pprofWriter) Write(st *walk.Stack) error {
+func (p *pprofWriter) Write(st *walk.Stack) error {
 	s := st.Sample
 	if s.Time > 0 {
-		if w.first == 0 {
-			w.first = s.Time
+		p.first, p.last = min(cmp.Or(p.first, s.Time), s.Time), max(p.last, s.Time)
+	}
+	p.ids = p.ids[:0]
+	for _, site := range st.Sites {
+		if site.Rendered == nil {
+			site.Rendered = [][]byte{binary.AppendUvarint(nil, p.location(site))}
 		}
-		w.first, w.last = min(w.first, s.Time), max(w.last, s.Time)
+		p.ids = append(p.ids, site.Rendered[0]...)
 	}
-	sample, event := w.sample(st), w.event(s)
-	for len(sample.Value) <= event {
-		sample.Value = append(sample.Value, 0)
+	p.sample = p.sample[:0].bytes(sampleLocationID, p.ids)
+	p.label("end", labelStr, p.intern(st.End.Reason.String()))
+	p.label("thread", labelStr, p.intern(s.Name))
+	p.label("pid", labelNum, uint64(s.PID))
+	p.label("tid", labelNum, uint64(s.TID))
+
+	i, event := p.samples.add(p.sample), p.event(s)
+	if i == uint64(len(p.values)) {
+		p.values = append(p.values, nil)
 	}
-	sample.Value[event] += int64(min(weight(st), uint64(math.MaxInt64-sample.Value[event])))
+	for len(p.values[i]) <= event {
+		p.values[i] = append(p.values[i], 0)
+	}
+	p.values[i][event] += min(weight(st), math.MaxInt64-p.values[i][event])
 	return nil
 }
 
-// sample returns the one Sample that has st's frames and labels.
-func (w *pprofWriter) sample(st *walk.Stack) *profile.Sample {
-	s := st.Sample
-	key := w.key[:0]
-	for _, site := range st.Sites {
-		if site.Rendered == nil {
-			site.Rendered = [][]byte{binary.BigEndian.AppendUint32(nil, uint32(w.location(site).ID))}
-		}
-		key = append(key, site.Rendered[0]...)
+// label adds one to the current sample, unless its value is unknown.
+func (p *pprofWriter) label(key string, field int, value uint64) {
+	if value != 0 {
+		var scratch [32]byte
+		p.sample = p.sample.bytes(sampleLabel, message(scratch[:0]).number(labelKey, p.intern(key)).number(field, value))
 	}
-	key = binary.BigEndian.AppendUint32(key, 0) // no location has this ID
-	key = binary.AppendVarint(binary.AppendVarint(key, int64(s.PID)), int64(s.TID))
-	key = append(append(key, byte(st.End.Reason)), s.Name...)
-	w.key = key
-	if sample := w.samples[string(key)]; sample != nil {
-		return sample
-	}
-
-	sample := &profile.Sample{
-		Location: make([]*profile.Location, len(st.Sites)),
-		Label:    map[string][]string{"end": {st.End.Reason.String()}},
-		NumLabel: map[string][]int64{},
-	}
-	for i := range sample.Location {
-		sample.Location[i] = w.p.Location[binary.BigEndian.Uint32(key[i*idSize:])-1]
-	}
-	if s.Name != "" {
-		sample.Label["thread"] = []string{text.Clean(s.Name)}
-	}
-	if s.PID != 0 {
-		sample.NumLabel["pid"] = []int64{int64(s.PID)}
-	}
-	if s.TID != 0 {
-		sample.NumLabel["tid"] = []int64{int64(s.TID)}
-	}
-	w.samples[string(key)] = sample
-	w.p.Sample = append(w.p.Sample, sample)
-	return sample
 }
 
 // maxEvents bounds the sample types, since every sample has a value for each.
 // Events past it share one.
 const maxEvents = 256
 
-func (w *pprofWriter) event(s *capture.Sample) int {
+func (p *pprofWriter) event(s *capture.Sample) int {
 	name := s.Event
-	if _, ok := w.events[name]; !ok && len(w.events) >= maxEvents {
+	if _, ok := p.events[name]; !ok && len(p.events) >= maxEvents {
 		name = "other-events"
 	}
-	index, ok := w.events[name]
+	index, ok := p.events[name]
 	if !ok {
-		index = len(w.p.SampleType)
-		w.events[name] = index
-		w.p.SampleType = append(w.p.SampleType, sampleType(name, s.Weight != 0))
+		unit := "count"
+		if s.Weight != 0 && (strings.HasPrefix(name, "cpu-clock") || strings.HasPrefix(name, "task-clock")) {
+			unit = "nanoseconds"
+		}
+		index, p.events[name] = len(p.sampleTypes), len(p.sampleTypes)
+		p.sampleTypes = append(p.sampleTypes, sampleType{p.intern(cmp.Or(name, "samples")), p.intern(unit)})
 	}
 	return index
 }
 
-func sampleType(event string, weighted bool) *profile.ValueType {
-	switch {
-	case event == "":
-		return &profile.ValueType{Type: "samples", Unit: "count"}
-	case weighted && (strings.HasPrefix(event, "cpu-clock") || strings.HasPrefix(event, "task-clock")):
-		return &profile.ValueType{Type: text.Clean(event), Unit: "nanoseconds"}
-	}
-	return &profile.ValueType{Type: text.Clean(event), Unit: "count"}
-}
-
-func (w *pprofWriter) location(site *walk.Site) *profile.Location {
-	key := locationKey{w.mapping(site), site.Addr, site.Locations[0]}
-	if loc := w.locations[key]; loc != nil {
-		return loc
-	}
-	loc := &profile.Location{ID: uint64(len(w.p.Location) + 1), Mapping: key.mapping, Address: site.Addr}
+func (p *pprofWriter) location(site *walk.Site) (id uint64) {
+	mapping := p.mapping(site)
+	m := message(nil).number(locationMappingID, mapping).number(locationAddress, site.Addr)
 	for _, l := range site.Locations {
 		if l.Function == "" && l.File == "" {
 			continue
 		}
-		loc.Line = append(loc.Line, profile.Line{Function: w.function(site, &l), Line: int64(l.Line), Column: int64(l.Column)})
-		if m := loc.Mapping; m != nil {
-			// These also tell pprof not to look for the file and name it again.
-			m.HasFunctions = true
-			m.HasFilenames = m.HasFilenames || l.File != ""
-			m.HasLineNumbers = m.HasLineNumbers || l.Line != 0
-			m.HasInlineFrames = m.HasLineNumbers
+		m = m.bytes(locationLine, message(nil).number(lineFunctionID, p.function(site, &l)).
+			number(lineLine, uint64(l.Line)).number(lineColumn, uint64(l.Column)))
+		if mapping != 0 {
+			has := &p.mappingHas[mapping-1]
+			has.functions, has.files, has.lines = true, has.files || l.File != "", has.lines || l.Line != 0
 		}
 	}
-	w.locations[key] = loc
-	w.p.Location = append(w.p.Location, loc)
-	return loc
+	return p.locations.add(m) + 1
 }
 
-func (w *pprofWriter) function(site *walk.Site, l *symbol.Location) *profile.Function {
-	key := functionKey{l.Function, l.Linkage, l.File, l.StartLine}
-	if key.name == "" {
-		key.name = placeName(site)
+func (p *pprofWriter) function(site *walk.Site, l *symbol.Location) (id uint64) {
+	name := l.Function
+	if name == "" {
+		name = placeName(site)
 	}
-	fn := w.functions[key]
-	if fn == nil {
-		fn = &profile.Function{
-			ID:         uint64(len(w.p.Function) + 1),
-			Name:       text.Clean(key.name),
-			SystemName: text.Clean(key.linkage),
-			Filename:   text.Clean(key.file),
-			StartLine:  int64(key.startLine),
-		}
-		w.functions[key] = fn
-		w.p.Function = append(w.p.Function, fn)
-	}
-	return fn
+	return p.functions.add(message(nil).number(functionName, p.intern(name)).number(functionSystemName, p.intern(l.Linkage)).
+		number(functionFilename, p.intern(l.File)).number(functionStartLine, uint64(l.StartLine))) + 1
 }
 
-func (w *pprofWriter) mapping(site *walk.Site) *profile.Mapping {
+func (p *pprofWriter) mapping(site *walk.Site) (id uint64) {
 	if !site.Mapped() {
-		return nil
+		return 0
 	}
-	key := mappingKey{start: site.Mapping.Start, end: site.Mapping.End, offset: site.Mapping.Offset, file: moduleName(site)}
+	m := message(nil).number(mappingMemoryStart, site.Mapping.Start).number(mappingMemoryLimit, site.Mapping.End).
+		number(mappingFileOffset, site.Mapping.Offset).number(mappingFilename, p.intern(moduleName(site)))
 	if site.Module != nil {
-		key.buildID = string(site.Module.Info.BuildID)
+		m = m.number(mappingBuildID, p.intern(string(site.Module.Info.BuildID)))
 	}
-	m := w.mappings[key]
-	if m == nil {
-		m = &profile.Mapping{Start: key.start, Limit: key.end, Offset: key.offset, File: text.Clean(key.file), BuildID: text.Clean(key.buildID)}
-		w.mappings[key] = m
-		w.p.Mapping = append(w.p.Mapping, m)
+	i := p.mappings.add(m)
+	if i == uint64(len(p.mappingHas)) {
+		name := path.Base(moduleName(site))
+		library := strings.HasSuffix(name, ".so") || strings.Contains(name, ".so.") || name[0] == '['
+		p.mappingHas = append(p.mappingHas, mappingFacts{program: site.Module != nil && !library})
 	}
-	return m
+	return i + 1
 }
 
-// isProgram guesses whether m is a main program, which pprof expects first.
-func isProgram(m *profile.Mapping) bool {
-	name := path.Base(m.File)
-	return m.BuildID+m.File != "" && name[0] != '[' && !strings.HasPrefix(m.File, "//") &&
-		!strings.HasSuffix(name, ".so") && !strings.Contains(name, ".so.") && !strings.HasSuffix(name, ".map")
+func (p *pprofWriter) Flush() error {
+	if len(p.sampleTypes) == 0 {
+		p.event(&capture.Sample{})
+	}
+	compressor := gzip.NewWriter(p.w)
+	out := &buffer{w: compressor}
+	emit := func(field int, m message) {
+		out.b = message(out.b).bytes(field, m)
+		out.spill()
+	}
+	for i, t := range p.sampleTypes {
+		m := message(nil).number(valueTypeType, t.name).number(valueTypeUnit, t.unit)
+		if emit(profileSampleType, m); i == 0 {
+			emit(profilePeriodType, m)
+		}
+	}
+	p.emitSamples(emit)
+	p.emitMappings(emit)
+	for i, item := range p.locations.items {
+		emit(profileLocation, message(item).number(fieldID, uint64(i+1)))
+	}
+	for i, item := range p.functions.items {
+		emit(profileFunction, message(item).number(fieldID, uint64(i+1)))
+	}
+	for _, item := range p.strings.items {
+		emit(profileStringTable, message(item))
+	}
+	out.b = message(out.b).number(profileDurationNanos, uint64(p.last-p.first)).number(profileDefaultSampleType, p.sampleTypes[0].name)
+	return cmp.Or(out.Flush(), compressor.Close())
 }
 
-func (w *pprofWriter) Flush() error {
-	p := &w.p
-	if len(p.SampleType) == 0 {
-		p.SampleType = append(p.SampleType, sampleType("", false))
+func (p *pprofWriter) emitSamples(emit func(int, message)) {
+	var values []byte
+	for i, item := range p.samples.items {
+		values = values[:0]
+		for _, v := range p.values[i] {
+			values = binary.AppendUvarint(values, v)
+		}
+		values = append(values, make([]byte, len(p.sampleTypes)-len(p.values[i]))...) // zeros
+		p.sample = append(p.sample[:0], item...).bytes(sampleValue, values)
+		emit(profileSample, p.sample)
 	}
-	p.DefaultSampleType = p.SampleType[0].Type
-	p.PeriodType = p.SampleType[0]
-	p.DurationNanos = int64(w.last - w.first)
-	for _, s := range p.Sample {
-		s.Value = append(s.Value, make([]int64, len(p.SampleType)-len(s.Value))...)
+}
+
+func (p *pprofWriter) emitMappings(emit func(int, message)) {
+	first := max(0, slices.IndexFunc(p.mappingHas, func(m mappingFacts) bool { return m.program }))
+	for n := range p.mappings.items {
+		i := (first + n) % len(p.mappings.items)
+		has := p.mappingHas[i]
+		emit(profileMapping, message(p.mappings.items[i]).number(fieldID, uint64(i+1)).
+			flag(mappingHasFunctions, has.functions).flag(mappingHasFilenames, has.files).
+			flag(mappingHasLineNumbers, has.lines).flag(mappingHasInlineFrames, has.lines))
 	}
-	if i := slices.IndexFunc(p.Mapping, isProgram); i > 0 {
-		p.Mapping[0], p.Mapping[i] = p.Mapping[i], p.Mapping[0]
-	}
-	for i, m := range p.Mapping {
-		m.ID = uint64(i + 1)
-	}
-	return p.Write(w.w)
 }

@@ -73,3 +73,21 @@ func moduleName(s *walk.Site) string {
 	}
 	return s.Mapping.Name
 }
+
+// A table numbers distinct byte strings from 0, in order of appearance.
+type table struct {
+	items []string
+	index map[string]uint64
+}
+
+func (t *table) add(item []byte) uint64 {
+	i, ok := t.index[string(item)]
+	if !ok {
+		if t.index == nil {
+			t.index = map[string]uint64{}
+		}
+		i, t.items = uint64(len(t.items)), append(t.items, string(item))
+		t.index[t.items[i]] = i
+	}
+	return i
+}
