@@ -233,23 +233,38 @@ func FuzzTrace(f *testing.F) {
 	s.blocks, _ = binary.Append(s.blocks, le, []uint32{moduleBlock, blockHeadSize + moduleSize + 8})
 	s.blocks = append(s.blocks, bytes.Repeat([]byte{'m'}, moduleSize+8)...)
 	f.Add(s.bytes())
-	f.Fuzz(func(t *testing.T, data []byte) {
-		trace, err := openTrace(bytes.NewReader(data))
-		if err != nil {
-			return
+	f.Fuzz(checkConsistent)
+}
+
+func TestEachByteDamaged(t *testing.T) {
+	data := sample().bytes()
+	for i, was := range data {
+		checkConsistent(t, data[:i])
+		for _, flip := range []byte{1, 0x80, 0xff, was} {
+			data[i] = was ^ flip
+			checkConsistent(t, data)
 		}
-		tree := newCallTree()
-		p, err := replay(trace, newIndex(imagined), uint64(trace.header.HookCost), tree)
-		if err != nil {
-			return
-		}
-		r := newReport(trace, p, true)
-		writeText(io.Discard, r)
-		var folded strings.Builder
-		tree.root.write(&folded, nil)
-		s := r.Summary
-		if got := foldedTotal(t, folded.String()); got != s.Time || s.Events != 2*s.Calls-s.Unclosed+s.Unmatched {
-			t.Errorf("the folded total is %d, and the summary %+v", got, s)
-		}
-	})
+		data[i] = was
+	}
+}
+
+// checkConsistent holds for any trace that can be read at all.
+func checkConsistent(t *testing.T, data []byte) {
+	trace, err := openTrace(bytes.NewReader(data))
+	if err != nil {
+		return
+	}
+	tree := newCallTree()
+	p, err := replay(trace, newIndex(imagined), uint64(trace.header.HookCost), tree)
+	if err != nil {
+		return
+	}
+	r := newReport(trace, p, true)
+	writeText(io.Discard, r)
+	var folded strings.Builder
+	tree.root.write(&folded, nil)
+	s := r.Summary
+	if got := foldedTotal(t, folded.String()); got != s.Time || s.Events != 2*s.Calls-s.Unclosed+s.Unmatched {
+		t.Errorf("the folded total is %d, and the summary %+v", got, s)
+	}
 }

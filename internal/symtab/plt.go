@@ -100,7 +100,13 @@ func (t *Table) decodeStubs() []stub {
 
 	var stubs []stub
 	lazy := pltRelocations(f)
-	for _, area := range areas {
+	for i, area := range areas {
+		if i+1 < len(areas) && area.contains(areas[i+1].start) {
+			area.end = areas[i+1].start // only in a damaged file
+		}
+		if area.end <= area.start {
+			continue
+		}
 		code := f.At(area.start)
 		code = code[:min(uint64(len(code)), area.end-area.start)]
 		for at := int(-area.start % uint64(format.align)); at < len(code); {

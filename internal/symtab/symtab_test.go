@@ -3,14 +3,17 @@ package symtab
 import (
 	"debug/elf"
 	"fmt"
+	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"example.com/unspool/internal/testbins"
 )
 
 func TestLookup(t *testing.T) {
@@ -153,37 +156,61 @@ func TestDamagedTableIsAnError(t *testing.T) {
 	}
 }
 
-func FuzzTable(f *testing.F) {
-	f.Add(image(fn("outer@@V", 0x1000, 0x40), fn("inner.llvm.1", 0x1010, 8), label("l", 0x1100), fn("alias", 0x1000, 0x40).weak()))
-	for _, format := range stubExamples {
-		f.Add(sectionlessImage(format.machine, format.code))
+func smallImages() [][]byte {
+	images := [][]byte{image(fn("outer@@V", 0x1000, 0x40), fn("inner.llvm.1", 0x1010, 8), label("l", 0x1100), fn("alias", 0x1000, 0x40).weak())}
+	for _, name := range slices.Sorted(maps.Keys(stubExamples)) {
+		images = append(images, sectionlessImage(stubExamples[name].machine, stubExamples[name].code))
 	}
-	seeds, _ := filepath.Glob("../testbins/sframe/v1-*.so")
-	for _, path := range seeds {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			f.Fatal(err)
+	return images
+}
+
+// checkConsistent holds for any file that gives a Table at all.
+func checkConsistent(t *testing.T, data []byte) {
+	_ = useImage(data, func(table *Table) {
+		var previous uint64
+		for s := range table.All() {
+			if s.Start < previous || s.End <= s.Start {
+				t.Fatalf("All yields %+v after one at %#x", s, previous)
+			}
+			previous = s.Start
+			if _, ok := table.Lookup(s.Start); !ok {
+				t.Fatalf("nothing covers %+v", s)
+			}
+			if got, ok := table.LookupAs(s.End, s.Name); ok && (s.End < got.Start || s.End >= got.End) {
+				t.Fatalf("Lookup(%#x) = %+v", s.End, got)
+			}
+			table.Find(s.Name)
 		}
+	})
+}
+
+func TestEachWordDamaged(t *testing.T) {
+	for _, data := range smallImages() {
+		for at := 0; at+8 <= len(data); at += 4 {
+			was := le.Uint64(data[at:])
+			for _, v := range []uint64{0, was + 1, was - 1, was | 0xffffffff, 1 << 63, math.MaxUint64 - 0x1000, math.MaxUint64} {
+				le.PutUint64(data[at:], v)
+				checkConsistent(t, data)
+			}
+			le.PutUint64(data[at:], was)
+		}
+	}
+}
+
+func FuzzTable(f *testing.F) {
+	for _, data := range smallImages() {
 		f.Add(data)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_ = useImage(data, func(table *Table) {
-			var previous uint64
-			for s := range table.All() {
-				if s.Start < previous || s.End <= s.Start {
-					t.Fatalf("All yields %+v after one at %#x", s, previous)
-				}
-				previous = s.Start
-				if _, ok := table.Lookup(s.Start); !ok {
-					t.Fatalf("nothing covers %+v", s)
-				}
-				if got, ok := table.LookupAs(s.End, s.Name); ok && (s.End < got.Start || s.End >= got.End) {
-					t.Fatalf("Lookup(%#x) = %+v", s.End, got)
-				}
-				table.Find(s.Name)
+	for _, fixture := range testbins.All(f) {
+		if fixture.Name == "calls-nodebug" {
+			data, err := os.ReadFile(fixture.Program)
+			if err != nil {
+				f.Fatal(err)
 			}
-		})
-	})
+			f.Add(data)
+		}
+	}
+	f.Fuzz(checkConsistent)
 }
 
 func BenchmarkBuild(b *testing.B) {
