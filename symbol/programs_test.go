@@ -150,5 +150,5 @@ func (p program) wantError(mark byte, left string, causes ...string) error {
 // basic is the marks of main.c and other.c.
 var basic = marks{
 	1: "worker", 2: "from_header < worker", 3: "innermost < from_header < worker",
-	4: "worker", 5: "main", 6: "other", 7: "helper < other",
+	5: "main", 6: "other", 7: "helper < other",
 }

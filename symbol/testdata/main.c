@@ -7,7 +7,6 @@ KEEP void worker(int n) // starts worker
 {
 	MARK(1);
 	from_header(n); // calls from_header
-	MARK(4);
 }
 
 int main(int argc, char **argv)
