@@ -45,7 +45,7 @@ type perfMap struct {
 
 type perfMapLayer struct {
 	start   int64
-	symbols *symlist.List
+	symbols *symlist.PerfMap
 }
 
 func perfMapName(pid int) string { return fmt.Sprintf("perf-%d.map", pid) }
@@ -111,25 +111,25 @@ func (m *perfMap) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.
 		m.refresh()
 		m.looked, m.retries = time.Now(), perfMapRetries
 	}
-	s := m.lookup(addr)
-	if s == nil && m.retries > 0 {
+	s, ok := m.lookup(addr)
+	if !ok && m.retries > 0 {
 		m.retries--
 		m.refresh()
-		s = m.lookup(addr)
+		s, ok = m.lookup(addr)
 	}
-	if s == nil {
+	if !ok {
 		return dst, m.err
 	}
 	return append(dst, s.Location(addr)), nil
 }
 
-func (m *perfMap) lookup(addr uint64) *symlist.Symbol {
+func (m *perfMap) lookup(addr uint64) (symlist.Symbol, bool) {
 	for _, layer := range slices.Backward(m.layers) {
-		if s := layer.symbols.Lookup(addr); s != nil {
-			return s
+		if s, ok := layer.symbols.Lookup(addr); ok {
+			return s, true
 		}
 	}
-	return nil
+	return symlist.Symbol{}, false
 }
 
 // refresh reads what is new. If the file has gone, what was read stays.

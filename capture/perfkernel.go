@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"debug/elf"
@@ -47,7 +46,7 @@ type perfKernel struct {
 	searched bool
 	image    *module.Module // a vmlinux
 	offset   uint64         // of the anchor in image
-	symbols  *symlist.List
+	symbols  *symlist.Kallsyms
 	shift    uint64 // from symbols to the recording
 }
 
@@ -219,21 +218,26 @@ func (k *perfKernel) useKallsyms(path string, certain bool) error {
 		return err
 	}
 	defer func() { _ = f.Close() }()
-	symbols, err := symlist.ReadKallsyms(bufio.NewReaderSize(f, streamBuffer))
+	symbols, err := symlist.ReadKallsyms(f)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	var shift uint64
 	if anchor, ok := symbols.Find(k.anchor); ok && k.text != nil {
 		shift = k.anchorAddr() - anchor
-		etext, hasEnd := symbols.Find("_etext")
-		edata, _ := symbols.Find("_edata")
-		if !certain && !k.hasSize(etext-anchor, edata-anchor) && (shift != 0 || hasEnd && !k.mayHold(etext-anchor)) {
+		if !certain && !k.fitsKallsyms(symbols, anchor) {
 			return fmt.Errorf("%s is of another kernel: its code has another size or place than the recording's", path)
 		}
 	}
 	k.symbols, k.shift = symbols, shift
 	return nil
+}
+
+// fitsKallsyms takes symbols of another boot only on the evidence of an exact size.
+func (k *perfKernel) fitsKallsyms(symbols *symlist.Kallsyms, anchor uint64) bool {
+	etext, hasEnd := symbols.Find("_etext")
+	edata, _ := symbols.Find("_edata")
+	return k.hasSize(etext-anchor, edata-anchor) || anchor == k.anchorAddr() && (!hasEnd || k.mayHold(etext-anchor))
 }
 
 // hasSize reports whether the kernel's mapping is of one of the sizes. perf ends
@@ -250,13 +254,13 @@ func (k *perfKernel) mayHold(size uint64) bool {
 
 // kernelSymbols names the code of the kernel or of one module.
 type kernelSymbols struct {
-	list   *symlist.List
+	list   *symlist.Kallsyms
 	shift  uint64
 	module string // whose symbols alone will do, if not empty
 }
 
 func (k kernelSymbols) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Location, error) {
-	if s := k.list.Lookup(addr - k.shift); s != nil && (k.module == "" || s.Module == k.module) {
+	if s, ok := k.list.Lookup(addr - k.shift); ok && (k.module == "" || s.Module == k.module) {
 		dst = append(dst, s.Location(addr-k.shift))
 	}
 	return dst, nil

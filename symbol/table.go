@@ -10,7 +10,9 @@ import (
 
 // A Table is an immutable list of symbols, for code that has no ELF file. It is
 // a module.Resolver. The zero Table is empty.
-type Table struct{ list symlist.List }
+type Table struct {
+	lookup func(addr uint64) (symlist.Symbol, bool)
+}
 
 // ReadPerfMap reads what a JIT compiler writes to /tmp/perf-PID.map: lines of
 // "START SIZE NAME", the numbers in hexadecimal. Where two symbols overlap, the
@@ -23,7 +25,7 @@ func ReadPerfMap(r io.Reader) (*Table, error) {
 	if err != nil {
 		err = fmt.Errorf("reading perf map: %w", err)
 	}
-	return &Table{*list}, err
+	return &Table{list.Lookup}, err
 }
 
 // ReadKallsyms reads the functions of /proc/kallsyms or a System.map. Each
@@ -34,12 +36,15 @@ func ReadKallsyms(r io.Reader) (*Table, error) {
 	if err != nil {
 		err = fmt.Errorf("reading kallsyms: %w", err)
 	}
-	return &Table{*list}, err
+	return &Table{list.Lookup}, err
 }
 
 // Resolve appends the symbol that covers addr, if one does.
 func (t *Table) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Location, error) {
-	if s := t.list.Lookup(addr); s != nil {
+	if t.lookup == nil {
+		return dst, nil
+	}
+	if s, ok := t.lookup(addr); ok {
 		dst = append(dst, s.Location(addr))
 	}
 	return dst, nil

@@ -4,61 +4,133 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
+	"io/fs"
 	"slices"
+	"sort"
+	"strings"
+	"unsafe"
 
-	"example.com/unspool/internal/rangemap"
 	"example.com/unspool/internal/text"
 )
 
 // ErrHidden reports a kallsyms that was read without the right to see addresses.
 var ErrHidden = errors.New("every address is zero: kernel.kptr_restrict (or kernel.perf_event_paranoid) hides them from whoever read it")
 
-// lastSymbolSize is how far a symbol is taken to reach when nothing of its own
-// module follows it.
-const lastSymbolSize = 4096
+const (
+	maxKallsymsSize = 1 << 30
+	// lastSymbolSize is how far a symbol is taken to reach when nothing of its own
+	// module follows it.
+	lastSymbolSize = 4096
+)
+
+// Kallsyms are the symbols of a kernel. There are over 100,000 and a profile
+// needs a few hundred, so only addresses are decoded beforehand. It is immutable.
+type Kallsyms struct {
+	text []byte
+	rows []row // by address
+}
+
+// A row is an address, and where the rest of its line is in the text.
+type row struct {
+	addr       uint64
+	start, end uint32
+}
 
 // ReadKallsyms reads lines of "ADDRESS TYPE NAME [MODULE]", as /proc/kallsyms
 // and System.map have them. With an error, it returns what it could read.
-func ReadKallsyms(r io.Reader) (*List, error) {
-	var l List
-	var names arena
-	module, visible := "", false
-	err := eachLine(r, "ADDRESS TYPE NAME", func(line []byte) bool {
-		first, rest := text.Field(line)
-		kind, rest := text.Field(rest)
-		name, rest := text.Field(rest)
-		addr, ok := text.ParseHex(first)
-		if !ok || len(kind) != 1 || len(name) == 0 {
-			return false
+func ReadKallsyms(r io.Reader) (*Kallsyms, error) {
+	k := new(Kallsyms)
+	if f, ok := r.(fs.File); ok {
+		if info, err := f.Stat(); err == nil && info.Size() <= maxKallsymsSize {
+			const usualLine = 36
+			k.text, k.rows = make([]byte, 0, info.Size()), make([]row, 0, info.Size()/usualLine)
 		}
-		if name[0] == '$' || bytes.HasPrefix(name, []byte(".L")) {
-			return true // a mapping symbol or a label, inside a function
-		}
-		if tag := bytes.Trim(rest, "[]"); string(tag) != module {
-			module = string(tag)
-		}
-		// Until sizes are known, End-Start holds the rank.
-		l.symbols = append(l.symbols, Symbol{Start: addr, End: addr + rank(kind[0], name), Name: names.add(name), Module: module})
-		visible = visible || addr != 0
-		return true
-	})
-	if !visible && len(l.symbols) > 0 {
-		return new(List), ErrHidden
 	}
-	l.spans = sizeByNext(l.symbols)
-	return &l, err
+	err := eachLine(io.LimitReader(r, maxKallsymsSize), "ADDRESS TYPE NAME", k.add)
+	if extra, _ := r.Read(make([]byte, 1)); err == nil && extra > 0 {
+		err = fmt.Errorf("longer than the limit of %d bytes", maxKallsymsSize)
+	}
+	byAddr := func(a, b row) int { return cmp.Compare(a.addr, b.addr) }
+	if !slices.IsSortedFunc(k.rows, byAddr) { // modules come last, in any order
+		slices.SortFunc(k.rows, func(a, b row) int { return cmp.Or(byAddr(a, b), cmp.Compare(a.start, b.start)) })
+	}
+	if n := len(k.rows); n > 0 && k.rows[n-1].addr == 0 {
+		return new(Kallsyms), ErrHidden
+	}
+	return k, err
+}
+
+func (k *Kallsyms) add(line []byte) bool {
+	first, rest := text.Field(line)
+	kind, name := text.Field(rest)
+	addr, ok := text.ParseHex(first)
+	if !ok || len(kind) != 1 || len(name) == 0 {
+		return false
+	}
+	// Mapping symbols and labels stand inside functions.
+	if name[0] != '$' && !bytes.HasPrefix(name, []byte(".L")) {
+		k.rows = append(k.rows, row{addr, uint32(len(k.text)), uint32(len(k.text) + len(rest))})
+		k.text = append(k.text, rest...)
+	}
+	return true
+}
+
+func (k *Kallsyms) decode(r row) (kind byte, s Symbol) {
+	name, module := text.Field(k.text[r.start+1 : r.end])
+	module = bytes.Trim(module, "[]")
+	return k.text[r.start], Symbol{
+		Start: r.addr, Name: unsafe.String(unsafe.SliceData(name), len(name)), Module: unsafe.String(unsafe.SliceData(module), len(module)),
+	}
+}
+
+// Find returns the address of a name, in time linear in the number of symbols.
+func (k *Kallsyms) Find(name string) (uint64, bool) {
+	for _, r := range k.rows {
+		// A symbol of the kernel proper ends its line.
+		if int(r.end-r.start) > len(name) && string(k.text[int(r.end)-len(name):r.end]) == name {
+			if _, s := k.decode(r); s.Name == name {
+				return r.addr, true
+			}
+		}
+	}
+	return 0, false
+}
+
+// maxAliases limits the names of one address that are compared.
+const maxAliases = 64
+
+// Lookup returns the function that covers addr. Each ends where the next symbol begins.
+func (k *Kallsyms) Lookup(addr uint64) (best Symbol, ok bool) {
+	next := sort.Search(len(k.rows), func(i int) bool { return k.rows[i].addr > addr })
+	bestRank := 1
+	for i := next - 1; i >= max(next-maxAliases, 0) && k.rows[i].addr == k.rows[next-1].addr; i-- {
+		if kind, s := k.decode(k.rows[i]); rank(kind, s.Name) >= bestRank {
+			best, bestRank, ok = s, rank(kind, s.Name), true
+		}
+	}
+	best.End = best.Start + min(lastSymbolSize, ^best.Start)
+	if ok && next < len(k.rows) {
+		if _, s := k.decode(k.rows[next]); s.Module == best.Module || s.Start < best.End {
+			best.End = s.Start
+		}
+	}
+	return best, ok && addr < best.End
 }
 
 // rank orders the names of one address: more is better, and 0 is no function.
-func rank(kind byte, name []byte) uint64 {
-	if kind|0x20 != 't' && kind|0x20 != 'w' || isEndMarker(name) {
-		return 0
-	}
+// The linker script puts labels around each part of the kernel's code.
+func rank(kind byte, name string) int {
 	const maxUnderscores = 7
-	score := 4 * uint64(maxUnderscores+1-min(len(name)-len(bytes.TrimLeft(name, "_")), maxUnderscores))
+	underscores := min(len(name)-len(strings.TrimLeft(name, "_")), maxUnderscores)
+	score := 4 * (maxUnderscores + 1 - underscores)
 	switch {
-	case isStartMarker(name):
+	case kind|0x20 != 't' && kind|0x20 != 'w':
+		return 0
+	case name == "_etext" || name == "_einittext" || underscores > 0 && strings.HasSuffix(name, "_text_end"):
+		return 0
+	case name == "_text" || name == "_stext" || name == "_sinittext" || underscores > 0 && strings.HasSuffix(name, "_text_start"):
 		return 1
 	case kind == 'T':
 		return score + 2
@@ -66,41 +138,4 @@ func rank(kind byte, name []byte) uint64 {
 		return score + 1
 	}
 	return score
-}
-
-// The linker script puts labels around each part of the kernel's code.
-
-func isStartMarker(name []byte) bool {
-	return name[0] == '_' && (slices.Contains([]string{"_text", "_stext", "_sinittext"}, string(name)) || bytes.HasSuffix(name, []byte("_text_start")))
-}
-
-func isEndMarker(name []byte) bool {
-	return name[0] == '_' && (string(name) == "_etext" || string(name) == "_einittext" || bytes.HasSuffix(name, []byte("_text_end")))
-}
-
-// sizeByNext sorts symbols, ends each where the next begins, and returns the
-// best function at each address.
-func sizeByNext(symbols []Symbol) []rangemap.Entry[Symbol] {
-	byStart := func(a, b Symbol) int { return cmp.Compare(a.Start, b.Start) }
-	if !slices.IsSortedFunc(symbols, byStart) {
-		slices.SortStableFunc(symbols, byStart)
-	}
-	spans := make([]rangemap.Entry[Symbol], 0, len(symbols))
-	for i := 0; i < len(symbols); {
-		best := &symbols[i]
-		for ; i < len(symbols) && symbols[i].Start == best.Start; i++ {
-			if s := &symbols[i]; s.End-s.Start > best.End-best.Start {
-				best = s
-			}
-		}
-		if best.End == best.Start {
-			continue
-		}
-		best.End = best.Start + min(lastSymbolSize, ^best.Start)
-		if i < len(symbols) && (symbols[i].Module == best.Module || symbols[i].Start < best.End) {
-			best.End = symbols[i].Start
-		}
-		spans = append(spans, best.span())
-	}
-	return spans
 }

@@ -27,7 +27,7 @@ type Line struct {
 func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		s := bufio.NewScanner(r)
-		s.Buffer(nil, limit)
+		s.Buffer(make([]byte, min(limit, 32<<10)), limit)
 		s.Split(splitKeepingNewline)
 		var line Line
 		for s.Scan() {
@@ -65,11 +65,20 @@ func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
 // Field splits off the first field of s, which ends at a space or tab. Neither
 // result starts with one.
 func Field(s []byte) (field, rest []byte) {
-	s = bytes.TrimLeft(s, " \t")
-	if i := bytes.IndexAny(s, " \t"); i >= 0 {
-		return s[:i], bytes.TrimLeft(s[i:], " \t")
+	s = skipBlanks(s)
+	for i, c := range s {
+		if c == ' ' || c == '\t' {
+			return s[:i], skipBlanks(s[i:])
+		}
 	}
 	return s, nil
+}
+
+func skipBlanks(s []byte) []byte {
+	for len(s) > 0 && (s[0] == ' ' || s[0] == '\t') {
+		s = s[1:]
+	}
+	return s
 }
 
 // ParseHex parses a 64-bit hexadecimal number, with or without 0x, in either case.
