@@ -138,7 +138,7 @@ func (p *perfSource) contested(pr *perfProcess, m module.Mapping, code *jitCode)
 }
 
 func (pr *perfProcess) mapGenerated(m module.Mapping) {
-	pr.space = pr.space.Map(m)
+	pr.put(m)
 	if known := pr.generated.Find(m.Start); known == nil || known.End < m.End {
 		pr.generated = pr.generated.With(rangemap.Entry[struct{}]{Start: m.Start, End: m.End})
 	}

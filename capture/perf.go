@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime"
 	"slices"
 	"time"
@@ -23,7 +24,6 @@ type perfSource struct {
 	kernel  *perfKernel
 	tasks   perfTasks
 	arch    machine.Arch // zero until the first sample
-	sized   bool         // progress is in the bytes that records has consumed
 
 	frames  []unwind.Frame
 	current Sample
@@ -35,9 +35,15 @@ type perfSource struct {
 	warnedClock  bool
 }
 
-func newPerfSource(in *input, records *perfdata.Reader, written time.Time) *perfSource {
-	files := newPerfFiles(in, &records.Header, written)
-	return &perfSource{in: in, records: records, files: files, kernel: newPerfKernel(files), totals: map[uint64]uint64{}}
+// newPerfSource takes the status of the recording's file, if it has one.
+func newPerfSource(in *input, records *perfdata.Reader, status fileStatus) (source, error) {
+	if in.opts.Kallsyms != "" {
+		if _, err := os.Stat(in.opts.Kallsyms); err != nil {
+			return nil, fmt.Errorf("the kernel's symbols: %w", err)
+		}
+	}
+	files := newPerfFiles(in, &records.Header, status)
+	return &perfSource{in: in, records: records, files: files, kernel: &perfKernel{files: files}, totals: map[uint64]uint64{}}, nil
 }
 
 func (p *perfSource) next(s *Sample) error {
@@ -51,10 +57,12 @@ func (p *perfSource) next(s *Sample) error {
 		}
 		sample, ok := record.(*perfdata.Sample)
 		if !ok {
-			p.apply(record)
+			if p.apply(record); p.tasks.err != nil {
+				return p.tasks.err
+			}
 			continue
 		}
-		if p.sized {
+		if p.in.file != nil || p.in.stream == nil { // a stream counts for itself
 			p.in.done.Store(p.records.Consumed())
 		}
 		if err := p.convert(s, sample); err != nil || len(sample.Counts) == 0 {
@@ -69,8 +77,12 @@ func (p *perfSource) next(s *Sample) error {
 func (p *perfSource) nextCount(s *Sample) bool {
 	for len(p.counts) > 0 {
 		c := p.counts[0]
-		last := p.totals[c.ID]
-		p.counts, p.totals[c.ID] = p.counts[1:], c.Value
+		totals := p.totals
+		if c.Event.Inherited() {
+			totals = p.tasks.thread(p.current.PID, p.current.TID).counters()
+		}
+		last := totals[c.ID]
+		p.counts, totals[c.ID] = p.counts[1:], c.Value
 		if c.Value > last {
 			*s = p.current
 			s.Event, s.Weight = c.Event.Name, c.Value-last
@@ -139,7 +151,8 @@ func (p *perfSource) convert(s *Sample, r *perfdata.Sample) error {
 	if t.Space = process.space; process.hasCode {
 		t.Memory = (*jitMemory)(t.Space)
 	}
-	return nil
+	p.tasks.check(process)
+	return p.tasks.err
 }
 
 // appendRecorded appends the frames that the kernel and the hardware have

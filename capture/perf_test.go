@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"example.com/unspool/internal/perfdata"
 	"example.com/unspool/internal/perfdata/perftest"
 	"example.com/unspool/internal/testbins"
 	"example.com/unspool/internal/testenv"
@@ -325,6 +326,17 @@ func TestPerfProcessLife(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestPerfMappingLimit(t *testing.T) {
+	var p perfSource
+	pr := p.tasks.thread(7, 7).process
+	pr.mappings, pr.perfMap = maxPerfMappings-1, new(perfMap)
+	for i, want := range []string{"<nil>", "process 7 has more than the limit of 4194304 mappings"} {
+		if p.mmap(pr, &perfdata.Mmap{Start: uint64(i+1) << 20, Len: 1, Exec: true}); fmt.Sprint(p.tasks.err) != want {
+			t.Errorf("got %v, want %s", p.tasks.err, want)
+		}
 	}
 }
 

@@ -29,10 +29,10 @@ const (
 // a process that ran in a container and has exited, that is the host's file.
 // So the list is held against the inode, which the kernel did record.
 type perfFiles struct {
-	in      *input
-	header  *perfdata.Header
-	written time.Time // when the recording ended; zero if unknown
-	cache   string    // perf's build ID cache
+	in     *input
+	header *perfdata.Header
+	own    fileStatus // of the recording's file, whose times are its start and end; zero if unknown
+	cache  string     // perf's build ID cache
 
 	listed  map[string][]string // build IDs by path
 	known   map[string]map[perfFileKey]*perfFile
@@ -52,13 +52,14 @@ type perfFileKey struct {
 }
 
 type perfFile struct {
-	mmap   *perfdata.Mmap
-	module *module.Module
+	mmap     *perfdata.Mmap
+	launched bool // see perfImage
+	module   *module.Module
 }
 
-func newPerfFiles(in *input, header *perfdata.Header, written time.Time) *perfFiles {
+func newPerfFiles(in *input, header *perfdata.Header, own fileStatus) *perfFiles {
 	f := &perfFiles{
-		in: in, header: header, written: written, cache: os.Getenv("PERF_BUILDID_DIR"),
+		in: in, header: header, own: own, cache: os.Getenv("PERF_BUILDID_DIR"),
 		listed: map[string][]string{}, revised: map[*module.Module]*perfFile{},
 	}
 	if home, err := os.UserHomeDir(); f.cache == "" && err == nil {
@@ -83,7 +84,7 @@ func (f *perfFiles) list(r *perfdata.BuildID) {
 	}
 	f.listed[r.Path] = append(ids, r.ID)
 	for _, file := range f.known[r.Path] {
-		if m := f.find(file.mmap); m != file.module {
+		if m := f.find(file.mmap, file.launched); m != file.module {
 			f.revised[file.module], file.module = file, m
 			f.revision++
 		}
@@ -110,7 +111,7 @@ func (f *perfFiles) revise(space *module.Space) *module.Space {
 }
 
 // module returns the module of a mapping that has a file, or is the vDSO.
-func (f *perfFiles) module(r *perfdata.Mmap) *module.Module {
+func (f *perfFiles) module(r *perfdata.Mmap, launched bool) *module.Module {
 	key := perfFileKey{r.Inode, r.BuildID}
 	if file := f.known[r.Path][key]; file != nil {
 		return file.module
@@ -121,8 +122,8 @@ func (f *perfFiles) module(r *perfdata.Mmap) *module.Module {
 	if f.count++; f.known[r.Path] == nil {
 		f.known[r.Path] = map[perfFileKey]*perfFile{}
 	}
-	m := f.find(r)
-	if f.known[r.Path][key] = (&perfFile{r, m}); f.first == nil {
+	m := f.find(r, launched)
+	if f.known[r.Path][key] = (&perfFile{r, launched, m}); f.first == nil {
 		f.first = m
 	}
 	return m
@@ -136,13 +137,13 @@ func (f *perfFiles) arch() (arch machine.Arch) {
 	return arch
 }
 
-func (f *perfFiles) find(r *perfdata.Mmap) *module.Module {
+func (f *perfFiles) find(r *perfdata.Mmap, launched bool) *module.Module {
 	if r.Path == vdsoName {
 		return f.vdso(r)
 	}
 	id, live, doubt := r.BuildID, "", error(nil)
 	if id == "" {
-		id, live, doubt = f.identify(r)
+		id, live, doubt = f.identify(r, launched)
 	}
 	f.offerExecutable(r.Path, id)
 	ref := f.in.ref(r.Path, module.BuildID(id))
@@ -178,7 +179,7 @@ func (f *perfFiles) refuse(ref object.Ref, err error) *module.Module {
 // identify finds the build ID of a mapping that has none of its own. If the
 // process still runs, live may be a way to its very file. doubt says why this
 // machine's file at that path must not be used.
-func (f *perfFiles) identify(r *perfdata.Mmap) (id, live string, doubt error) {
+func (f *perfFiles) identify(r *perfdata.Mmap, launched bool) (id, live string, doubt error) {
 	listed := f.listed[r.Path]
 	if r.Inode.Number == 0 {
 		return f.among(listed, r.Path), "", nil
@@ -202,7 +203,10 @@ func (f *perfFiles) identify(r *perfdata.Mmap) (id, live string, doubt error) {
 	if live := liveFile(r); live != "" {
 		return f.buildIDAt(live), live, nil
 	}
-	if exists && !f.since(here.created) {
+	// Could perf have read this file in place of the one that ran? Not if it is
+	// younger than the recording. For perf's own command, only if it took that
+	// one's place while perf ran.
+	if exists && !f.since(here.created) && (!launched || here.created.After(f.own.created)) {
 		hostID := f.buildIDAt(r.Path)
 		listed = slices.DeleteFunc(slices.Clone(listed), func(id string) bool { return sameBuildID(hostID, id) })
 	}
@@ -245,7 +249,9 @@ func (f *perfFiles) buildIDAt(path string) string {
 }
 
 // since reports whether t is known to be after the recording.
-func (f *perfFiles) since(t time.Time) bool { return !f.written.IsZero() && t.After(f.written) }
+func (f *perfFiles) since(t time.Time) bool {
+	return !f.own.modified.IsZero() && t.After(f.own.modified)
+}
 
 // local reports whether the recording shows itself to be of this machine's files.
 func (f *perfFiles) local() bool {

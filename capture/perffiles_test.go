@@ -73,6 +73,7 @@ func TestPerfInodes(t *testing.T) {
 		otherInode    bool
 		newer         bool // the host's file is younger than the recording
 		foreign       bool
+		launched      bool
 		listed        []string
 		opts          Options
 		want, warning string
@@ -87,6 +88,7 @@ func TestPerfInodes(t *testing.T) {
 		{name: "container beside the host's program", onHost: wrong, otherInode: true, listed: []string{other.BuildID, p.BuildID}, want: p.stack()},
 		{name: "host's program beside a container", onHost: right, listed: []string{other.BuildID, p.BuildID}, want: p.stack()},
 		{name: "installed again", onHost: right, otherInode: true, newer: true, listed: []string{p.BuildID}, want: p.stack()},
+		{name: "perf's own command, on a machine of the same name", onHost: right, otherInode: true, launched: true, listed: []string{p.BuildID}, want: p.stack()},
 		{name: "another machine", onHost: right, otherInode: true, foreign: true, listed: []string{p.BuildID}, want: p.stack()},
 		{name: "another machine, no build ID", onHost: right, otherInode: true, foreign: true, want: p.stack(), warning: "used unchecked"},
 	} {
@@ -99,6 +101,9 @@ func TestPerfInodes(t *testing.T) {
 			rec := p.recording()
 			if rec.Hostname, rec.Release = thisMachine(); test.foreign {
 				rec.Hostname += "-2"
+			}
+			if e := rec.Events[0]; test.launched {
+				rec.Add(e.Comm(0, p.mmap.PID, p.mmap.PID, "perf-exec"), e.Exec(1, p.mmap.PID, "app"))
 			}
 			for _, id := range test.listed {
 				rec.BuildIDs = append(rec.BuildIDs, perftest.BuildID(perftest.User, p.mmap.Path, id))

@@ -50,8 +50,6 @@ type perfKernel struct {
 	shift    uint64 // from symbols to the recording
 }
 
-func newPerfKernel(files *perfFiles) *perfKernel { return &perfKernel{files: files} }
-
 func (k *perfKernel) mmap(r *perfdata.Mmap) {
 	name := r.Path
 	if anchor, ok := strings.CutPrefix(r.Path, kernelName); ok {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"example.com/unspool/internal/object"
 	"example.com/unspool/internal/perfdata"
@@ -24,7 +23,7 @@ func openPerf(in *input, head []byte) (source, error) {
 		if err != nil {
 			return nil, err
 		}
-		return newPerfSource(in, records, time.Time{}), nil
+		return newPerfSource(in, records, fileStatus{})
 	}
 	data, size, err := in.randomAccess(math.MaxInt64)
 	if err != nil {
@@ -37,18 +36,15 @@ func openPerf(in *input, head []byte) (source, error) {
 	if records.Folder {
 		in.warnf("this is only the header of a recording made with --threads: give the folder that holds it")
 	}
-	var written time.Time
-	if info, err := in.file.Stat(); err == nil {
-		written = info.ModTime()
+	var status fileStatus
+	if in.file != nil {
+		status = statOpened(in.file)
 	}
-	p := newPerfSource(in, records, written)
-	p.sized = in.file != nil
-	return p, nil
+	return newPerfSource(in, records, status)
 }
 
 // openPerfFolder reads what "perf record --threads" writes.
 func openPerfFolder(in *input, folder string) (source, error) {
-	var written time.Time
 	open := func(name string) (perfdata.File, error) {
 		f, err := object.OpenIn("", filepath.Join(folder, name))
 		if err != nil {
@@ -59,9 +55,7 @@ func openPerfFolder(in *input, folder string) (source, error) {
 		if err != nil {
 			return perfdata.File{}, err
 		}
-		if in.total += info.Size(); info.ModTime().After(written) {
-			written = info.ModTime()
-		}
+		in.total += info.Size()
 		return perfdata.File{Name: name, Data: f, Size: info.Size()}, nil
 	}
 	main, err := open("data")
@@ -90,9 +84,8 @@ func openPerfFolder(in *input, folder string) (source, error) {
 			records.AddFile(f)
 		}
 	}
-	p := newPerfSource(in, records, written)
-	p.sized = true
-	return p, nil
+	status, _ := statFile(folder, "data") // perf writes it first and last
+	return newPerfSource(in, records, status)
 }
 
 func (in *input) warnOf(err error) { in.warnf("%w", err) }

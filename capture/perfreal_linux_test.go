@@ -3,8 +3,10 @@ package capture
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,6 +19,7 @@ import (
 
 	"example.com/unspool/internal/testenv"
 	"example.com/unspool/module"
+	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
 )
 
@@ -134,20 +137,27 @@ func TestRealPerfFramePointers(t *testing.T) {
 	}
 }
 
+// sampleSize is about what a sample with the default stack copy takes.
+const sampleSize = 8500
+
+// startAndAwait starts perf, and waits until it has written some samples.
+func (p realPerf) startAndAwait(cmd *exec.Cmd, path string, samples int64) {
+	if err := cmd.Start(); err != nil {
+		p.Fatal(err)
+	}
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		if info, err := os.Stat(path); err == nil && info.Size() > samples*sampleSize {
+			return
+		}
+	}
+}
+
 func TestRealPerfKilled(t *testing.T) {
 	p := newRealPerf(t)
 	path := p.dir + "/perf.data"
 	cmd := testenv.Command(t, p.dir, p.recorder(path, "--call-graph dwarf", p.build("spin"), "20000")...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	const sampleSize = 8500
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if info, err := os.Stat(path); err == nil && info.Size() > 60*sampleSize {
-			break
-		}
-	}
+	p.startAndAwait(cmd, path, 60)
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 	_ = cmd.Wait()
 	run := readPerfFile(t, path, Options{})
@@ -179,6 +189,21 @@ func TestRealPerfContainer(t *testing.T) {
 		if n, _ := readPerfFile(t, path, Options{Executable: exe}).count("inside main"); n < 50 {
 			t.Errorf("perf record %s: given the executable, %d stacks have its names", options, n)
 		}
+	}
+}
+
+func TestRealPerfProgramReplacedMeanwhile(t *testing.T) {
+	p := newRealPerf(t)
+	first, second := p.build("first"), p.build("second")
+	path := p.dir + "/perf.data"
+	cmd := testenv.Command(t, p.dir, p.recorder(path, "--call-graph dwarf", first, "400")...)
+	p.startAndAwait(cmd, path, 10)
+	if err := errors.Join(os.Rename(putPerfFile(t, p.dir+"/new", getPerfFile(t, second)), first), cmd.Wait()); err != nil {
+		t.Fatal(err)
+	}
+	run := readPerfFile(t, path, Options{})
+	if n, _ := run.count("second"); n > 0 || len(run.samples) == 0 {
+		t.Errorf("%d of %d stacks have the names of the program that took its place", n, len(run.samples))
 	}
 }
 
@@ -232,8 +257,9 @@ while (process.cpuUsage().user < 400000) outer();
 `))
 	run := readPerfFile(t, p.record("-k mono --call-graph dwarf,32768", testenv.Tool(t, "node"), "--perf-prof", "--perf-prof-unwinding-info", script), Options{})
 	var inFib, withLine, complete int
+	lines := symbol.New(nil)
 	for _, s := range run.samples {
-		locations, _ := perfSymbolizer.AppendProcess(nil, s.Thread.Space, s.Thread.Regs.PC())
+		locations, _ := lines.AppendProcess(nil, s.Thread.Space, s.Thread.Regs.PC())
 		if l := locations[0]; strings.Contains(l.Function, "fib ") {
 			inFib++
 			if l.File == script && (l.Line == 1 || l.Line == 2 || l.Line == 3) {

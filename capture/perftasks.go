@@ -1,12 +1,22 @@
 package capture
 
 import (
+	"fmt"
 	"math"
 
 	"example.com/unspool/internal/perfdata"
 	"example.com/unspool/internal/rangemap"
 	"example.com/unspool/module"
 )
+
+// Limits on what a recording keeps alive. Linux has no more thread IDs.
+const (
+	maxPerfThreads  = 1 << 22
+	maxPerfMappings = 1 << 22 // of one process, with its generated functions
+)
+
+// launcherName is what perf calls the child that is about to run its command.
+const launcherName = "perf-exec"
 
 // lingeringThreads is how many threads are kept after their exit record. A
 // thread is still sampled while the kernel tears it down.
@@ -17,12 +27,22 @@ type perfTasks struct {
 	threads   map[int]*perfThread
 	processes map[int]*perfProcess
 	exited    []*perfThread // oldest first
+	err       error         // a limit has been passed
 }
 
 type perfThread struct {
 	tid     int
 	name    string
 	process *perfProcess
+	totals  map[uint64]uint64
+}
+
+// counters returns the last value of each counter that is the thread's own.
+func (t *perfThread) counters() map[uint64]uint64 {
+	if t.totals == nil {
+		t.totals = map[uint64]uint64{}
+	}
+	return t.totals
 }
 
 type perfProcess struct {
@@ -36,6 +56,8 @@ type perfProcess struct {
 // A perfImage is what fork copies and exec discards.
 type perfImage struct {
 	space     *module.Space
+	mappings  int                    // about how many space has
+	launched  bool                   // it is perf's own command, and so started among perf's mounts
 	program   string                 // the first file mapped
 	generated rangemap.Map[struct{}] // the parts of space that have no file
 	hasCode   bool                   // space holds the bytes of generated code
@@ -70,7 +92,9 @@ func (ts *perfTasks) start(pid, tid int) *perfThread {
 	if old := ts.threads[tid]; old != nil {
 		ts.forget(old)
 	}
-	ts.threads[tid] = t
+	if ts.threads[tid] = t; len(ts.threads) > maxPerfThreads {
+		ts.err = fmt.Errorf("more than the limit of %d threads", maxPerfThreads)
+	}
 	return t
 }
 
@@ -109,10 +133,11 @@ func (ts *perfTasks) comm(r *perfdata.Comm) {
 		ts.thread(r.PID, r.TID).name = r.Name
 		return
 	}
+	image := perfImage{launched: ts.thread(r.PID, r.TID).name == launcherName}
 	// Started anew, as it may have taken the ID of a leader that has exited.
 	t := ts.start(r.PID, r.TID)
 	t.name = r.Name
-	t.process.reset(perfImage{})
+	t.process.reset(image)
 }
 
 func (ts *perfTasks) exit(r *perfdata.Exit) {
@@ -122,6 +147,22 @@ func (ts *perfTasks) exit(r *perfdata.Exit) {
 	if len(ts.exited) > lingeringThreads {
 		ts.forget(ts.exited[0])
 		ts.exited[0], ts.exited = nil, ts.exited[1:]
+	}
+}
+
+func (ts *perfTasks) check(pr *perfProcess) {
+	if pr.mappings > maxPerfMappings {
+		ts.err = fmt.Errorf("process %d has more than the limit of %d mappings", pr.pid, maxPerfMappings)
+	}
+}
+
+// put lays m over the process's space, unless that is past its limit.
+func (pr *perfProcess) put(m module.Mapping) {
+	if old, _ := pr.space.Find(m.Start); old.Start != m.Start || old.End != m.End {
+		pr.mappings++
+	}
+	if pr.mappings <= maxPerfMappings {
+		pr.space = pr.space.Map(m)
 	}
 }
 
@@ -147,12 +188,14 @@ func (p *perfSource) mmap(pr *perfProcess, r *perfdata.Mmap) {
 		if pr.program == "" {
 			pr.program = r.Path
 		}
-		m.Offset, m.Module = r.Offset, p.files.module(r)
-		pr.space, pr.generated = pr.space.Map(m), pr.generated.Without(m.Start, m.End)
+		m.Offset, m.Module = r.Offset, p.files.module(r, pr.launched)
+		pr.put(m)
+		pr.generated = pr.generated.Without(m.Start, m.End)
 	default:
 		m.Resolver = p.perfMapOf(pr)
 		pr.fillGaps(m)
 	}
+	p.tasks.check(pr)
 }
 
 // fillGaps maps memory that has no file, but keeps the generated code that is
@@ -164,7 +207,7 @@ func (pr *perfProcess) fillGaps(m module.Mapping) {
 			known = &rangemap.Entry[struct{}]{}
 		}
 		if gap.Start = max(m.Start, known.End); gap.Start < gap.End {
-			pr.space = pr.space.Map(gap)
+			pr.put(gap)
 		}
 		gap.End = known.Start
 	}

@@ -45,6 +45,7 @@ const (
 
 // The one-bit fields of perf_event_attr.
 const (
+	flagInherit     = 1 << 1
 	flagFreq        = 1 << 10
 	flagSampleIDAll = 1 << 18
 	flagUseClockID  = 1 << 25
@@ -103,6 +104,9 @@ func genericName(kind uint32, config uint64) string {
 	}
 	return fmt.Sprintf("event-%d-%#x", kind, config)
 }
+
+// Inherited reports whether each thread has a counter of its own under one ID.
+func (e *Event) Inherited() bool { return e.flags&flagInherit != 0 }
 
 // has reports whether the event's samples hold a field.
 func (e *Event) has(field uint64) bool { return e.sampleType&field != 0 }

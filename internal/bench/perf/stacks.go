@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,7 +20,10 @@ type tally struct {
 	ends          map[unwind.Reason]int
 	frames, named int // of user space
 	perfComplete  int
-	different     []string // stacks that perf completed, and we gave otherwise
+	// Of the stacks that perf completed:
+	longer    int // ours has its frames and more, which its frame pointers skipped
+	stopped   int // ours has its first frames, and ends early
+	different []string
 }
 
 // share returns the part of the stacks that is complete, leaving out those that
@@ -31,7 +33,7 @@ func (t *tally) share() float64 {
 }
 
 func (b bench) reportStacks() error {
-	fmt.Println("| Program | Samples | Complete | On another stack | Frames named | perf: complete | of those, with other addresses | Other ends |")
+	fmt.Println("| Program | Samples | Complete | On another stack | Frames named | perf: complete | ours: longer / stopped / different | Other ends |")
 	fmt.Println("|---|---|---|---|---|---|---|---|")
 	for _, w := range runtimes {
 		t, err := b.tallyStacks(w, 5)
@@ -41,8 +43,8 @@ func (b bench) reportStacks() error {
 		complete, other := t.share(), t.ends[unwind.OtherStack]
 		delete(t.ends, unwind.Complete)
 		delete(t.ends, unwind.OtherStack)
-		fmt.Printf("| %s | %d | %.1f%% | %d | %.1f%% | %.1f%% | %d | %s |\n", w.name, t.samples, 100*complete, other,
-			100*float64(t.named)/float64(t.frames), 100*float64(t.perfComplete)/float64(t.samples), len(t.different),
+		fmt.Printf("| %s | %d | %.1f%% | %d | %.1f%% | %.1f%% | %d / %d / %d | %s |\n", w.name, t.samples, 100*complete, other,
+			100*float64(t.named)/float64(t.frames), 100*float64(t.perfComplete)/float64(t.samples), t.longer, t.stopped, len(t.different),
 			strings.TrimPrefix(fmt.Sprint(t.ends), "map"))
 		for _, d := range t.different[:min(len(t.different), 3)] {
 			fmt.Fprintln(os.Stderr, d)
@@ -85,20 +87,31 @@ func (b bench) tallyStacks(w workload, seconds float64) (*tally, error) {
 				t.named++
 			}
 		}
-		if want, ok := theirs[sampleKey{s.TID, s.Time}]; ok && !sameAddresses(s.Thread.Space, frames, want) {
-			t.different = append(t.different, fmt.Sprintf("%s, thread %d at %.9f:\nperf %x\nours %#v", w.name, s.TID, s.Time.Seconds(), want, frames))
+		if want, ok := theirs[sampleKey{s.TID, s.Time}]; ok {
+			t.compare(s, frames, end, want)
 		}
 	}
 	return t, nil
 }
 
-// sameAddresses allows for how perf prints a frame: within the call, and in a
-// file as an offset.
-func sameAddresses(space *module.Space, ours []unwind.Frame, perf []uint64) bool {
-	return slices.EqualFunc(ours, perf, func(f unwind.Frame, addr uint64) bool {
-		m, _ := space.Find(f.Addr())
-		return addr == f.Addr() || addr == f.Addr()-m.Start+m.Offset
-	})
+func (t *tally) compare(s *capture.Sample, ours []unwind.Frame, end unwind.End, perf []uint64) {
+	shared := 0
+	for _, f := range ours {
+		// perf prints an address within the call, and in a file as an offset.
+		m, _ := s.Thread.Space.Find(f.Addr())
+		if shared < len(perf) && (perf[shared] == f.Addr() || perf[shared] == f.Addr()-m.Start+m.Offset) {
+			shared++
+		}
+	}
+	switch complete := end.Reason == unwind.Complete; {
+	case complete && shared == len(perf) && shared == len(ours):
+	case complete && shared == len(perf):
+		t.longer++
+	case !complete && shared == len(ours):
+		t.stopped++
+	default:
+		t.different = append(t.different, fmt.Sprintf("thread %d at %.9f:\nperf %x\nours %#v", s.TID, s.Time.Seconds(), perf, ours))
+	}
 }
 
 type sampleKey struct {
