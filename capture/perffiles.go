@@ -187,7 +187,7 @@ func (f *perfFiles) identify(r *perfdata.Mmap, launched bool) (id, live string, 
 	here, exists := statFile("", r.Path)
 	if exists && here.is(r.Inode) {
 		if f.matched = true; len(listed) == 0 && f.since(here.modified) {
-			doubt = notTheFile(r.Path, "it was rewritten after the recording")
+			doubt = notTheFile{r.Path, "it was rewritten after the recording"}
 		}
 		return f.among(listed, r.Path), "", doubt
 	}
@@ -214,14 +214,18 @@ func (f *perfFiles) identify(r *perfdata.Mmap, launched bool) (id, live string, 
 		return listed[0], "", nil
 	}
 	if exists {
-		doubt = notTheFile(r.Path, "its inode differs, so that was a container's or has been replaced")
+		doubt = notTheFile{r.Path, "the recording has another inode, so that one was in a container or has been replaced"}
 	}
 	return "", "", doubt
 }
 
-func notTheFile(path, why string) error {
-	return fmt.Errorf("%s: %w: this is not the file that ran: %s (give the right one as the executable or under a sysroot, "+
-		"or record with --buildid-mmap)", path, module.ErrMismatch, why)
+// notTheFile is a module.ErrMismatch that rests on other evidence than a build ID.
+type notTheFile struct{ path, why string }
+
+func (e notTheFile) Unwrap() error { return module.ErrMismatch }
+
+func (e notTheFile) Error() string {
+	return e.path + ": not the file that ran: " + e.why
 }
 
 // among picks, of the build IDs listed for a path, that of the file that is there.

@@ -95,6 +95,7 @@ func TestPerfInodes(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			status, _ := statFile("", putPerfFile(t, p.mmap.Path, test.onHost))
 			p.mmap.Major, p.mmap.Minor, p.mmap.Inode = int(status.inode.Major), int(status.inode.Minor), status.inode.Number
+			p.mmap.Generation = 1 // as "perf inject" makes it up
 			if test.otherInode {
 				p.mmap.Inode++
 			}

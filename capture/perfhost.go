@@ -41,7 +41,8 @@ func (s fileStatus) is(recorded perfdata.Inode) bool {
 	if s.virtual { // overlayfs may put the layer in the upper bits
 		return uint32(s.inode.Number) == uint32(recorded.Number)
 	}
-	if s.inode.Generation != 0 && recorded.Generation != 0 { // unlike the device, it survives a reboot
+	// Unlike the device it survives a reboot. perf gives 0 or 1 in the records it makes up.
+	if s.inode.Generation != 0 && recorded.Generation > 1 {
 		return s.inode.Number == recorded.Number && s.inode.Generation == recorded.Generation
 	}
 	return s.inode.Number == recorded.Number && s.onDevice(recorded)

@@ -255,7 +255,8 @@ func TestRealNodeJitDump(t *testing.T) {
 function outer() { return fib(25) + 1; }
 while (process.cpuUsage().user < 400000) outer();
 `))
-	run := readPerfFile(t, p.record("-k mono --call-graph dwarf,32768", testenv.Tool(t, "node"), "--perf-prof", "--perf-prof-unwinding-info", script), Options{})
+	path := p.record("-k mono --call-graph dwarf,32768", testenv.Tool(t, "node"), "--perf-prof", "--perf-prof-unwinding-info", script)
+	run := readPerfFile(t, path, Options{})
 	var inFib, withLine, complete int
 	lines := symbol.New(nil)
 	for _, s := range run.samples {

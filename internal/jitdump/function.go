@@ -1,9 +1,13 @@
 package jitdump
 
 import (
+	"bytes"
 	"cmp"
 	"slices"
 	"sort"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"example.com/unspool/internal/binread"
 )
@@ -42,24 +46,30 @@ func (f *Function) Line(offset uint64) (Line, bool) {
 const lineShift = 0x40
 
 // parseLines decodes a JIT_CODE_DEBUG_INFO, if it is for the code at addr, and
-// reports whether the writer is now known to shift lines. Of a damaged record
-// it keeps the entries before the damage.
+// reports whether the writer is now known to shift lines. A damaged record gives
+// no lines, as the last good one would claim the rest of the code.
 func (f *Function) parseLines(body []byte, addr uint64, shifted bool) bool {
 	r := binread.New(body)
 	if r.U64() != addr {
 		return shifted
 	}
 	size, file := uint64(len(f.Code)), ""
+	inCode := func(at uint64) bool { return at-addr <= size+lineShift }
 	for n := r.U64(); n > 0; n-- {
-		offset, line, column, name := r.U64()-addr, r.U32(), r.U32(), r.CString()
-		if r.Failed() || offset > size+lineShift {
-			break
-		}
+		at, line, column, atName := r.U64(), r.U32(), r.U32(), r
 		const sameFile = "\xff"
-		if string(name) != sameFile && string(name) != file {
+		switch name := r.CString(); {
+		case !nextEntryFits(r, n-1, inCode) || string(name) != sameFile && !isText(name):
+			r = atName
+			file = f.garbledName(&r, n-1, inCode)
+		case string(name) != sameFile && string(name) != file:
 			file = string(name)
 		}
-		f.lines = append(f.lines, Line{offset, file, int(line), int(column)})
+		if r.Failed() || !inCode(at) {
+			f.lines = nil
+			break
+		}
+		f.lines = append(f.lines, Line{at - addr, file, int(line), int(column)})
 	}
 	slices.SortStableFunc(f.lines, func(a, b Line) int { return cmp.Compare(a.Offset, b.Offset) })
 	if len(f.lines) == 0 || f.lines[0].Offset < lineShift {
@@ -71,6 +81,39 @@ func (f *Function) parseLines(body []byte, addr uint64, shifted bool) bool {
 		}
 	}
 	return shifted
+}
+
+// nextEntryFits reports whether r is at the first of n entries, or at the padding.
+func nextEntryFits(r binread.Reader, n uint64, inCode func(uint64) bool) bool {
+	if n == 0 {
+		return r.Len() <= 8 || len(bytes.Trim(r.Rest(), "\x00")) == 0
+	}
+	return inCode(r.U64())
+}
+
+func isText(name []byte) bool {
+	return utf8.Valid(name) && !bytes.ContainsFunc(name, unicode.IsControl)
+}
+
+// garbledName consumes a file name that is not text. Node 20 writes as many
+// bytes as the name has, but from the wrong place. The script is also in the
+// name of the function: "JS:*render /app/view.js:12:3".
+func (f *Function) garbledName(r *binread.Reader, after uint64, inCode func(uint64) bool) string {
+	const maxName, maxSpaces = 4096, 8
+	rest := f.Name[max(0, len(f.Name)-maxName):]
+	for range 2 { // the column and the line
+		rest = strings.TrimSuffix(strings.TrimRight(rest, "0123456789"), ":")
+	}
+	for range maxSpaces {
+		_, rest, _ = strings.Cut(rest, " ")
+		next := *r
+		if next.Skip(uint64(len(rest))); rest != "" && next.U8() == 0 && !next.Failed() && nextEntryFits(next, after, inCode) {
+			*r = next
+			return rest
+		}
+	}
+	r.Fail()
+	return ""
 }
 
 // parseUnwinding decodes a JIT_CODE_UNWINDING_INFO. Its data is laid out as if

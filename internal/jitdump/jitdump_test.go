@@ -107,6 +107,23 @@ func TestShiftedLines(t *testing.T) {
 	}
 }
 
+func TestGarbledFileNames(t *testing.T) {
+	const garbage = "\r)\x04\x00\x00\x00\x00\x00\xf8y"
+	for name, want := range map[string][]Line{
+		"JS:*get size /a b/c1.js:1:13":  {{0, "/a b/c1.js", 1, 0}, {4, "node:fs", 2, 0}, {8, "/a b/c1.js", 3, 0}},
+		"JS:*size /other/length.js:1:1": nil,
+	} {
+		dump := perftest.NewDump(0xdeadbeef, 0).Lines(1, 0x1000,
+			perftest.Line{Addr: 0x1040, Line: 1, File: garbage},
+			perftest.Line{Addr: 0x1044, Line: 2, File: "node:fs"},
+			perftest.Line{Addr: 0x1048, Line: 3, File: garbage}).Load(1, 0x1000, 1, name, code)
+		record, err := NewReader(bytes.NewReader(dump)).Next()
+		if err != nil || !slices.Equal(record.Function.lines, want) {
+			t.Errorf("%s: got %+v, %v", name, record.Function, err)
+		}
+	}
+}
+
 func TestDamage(t *testing.T) {
 	header := slices.Clip(perftest.NewDump(0, 0))
 	for want, dump := range map[string][]byte{
