@@ -25,6 +25,11 @@ func (w *walker) stopAtFault(fault frame.Fault) bool {
 	case frame.Unreadable:
 		return w.stopUnreadable(fault.Addr)
 	case frame.Unknown:
+		if w.unread.Has(fault.Reg) {
+			// The copy may have ended inside the very frame that led to another stack.
+			w.moved = w.moved && w.unreadAt-w.mem.Stack.Addr > uint64(len(w.mem.Stack.Data))+maxSignalFrame
+			return w.stopUnreadable(w.unreadAt)
+		}
 		if int(fault.Reg) < len(unknownRegister[0]) {
 			return w.stop(UnknownRegister, w.frame.PC, &unknownRegister[w.arch][fault.Reg])
 		}

@@ -51,6 +51,10 @@ type position struct {
 	guessed bool         // frame.PC must be vetted
 	moved   bool         // the walk has changed stacks
 	cycle   cycleFinder
+
+	// Registers that were ever lost for want of memory, and where the last was.
+	unread   frame.RegSet
+	unreadAt uint64
 }
 
 func (w *walker) reset(u *Unwinder, t *Thread) {
@@ -134,8 +138,11 @@ func (w *walker) arrive() bool {
 
 // badGuess ends the stack at the callee, whose rule was a guess that failed.
 func (w *walker) badGuess() bool {
-	if w.space.Find(w.callee.Addr()) == nil {
+	var r region
+	if !r.find(w.space, w.callee.Addr()) {
 		return w.stop(Unmapped, w.callee.PC, nil)
+	} else if r.err != nil && w.u.readsFiles() {
+		return w.stop(NoModule, w.callee.PC, r.err)
 	}
 	return w.stop(NoRule, w.callee.PC, errBadGuess)
 }
@@ -192,6 +199,9 @@ func (w *walker) apply(r *rule) bool {
 		return w.stop(NoProgress, w.frame.PC, nil)
 	}
 	w.scratch = w.scratch&^s.Restored | s.Scratch
+	if s.Unread != 0 {
+		w.unread, w.unreadAt = w.unread|s.Unread, s.UnreadAt
+	}
 	w.guessed = w.guessed || r.guesses()
 	w.partial = w.partial && !r.trampoline
 	if r.Regs[w.abi.SP].Kind != frame.Lost {

@@ -90,9 +90,7 @@ func TestEveryCutOfAStack(t *testing.T) {
 				var end unwind.End
 				frames, end = s.unwinder.Append(frames[:0], &thread)
 				isPrefix := len(frames) <= len(whole.frames) && slices.Equal(frames, whole.frames[:len(frames)])
-				// A cut through a signal's saved registers leaves some of them unknown.
-				saysSo := end.Reason == unwind.Truncated || end.Reason == unwind.UnknownRegister
-				if !isPrefix || len(frames) < len(whole.frames) && !saysSo {
+				if !isPrefix || len(frames) < len(whole.frames) && end.Reason != unwind.Truncated {
 					t.Fatalf("%d bytes give %v: %v\nand all give %v", size, frames, end, whole.frames)
 				}
 			}

@@ -16,6 +16,10 @@ type Step struct {
 	// there. These two sets let a caller tell such values from real ones.
 	Restored RegSet // found anew by the rule
 	Scratch  RegSet // carried over with no promise behind them
+
+	// Registers that are unknown because their slots could not be read, and one such slot.
+	Unread   RegSet
+	UnreadAt uint64
 }
 
 // DropScratch forgets the registers in set.
@@ -46,6 +50,7 @@ func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fau
 	}
 
 	out.Regs, out.CFA, out.Restored, out.Scratch = *regs, cfa, 1<<abi.SP, abi.General()&^(abi.CalleeSaved|1<<abi.SP)
+	out.Unread = 0
 	out.Regs.SetSP(cfa)
 	for i, loc := range r.Regs[:abi.NumRegs] {
 		if loc.Kind == Default {
@@ -70,6 +75,9 @@ func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fau
 			out.Restored |= 1 << reg
 		case reg == abi.SP && loc.Kind != Lost:
 			return fault
+		case fault.Kind == Unreadable:
+			out.Unread, out.UnreadAt = out.Unread|1<<reg, fault.Addr
+			fallthrough
 		default:
 			out.Regs.Forget(reg)
 		}
