@@ -73,8 +73,15 @@ func (s *site) savesFramePointer() bool {
 	if s.arch == machine.ARM64 {
 		return s.word(0) == 0xf81f83fd // stur x29, [sp, #-8]
 	}
-	// mov %rbp, n(%rsp), with n of one byte or four. From Go 1.21 it is pushed.
-	return s.word(0)&^0x00c00000 == 0x242c8948
+	// From Go 1.21 it is pushed. The same store with another offset comes before
+	// a call to duffzero.
+	switch s.word(0) {
+	case 0x246c8948: // mov %rbp, n(%rsp), with n of one byte
+		return int32(int8(s.word(4))) == s.depth-8
+	case 0x24ac8948: // and of four
+		return int32(s.word(4)) == s.depth-8
+	}
+	return false
 }
 
 // halfMoved returns the true depth between the two additions that the assembler

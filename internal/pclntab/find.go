@@ -48,7 +48,7 @@ func fromSection(f *object.File, s *object.Section) (*Table, error) {
 	}
 	t, err := parse(data)
 	if err != nil {
-		return nil, fmt.Errorf("Go table: %w", err)
+		return nil, fmt.Errorf("damaged Go table: %w", err)
 	}
 	if !t.bind(f, s.Addr) && t.text == 0 {
 		return nil, errors.New("the Go module data, which says where the code starts, is missing")

@@ -96,7 +96,7 @@ func readModuleData(f *object.File, addr uint64) (m moduleData, ok bool) {
 // no symbol. The packed form, DT_RELR, keeps its addends in place.
 func relocations(f *object.File) iter.Seq2[uint64, uint64] {
 	return func(yield func(uint64, uint64) bool) {
-		addr, ok := f.Dynamic(elf.DT_RELA)
+		addr, ok := f.Dynamic(elf.DT_RELA) //nolint:misspell // the name in the gABI
 		if !ok {
 			return
 		}
