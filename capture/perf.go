@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"slices"
 	"time"
 
 	"example.com/unspool/internal/perfdata"
@@ -26,6 +25,7 @@ type perfSource struct {
 	arch    machine.Arch // zero until the first sample
 
 	frames  []unwind.Frame
+	leaves  *unwind.Unwinder // see addLeafCaller
 	current Sample
 	counts  []perfdata.Count  // of current, and not yet yielded
 	totals  map[uint64]uint64 // each counter's last value
@@ -140,75 +140,20 @@ func (p *perfSource) convert(s *Sample, r *perfdata.Sample) error {
 	if regs, ok := p.userRegs(r, len(p.frames)-kernelFrames); ok {
 		t.Regs, t.Stack, p.frames = regs, machine.Bytes{Addr: regs.SP(), Data: r.Stack}, p.frames[:kernelFrames]
 	}
-	t.Recorded = p.frames
 	if r.Mode.Guest() {
+		t.Recorded = p.frames
 		return nil // the addresses are not the host's
 	}
 	for _, f := range p.frames[:kernelFrames] {
 		process.space = p.kernel.cover(process.space, f.Addr())
 	}
 	p.catchUp(process, r.Time)
-	if t.Space = process.space; process.hasCode {
+	p.addLeafCaller(r, kernelFrames, process.space)
+	if t.Recorded, t.Space = p.frames, process.space; process.hasCode {
 		t.Memory = (*jitMemory)(t.Space)
 	}
 	p.tasks.check(process)
 	return p.tasks.err
-}
-
-// appendRecorded appends the frames that the kernel and the hardware have
-// walked, and counts those that are the kernel's, which come first.
-func appendRecorded(frames []unwind.Frame, r *perfdata.Sample) (_ []unwind.Frame, kernel int) {
-	add := func(pc uint64, exact bool) {
-		frames = append(frames, unwind.Frame{PC: pc, Method: unwind.Recorded, Exact: exact})
-	}
-	isUser := func(m perfdata.Mode) bool {
-		return m == perfdata.User || m == perfdata.GuestUser || m == perfdata.Unknown && r.IP < kernelStart
-	}
-	ended := false // a zero address ends the walk of one mode
-	for link := range r.Callchain() {
-		if ended = link.Addr == 0 && !link.First || ended && !link.First; ended {
-			continue
-		}
-		if add(link.Addr, link.First); !isUser(link.Mode) && kernel == len(frames)-1 {
-			kernel++
-		}
-	}
-	// An event may leave the interrupted mode out of its callchain, or have none.
-	switch user := isUser(r.Mode); {
-	case r.IP == 0:
-	case user && len(frames) == 0:
-		add(r.IP, true)
-	case !user && kernel == 0:
-		frames, kernel = slices.Insert(frames, 0, unwind.Frame{PC: r.IP, Method: unwind.Recorded, Exact: true}), 1
-	}
-	if len(r.Calls) > 0 {
-		// The callchain gives the innermost address, and the LBR the call
-		// instructions themselves.
-		if frames = frames[:min(len(frames), kernel+1)]; len(frames) == kernel {
-			add(r.Calls[0].To, true)
-		}
-		for _, call := range r.Calls {
-			add(call.From, true)
-		}
-	}
-	return frames, kernel
-}
-
-// userRegs returns the registers to unwind from, unless the user frames that
-// were recorded say more.
-func (p *perfSource) userRegs(r *perfdata.Sample, userFrames int) (machine.Regs, bool) {
-	if len(r.Regs) == 0 || r.Mode.Guest() || len(r.Stack) == 0 && userFrames > 1 {
-		return machine.Regs{}, false
-	}
-	if r.Compat {
-		if !p.warnedCompat {
-			p.warnedCompat = true
-			p.in.warnf("process %d is a 32-bit program: such stacks are not unwound", r.PID)
-		}
-		return machine.Regs{}, false
-	}
-	regs, err := machine.PerfRegs(p.arch, r.Event.RegsMask, r.Regs)
-	return regs, err == nil // the mask may lack the program counter
 }
 
 // findArch settles the architecture. A recording that was cut off has lost its

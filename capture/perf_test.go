@@ -264,6 +264,20 @@ func TestPerfKindsOfStack(t *testing.T) {
 		whole, joined, "do_read entry", p.names[0], "do_read", p.names[0], "?", whole, whole, joined, joined)
 }
 
+func TestPerfLeafCallerOnARM64(t *testing.T) {
+	p := newPerfProgram(t, testbins.Get(t, machine.ARM64, "calls-gcc"))
+	e := &perftest.Event{Fields: perftest.FramePointer | perftest.RegsUser, RegsMask: 1 << 30}
+	rec := perftest.Recording{Events: []*perftest.Event{e}, Arch: p.uname, Records: [][]byte{e.Mmap(p.mmap)}}
+	add := func(link uint64, chain ...uint64) {
+		rec.Add(e.Sample(perftest.Sample{Time: 5, PID: 7, TID: 7, Regs: []uint64{link}, Callchain: append([]uint64{perftest.ContextUser}, chain...)}))
+	}
+	pcs := p.PCs()
+	add(pcs[1], slices.Delete(slices.Clone(pcs), 1, 2)...) // in a leaf
+	add(pcs[1], pcs...)                                    // in one that made a record
+	add(pcs[2], pcs[2:]...)                                // back from a call: the register is stale
+	readPerf(t, rec.File(), Options{}).check(t, "", p.stack(), p.stack(), strings.Join(p.names[2:], " "))
+}
+
 func TestPerfGroupSamples(t *testing.T) {
 	a := &perftest.Event{Name: "a", ID: 1, Fields: perftest.Flat | perftest.Read | perftest.ID}
 	rec := perftest.Recording{Events: []*perftest.Event{a, {Name: "b", ID: 2, Fields: a.Fields}}}
@@ -345,7 +359,10 @@ func TestPerfForeignArchitecture(t *testing.T) {
 	rec.Arch = "ppc64le"
 	r, err := NewReader(bytes.NewReader(rec.Pipe()), nil, &Options{Name: "old.data"})
 	if err == nil {
-		for _, err = range r.Samples() { //nolint:revive // only the last error matters
+		for _, err = range r.Samples() {
+			if err == nil {
+				t.Error("got a sample")
+			}
 		}
 	}
 	if err == nil || !strings.Contains(err.Error(), `old.data: recorded on "ppc64le"`) {

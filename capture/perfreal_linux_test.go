@@ -238,7 +238,10 @@ func TestRealPerfRunningContainer(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for s := range r.Samples() {
+		for s, err := range r.Samples() {
+			if err != nil {
+				t.Fatal(err)
+			}
 			if stack, _ := perfStack(s); strings.HasPrefix(stack, "generated inside main") {
 				return
 			}

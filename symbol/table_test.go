@@ -58,6 +58,7 @@ func TestTableInEveryForm(t *testing.T) {
 	forms := map[string]func(string) string{
 		"clean":           func(s string) string { return s },
 		"CRLF":            func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
+		"CR":              func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
 		"byte order mark": func(s string) string { return "\ufeff" + s },
 		"blank lines":     func(s string) string { return "\n" + strings.ReplaceAll(s, "\n", "\n \n") },
 		"upper case":      func(s string) string { return regexp.MustCompile(`(?m)^\S+`).ReplaceAllStringFunc(s, strings.ToUpper) },
@@ -100,6 +101,9 @@ func TestTableErrors(t *testing.T) {
 	}
 	if _, err := symbol.ReadPerfMap(strings.NewReader("10 10 " + strings.Repeat("n", 1<<20))); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("a long line: got %v", err)
+	}
+	if _, err := symbol.ReadKallsyms(strings.NewReader("")); err == nil {
+		t.Error("no error for an empty kallsyms")
 	}
 	hidden := regexp.MustCompile(`(?m)^\S+`).ReplaceAllString(tableKallsyms, "0000000000000000")
 	if table, err := symbol.ReadKallsyms(strings.NewReader(hidden)); err == nil || !strings.Contains(err.Error(), "kptr_restrict") || tableName(table, 0) != "" {

@@ -59,6 +59,9 @@ func ReadKallsyms(r io.Reader) (*Kallsyms, error) {
 	if n := len(k.rows); n > 0 && k.rows[n-1].addr == 0 {
 		return new(Kallsyms), ErrHidden
 	}
+	if len(k.rows) == 0 && err == nil { // /proc gives its files the size 0, and some tools believe it
+		err = errors.New("it is empty: copy /proc/kallsyms with cat")
+	}
 	return k, err
 }
 

@@ -22,7 +22,7 @@ type Line struct {
 }
 
 // Lines yields the lines of r that are not blank. It drops a UTF-8 byte order
-// mark, and takes LF and CRLF. A line of more than limit bytes is an error,
+// mark, and takes LF, CRLF and CR. A line of more than limit bytes is an error,
 // and an error ends the sequence.
 func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
@@ -39,7 +39,7 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 				}
 				raw = bytes.TrimPrefix(raw, []byte("\ufeff"))
 			}
-			line.Text, line.Unfinished = bytes.TrimSpace(raw), !bytes.HasSuffix(raw, []byte("\n"))
+			line.Text, line.Unfinished = bytes.TrimSpace(raw), !bytes.HasSuffix(raw, []byte("\n")) && !bytes.HasSuffix(raw, []byte("\r"))
 			if len(line.Text) > 0 && !yield(line, nil) {
 				return
 			}
@@ -54,6 +54,10 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 
 func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
 	if i := bytes.IndexByte(data, '\n'); i >= 0 {
+		return i + 1, data[:i+1], nil
+	}
+	// With no LF in sight, a CR alone ends a line. The last byte may be half a CRLF.
+	if i := bytes.IndexByte(data, '\r'); i >= 0 && i < len(data)-1 {
 		return i + 1, data[:i+1], nil
 	}
 	if atEOF && len(data) > 0 {
