@@ -166,7 +166,10 @@ func TestCoreMemoryAfterTheFileIsGone(t *testing.T) {
 		t.Fatal(err)
 	}
 	var s *capture.Sample
-	for sample := range r.Samples() {
+	for sample, err := range r.Samples() {
+		if err != nil {
+			t.Fatal(err)
+		}
 		s = sample.Clone()
 	}
 	frames, _ := sharedUnwinder.Append(nil, &s.Thread)
@@ -348,7 +351,10 @@ func BenchmarkScale(b *testing.B) {
 					if err != nil {
 						b.Fatal(err)
 					}
-					for s := range r.Samples() {
+					for s, err := range r.Samples() {
+						if err != nil {
+							b.Fatal(err)
+						}
 						walk(s)
 					}
 					_ = r.Close()

@@ -38,7 +38,7 @@ func (l *linker) program() (program foundFile, bias uint64, ok bool) {
 	name := cmp.Or(l.core.String(aux.ExecName), l.core.Name, "program")
 	l.in.exe.recorded = name
 	m, program, err := l.open(name, aux.Phdr&^(pageSize-1))
-	if bias = aux.Entry - program.Entry; err == nil && !(isProgram(&program.Image, aux, bias) && l.fits(m, &program.Image, bias)) {
+	if bias = aux.Entry - program.Entry; err == nil && (!isProgram(&program.Image, aux, bias) || !l.fits(m, &program.Image, bias)) {
 		m, err = l.refuse(m, program)
 	}
 	if err != nil {

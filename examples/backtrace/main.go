@@ -8,6 +8,7 @@ package main
 import (
 	"embed"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"path/filepath"
@@ -23,12 +24,12 @@ var captures embed.FS
 
 func main() {
 	log.SetFlags(0)
-	if err := run(os.Args[1:]); err != nil {
+	if err := run(os.Stdout, os.Args[1:]); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(paths []string) error {
+func run(w io.Writer, paths []string) error {
 	if len(paths) == 0 {
 		dir, err := os.MkdirTemp("", "backtrace")
 		if err != nil {
@@ -45,7 +46,7 @@ func run(paths []string) error {
 	store := module.NewStore(nil)
 	defer func() { _ = store.Close() }()
 	for _, path := range paths {
-		if err := printStacks(path, store); err != nil {
+		if err := printStacks(w, path, store); err != nil {
 			return err
 		}
 	}
@@ -58,7 +59,7 @@ var (
 	symbolizer = symbol.New(nil)
 )
 
-func printStacks(path string, store *module.Store) error {
+func printStacks(w io.Writer, path string, store *module.Store) error {
 	r, err := capture.Open(path, store, nil)
 	if err != nil {
 		return err
@@ -68,17 +69,17 @@ func printStacks(path string, store *module.Store) error {
 		if err != nil {
 			return err
 		}
-		fmt.Printf("%v, thread %d\n", s.Arch, s.TID)
+		fmt.Fprintf(w, "%v, thread %d\n", s.Arch, s.TID)
 		frames, end := unwinder.Append(nil, &s.Thread)
 		for _, f := range frames {
 			// A frame is several locations if calls were inlined into it. Even
 			// with an error there is one, holding whatever is known.
 			locations, _ := symbolizer.AppendProcess(nil, s.Thread.Space, f.Addr())
 			for _, l := range locations {
-				fmt.Printf("  %#x %s\n", f.PC, describe(l))
+				fmt.Fprintf(w, "  %#x %s\n", f.PC, describe(l))
 			}
 		}
-		fmt.Printf("  end: %v (%v)\n", end.Reason, end)
+		fmt.Fprintf(w, "  end: %v (%v)\n", end.Reason, end)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package main_test
+package main
 
 import (
 	"fmt"
@@ -27,8 +27,12 @@ func TestPrintsEachArchitectureFromAnyFolder(t *testing.T) {
 		}
 		want.WriteString("  end: complete (the thread's outermost frame was reached)\n")
 	}
-	got := testenv.Run(t, t.TempDir(), testenv.Program(t, "./examples/backtrace"))
-	if diff := cmp.Diff(want.String(), got); diff != "" {
+	t.Chdir(t.TempDir())
+	var got strings.Builder
+	if err := run(&got, nil); err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(want.String(), got.String()); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -10,6 +10,7 @@ import (
 )
 
 func TestReportsACoreOnStandardInput(t *testing.T) {
+	testenv.Host(t)
 	for _, target := range testenv.Targets {
 		f := testbins.Get(t, target.Arch, "signals-gcc")
 		core, err := os.Open(f.Core)

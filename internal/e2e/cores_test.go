@@ -187,7 +187,7 @@ func TestOverflowOfAWholeStack(t *testing.T) {
 	depth := slices.Index(st.names, "outer")
 	// The frames are all alike, and fill the stack but for what the kernel put at its top.
 	size := st.frames[2].SP - st.frames[1].SP
-	if used := uint64(depth) * size; used > 8<<20 || used < 8<<20-32<<10 || st.names[depth+1] != "main" || st.end.Reason != unwind.Complete {
+	if used := uint64(depth) * size; depth < 100_000 || used > 8<<20 || used < 8<<20-32<<10 || st.names[depth+1] != "main" || st.end.Reason != unwind.Complete {
 		t.Errorf("got %d frames of %d bytes: %v", depth, size, st)
 	}
 	if text := testenv.Run(t, w.dir, testenv.Unspool(t), "stack", core); strings.Count(text, "\n") > 30 || !strings.Contains(text, "main") {

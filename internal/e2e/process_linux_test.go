@@ -95,8 +95,10 @@ func TestProcess(t *testing.T) {
 	c.wantEcho()
 	wantThreads(t, stacks, append(parkedThreads, "... main")...)
 	wantSameFromSnapshot(t, stacks)
-	if stacks[0].TID != c.pid || stacks[1].PID != c.pid || stacks[1].Name != "sleeper" {
-		t.Errorf("the first threads are %+v and %+v", stacks[0].Sample, stacks[1].Sample)
+	for i, st := range stacks {
+		if st.PID != c.pid || (st.TID == c.pid) != (i == 0) || (st.Name == "sleeper") != st.matches("... sleeper") {
+			t.Errorf("thread %d of %d, named %q, is in %v", st.TID, st.PID, st.Name, st)
+		}
 	}
 
 	t.Run("by a thread's ID", func(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 	"example.com/unspool/unwind"
 )
 
-var x86, arm64, riscv64 = testenv.Targets[0], testenv.Targets[1], testenv.Targets[2]
+var arm64, riscv64 = testenv.Targets[1], testenv.Targets[2]
 
 // A workshop is a folder in which programs are built and run.
 type workshop struct {

@@ -174,7 +174,7 @@ func (th *Thread) poll() bool {
 
 func (t *tracer) detach() {
 	for _, th := range t.seized {
-		if !(th.Stopped || th.poll()) || detach(th.TID, th.Signal) != nil {
+		if !th.Stopped && !th.poll() || detach(th.TID, th.Signal) != nil {
 			t.leftover = true
 		}
 	}
