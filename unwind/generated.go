@@ -62,7 +62,7 @@ func (w *walker) leads(r *rule) lead {
 	switch {
 	case r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact).Kind != frame.OK:
 		return nowhere
-	case w.space.Find(w.step.Regs.PC()&w.mask-1) == nil:
+	case w.space.Find(w.step.Regs.PC()&w.mask-1) == nil && w.space.Find(w.step.Regs.PC()&w.mask) == nil: // a trampoline may start its mapping
 		return toData
 	}
 	return toCode

@@ -44,18 +44,30 @@ func correctRule(s *site, r *rule) {
 	if r.method == CFI {
 		start, end = s.row.FuncStart, s.row.FuncEnd
 	}
-	doubt := analysis.Implausible(s.arch, &r.Rule, !s.exact)
-	if f := s.object.Main; s.exact && !doubt {
-		// The table of arm64's start-up code leaves out its first instruction, and
-		// takes in a stub that leads to main.
-		doubt = start == f.Entry && start != 0 || s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)
-	}
-	if !doubt {
+	if !analysis.Implausible(s.arch, &r.Rule, !s.exact) && (!s.exact || !doubtsRule(s, r)) {
 		return
 	}
 	if a, err := analysis.Of(s.object); err == nil && a.Correct(&r.Rule, s.addr(), start, end) {
 		r.method = Instructions
 	}
+}
+
+// doubtsRule takes a quick look at the code of an interrupted address.
+func doubtsRule(s *site, r *rule) bool {
+	f, row := s.object.Main, s.row
+	if r.method == CFI {
+		// The table of arm64's start-up code leaves out its first instruction, and
+		// takes in a stub that leads to main.
+		if row.FuncStart == f.Entry {
+			return true
+		}
+		// Some of glibc's assembly has an entry with nothing in it.
+		empty := row.Start == row.FuncStart && row.End == row.FuncEnd && r.CFA == frame.Entry(s.arch).CFA
+		if empty && s.glance.OpensFrame(s.arch, f.At(row.FuncStart), row.FuncStart) {
+			return true
+		}
+	}
+	return s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)
 }
 
 // strayRule fills r for an interrupted address in no mapping: after a call

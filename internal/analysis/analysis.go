@@ -60,8 +60,7 @@ type Source struct {
 	// Library says that Entry may be only a linker's default.
 	Library bool
 	// Generated says that the code is a JIT's, and need not keep to the ABI: a
-	// callee may pop its arguments. Frame pointers are then preferred, and nothing
-	// is guessed.
+	// callee may pop its arguments. Frame pointers are then preferred.
 	Generated bool
 	// Bounds says what symbols tell of the function at an address.
 	Bounds func(addr uint64) Bounds

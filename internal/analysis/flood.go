@@ -65,6 +65,7 @@ func (u *unit) try(n *node, s *state, needConfirmed bool) bool {
 func (u *unit) trust(n *node, s *state) {
 	u.run(n, s, true)
 	u.breaksABI = u.breaksABI || u.flood.outcome == refuted
+	u.unproven = u.unproven || u.flood.outcome == open
 	u.commit()
 }
 
@@ -112,7 +113,7 @@ func (u *unit) reach(n *node, s *state) {
 		}
 	}
 	f.touch(n)
-	n.in = new(joined)
+	n.in = u.store(&joined)
 	heap.Push(&f.queue, n)
 }
 
@@ -188,7 +189,14 @@ func (u *unit) jump(n *node, s *state, target uint64) {
 
 func (u *unit) keep(n *node, s *state) {
 	u.flood.touch(n)
-	n.out = new(*s)
+	n.out = u.store(s)
+}
+
+// store counts a state as work, so that the limit on that bounds memory too.
+func (u *unit) store(s *state) *state {
+	const cost = 16
+	*u.work -= cost
+	return new(*s)
 }
 
 // leave follows a jump out of the unit: a tail call, or one to a cold part.

@@ -16,7 +16,8 @@ func (u *unit) mayBeForeign() bool {
 	return u.Whole && u.Named && (u.breaksABI || !first.settled && !first.far)
 }
 
-func (a *Analyzer) foreignTable(b Bounds) *table {
+// foreign returns an Analyzer of the same code, for one use.
+func (a *Analyzer) foreign() *Analyzer {
 	isa := *a.isa
 	for _, r := range isa.Preserved {
 		if r != isa.FP {
@@ -24,15 +25,18 @@ func (a *Analyzer) foreignTable(b Bounds) *table {
 		}
 	}
 	isa.Preserved = []effect.Reg{isa.FP}
-	foreign := &Analyzer{isa: &isa, src: Source{Arch: isa.Arch, Texts: a.src.Texts, Generated: true}}
+	return &Analyzer{isa: &isa, src: Source{Arch: isa.Arch, Texts: a.src.Texts, Generated: true}}
+}
+
+func (a *Analyzer) foreignTable(b Bounds) *table {
 	work := maxWork
 	b.Closed = true
-	t := foreign.analyse(b, &work, true).table()
+	t := a.foreign().analyse(b, &work, true).table()
 	for i := range t.rows {
 		r := &t.rows[i]
 		fp := r.preserved[0]
 		for j, reg := range a.isa.Preserved {
-			if r.preserved[j] = (frame.Loc{Kind: frame.Lost}); reg == isa.FP {
+			if r.preserved[j] = (frame.Loc{Kind: frame.Lost}); reg == a.isa.FP {
 				r.preserved[j] = fp
 			}
 		}

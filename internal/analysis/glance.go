@@ -1,6 +1,8 @@
 package analysis
 
 import (
+	"slices"
+
 	"example.com/unspool/internal/effect"
 	"example.com/unspool/internal/frame"
 	"example.com/unspool/machine"
@@ -103,6 +105,23 @@ func (g *Glance) doubtsTransfer(e *effect.Effect) bool {
 		// x86-64's switches are too many to doubt them all.
 		tailCall := g.popped || g.isa.ReturnSlot == 0 || len(ops) == 1 && ops[0].Kind == effect.Load
 		return tailCall && (!g.spKnown || g.spOffset != g.isa.ReturnSlot)
+	}
+	return false
+}
+
+// OpensFrame reports whether a function moves the stack pointer as it begins.
+// If its table has only one rule, that was written without the code in mind.
+func (g *Glance) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
+	const reach = 3 // instructions
+	isa, e := effect.Of(arch), &g.effect
+	for range reach {
+		if isa.Skim(e, code, start); e.Flow != effect.Next {
+			return false
+		}
+		if slices.ContainsFunc(e.Ops(), func(op effect.Op) bool { return op.Dst == isa.SP }) {
+			return true
+		}
+		code, start = code[e.Size:], start+uint64(e.Size)
 	}
 	return false
 }

@@ -78,6 +78,9 @@ func (u *unit) settle(i int, r round, fallen bool) {
 	n := u.swept[i]
 	v, named := u.verdictAt(n.pc), i == 0 && u.Named
 	called := u.linked && u.index.isCalled(n.pc)
+	if u.src.Generated && u.Whole && i > 0 {
+		v = notEntry // with so few registers to lose, a case of a switch can pass for a function
+	}
 	if v == isEntry || (called || named && v == likelyEntry) && v != notEntry {
 		u.enter(n)
 		return

@@ -94,7 +94,9 @@ func (u *unit) rowOf(n *node, s *state) (row, bool) {
 	f := u.frames[u.frameKey(s.opened)]
 	// On x86-64 a callee that is not C's may pop its arguments.
 	r, ok := s.row(f != nil && f.variable || u.src.Generated || u.isa.ReturnSlot != 0)
-	ok = ok && !(r.guessed && u.src.Generated)
+	if r.guessed && u.src.Generated && u.Whole && s.opened == 0 {
+		return row{}, false // with so few registers to lose, it was hardly tested
+	}
 	if !ok && n.Flow == effect.Return && (n.Via == u.isa.Link || u.isa.ReturnSlot != 0) && !s.guessed {
 		entry := entryState(u.isa) // however it got here, it is about to return
 		return entry.row(false)

@@ -39,6 +39,7 @@ type unit struct {
 	// asks nothing of other units in turn.
 	shallow   bool
 	breaksABI bool // a function, once entered, does what none should
+	unproven  bool // a function, once entered, is not seen to return
 	linked    bool // nodes are marked far
 
 	verdicts  map[uint64]verdict
@@ -71,7 +72,8 @@ func (a *Analyzer) analyse(b Bounds, work *int, shallow bool) *unit {
 	u := a.newUnit(b, work, shallow)
 	switch {
 	case b.Closed, b.Whole && b.Named && (u.swept[0].settled || u.verdictAt(b.Start) >= likelyEntry):
-	case b.small() && u.place(provenOnly):
+	case b.Whole && b.Named && a.foreign().reader().probe(b.Start) == isEntry:
+	case b.small() && u.place(provenOnly) && !u.unproven:
 		return u
 	default:
 		if b.small() {

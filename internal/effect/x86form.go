@@ -16,6 +16,7 @@ type x86Form struct {
 	rex    uint8
 	short  bool // has the operand-size prefix
 	far    bool // its address is not a plain one: FS, GS or 32 bits
+	addr32 bool
 	vex    bool
 	vvvv   uint8
 
@@ -101,7 +102,8 @@ func (f *x86Form) parseOpcode(w *x86Window) (shape byte) {
 		case 'p':
 			f.rex = 0
 			f.short = f.short || f.opcode == 0x66
-			f.far = f.far || f.opcode == 0x64 || f.opcode == 0x65 || f.opcode == 0x67
+			f.addr32 = f.addr32 || f.opcode == 0x67
+			f.far = f.far || f.addr32 || f.opcode == 0x64 || f.opcode == 0x65
 		case 'e':
 			return f.parseEscape(w)
 		default:
@@ -172,7 +174,7 @@ func (f *x86Form) immediateSize(shape byte) int {
 		return 2
 	case shape == 'n':
 		return 3
-	case shape == 'o' && !f.far, shape == 'v' && f.wide():
+	case shape == 'o' && !f.addr32, shape == 'v' && f.wide():
 		return 8
 	case shape != 'd' && shape != 'o' && f.short && !f.wide():
 		return 2

@@ -62,7 +62,7 @@ func (s *Score) String() string {
 func Grade(r *record.Recording, dir string, v Variant) (*Score, error) {
 	store := module.NewStore(&module.Options{DebugDirs: []string{}})
 	defer func() { _ = store.Close() }() // nothing was written
-	space, err := spaceOf(r, store, dir, v)
+	space, code, err := process(r, store, dir, v)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func Grade(r *record.Recording, dir string, v Variant) (*Score, error) {
 		cursor   unwind.Cursor
 	)
 	for _, s := range r.Samples {
-		t := unwind.Thread{Space: space, Stack: bytesOf(s.Memory[0]), Memory: regions(r.Memory)}
+		t := unwind.Thread{Space: space, Stack: bytesOf(s.Memory[0]), Memory: code}
 		if t.Regs, err = registers(r.Arch, s); err != nil {
 			return nil, err
 		}
@@ -111,32 +111,43 @@ func (s *Score) judge(r *record.Recording, sample record.Sample, frames []unwind
 	s.Misses = append(s.Misses, Miss{sample.TID, wrong, m.Path, uint64(last - m.Start + m.Offset)})
 }
 
-func spaceOf(r *record.Recording, store *module.Store, dir string, v Variant) (space *module.Space, err error) {
+// process returns the address space of r, and the code that no Module holds.
+func process(r *record.Recording, store *module.Store, dir string, v Variant) (space *module.Space, code regions, err error) {
+	code = slices.Clone(r.Memory)
 	for _, m := range r.Mappings {
 		if !strings.Contains(m.Perms, "x") {
 			continue
 		}
-		var image []byte
-		switch {
-		case m.Path == record.VDSO:
-			image = make([]byte, m.End-m.Start)
-			_, err = regions(r.Memory).ReadMemory(image, uint64(m.Start))
-		case filepath.IsLocal(m.Path):
-			image, err = os.ReadFile(filepath.Join(dir, m.Path))
-		case m.Path != "":
-			image, err = os.ReadFile(m.Path)
-		}
 		mapping := module.Mapping{Start: uint64(m.Start), End: uint64(m.End), Offset: uint64(m.Offset), Name: m.Path}
-		if err == nil && image != nil {
-			image, err = v.Reduce(image)
-			mapping.Module = store.Image(m.Path, bytes.NewReader(image), int64(len(image)))
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", m.Path, err)
+		if m.Path != "" {
+			image, err := imageOf(r, m, dir)
+			if err == nil {
+				image, err = v.Reduce(image)
+			}
+			if err != nil {
+				return nil, nil, fmt.Errorf("%s: %w", m.Path, err)
+			}
+			if v == NoFile {
+				code = append(code, record.Region{Address: m.Start, Data: image[m.Offset:min(int(m.Offset+m.End-m.Start), len(image))]})
+			} else {
+				mapping.Module = store.Image(m.Path, bytes.NewReader(image), int64(len(image)))
+			}
 		}
 		space = space.Map(mapping)
 	}
-	return space, nil
+	return space, code, nil
+}
+
+func imageOf(r *record.Recording, m record.Mapping, dir string) ([]byte, error) {
+	switch {
+	case m.Path == record.VDSO:
+		image := make([]byte, m.End-m.Start)
+		_, err := regions(r.Memory).ReadMemory(image, uint64(m.Start))
+		return image, err
+	case filepath.IsLocal(m.Path):
+		return os.ReadFile(filepath.Join(dir, m.Path))
+	}
+	return os.ReadFile(m.Path)
 }
 
 func registers(archName string, s record.Sample) (machine.Regs, error) {

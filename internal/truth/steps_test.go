@@ -23,12 +23,12 @@ func TestEveryInstruction(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for v := range truth.Bare + 1 {
+			for v := range truth.NumVariants {
 				score, err := truth.Grade(r, dir, v)
 				if err != nil {
 					t.Fatalf("%v: %v", v, err)
 				}
-				if score.Exact < 400 || score.Exact != score.Total() || score.Unproven != 0 {
+				if score.Exact < 400 || score.Exact != score.Total() || score.Unproven != 0 && v != truth.NoFile {
 					t.Errorf("%v: %v\n%v", v, score, score.Misses)
 				}
 			}

@@ -17,7 +17,7 @@ const Suffix = ".jsonl.zst"
 // Save writes r to a file, compressed. One sample's stack is much like the last's.
 func Save(path string, r *record.Recording) error {
 	var compressed bytes.Buffer
-	w, err := zstd.NewWriter(&compressed, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+	w, err := zstd.NewWriter(&compressed)
 	if err != nil {
 		return err
 	}

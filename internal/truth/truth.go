@@ -23,15 +23,19 @@ type Variant uint8
 const (
 	AsCompiled Variant = iota
 	NoTables
-	Bare // no symbols either
+	Bare   // no symbols either
+	NoFile // only the bytes of the code, as captured memory
+	NumVariants
 )
 
-func (v Variant) String() string { return [...]string{"as compiled", "no tables", "bare"}[v] }
+func (v Variant) String() string {
+	return [...]string{"as compiled", "no tables", "bare", "no file"}[v]
+}
 
 // Target returns the least share of exact stacks and the greatest share of wrong
 // ones, in percent, that the project accepts.
 func (v Variant) Target() (exact, wrong float64) {
-	return [...]float64{99.8, 99, 97}[v], [...]float64{0.1, 0.2, 0.5}[v]
+	return [...]float64{99.8, 99, 97, 97}[v], [...]float64{0.1, 0.2, 0.5, 0.5}[v]
 }
 
 // Reduce returns a copy of an ELF file that has only what v allows. Its code
@@ -49,7 +53,7 @@ func (v Variant) Reduce(program []byte) ([]byte, error) {
 	for i, s := range file.Sections {
 		table := slices.Contains([]string{".eh_frame", ".eh_frame_hdr", ".debug_frame", ".sframe"}, s.Name)
 		symbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM
-		if !(table && v >= NoTables || symbols && v == Bare) {
+		if !(table && v >= NoTables || symbols && v >= Bare) {
 			continue
 		}
 		if s.Offset+s.FileSize > uint64(len(reduced)) {

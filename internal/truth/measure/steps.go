@@ -38,7 +38,7 @@ var (
 type stepsRun struct {
 	dir    string
 	misses int
-	totals [truth.Bare + 1]truth.Score
+	totals [truth.NumVariants]truth.Score
 	short  error
 }
 
@@ -82,14 +82,14 @@ func (s *stepsRun) measure(target testenv.Target, sources []string) error {
 			if err != nil {
 				return err
 			}
-			for v := range truth.Bare + 1 {
+			for v := range truth.NumVariants {
 				if err := s.grade(name, r, v); err != nil {
 					return fmt.Errorf("%s: %w", name, err)
 				}
 			}
 		}
 	}
-	for v := range truth.Bare + 1 {
+	for v := range truth.NumVariants {
 		fmt.Printf("%-28s %-12s %v\n", target.Arch.String()+" in all", v, &s.totals[v])
 	}
 	return nil

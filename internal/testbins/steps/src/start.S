@@ -42,6 +42,18 @@ FUNCTION(omits_epilogue)
 	.cfi_endproc
 END(omits_epilogue)
 
+// Its table has an entry, with nothing in it.
+FUNCTION(empty_entry)
+	.cfi_startproc
+	push %rbx
+	.rept 8
+	inc %rbx
+	.endr
+	pop %rbx
+	ret
+	.cfi_endproc
+END(empty_entry)
+
 // As cryptographic code does, it keeps the stack pointer only in its frame.
 FUNCTION(realigned)
 	mov %rsp, %rax
@@ -50,6 +62,7 @@ FUNCTION(realigned)
 	and $-64, %rsp
 	mov %rax, 24(%rsp)
 	xor %ebx, %ebx
+	call empty_entry
 	call resolve
 	mov 24(%rsp), %rsi
 	mov -8(%rsi), %rbx
