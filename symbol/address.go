@@ -1,6 +1,7 @@
 package symbol
 
 import (
+	"debug/elf"
 	"fmt"
 	"strings"
 	"unicode"
@@ -33,6 +34,9 @@ func (e unknownName) Error() string { return fmt.Sprintf("symbol: nothing is nam
 func (e unknownName) Unwrap() error { return ErrNotFound }
 
 func findAddress(o *object.Object, name string) (uint64, error) {
+	if o.Main.Type == elf.ET_REL {
+		return 0, errNotLinked(o.Main)
+	}
 	table, err := symtab.Of(o)
 	if err != nil {
 		return 0, err

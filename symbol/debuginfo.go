@@ -26,6 +26,9 @@ func openDebugInfo(o *object.Object) (debugInfo, error) {
 	if f == nil {
 		return debugInfo{}, err
 	}
+	if f.Type == elf.ET_REL {
+		return debugInfo{}, errNotLinked(f)
+	}
 	opts := dwarf.Options{
 		CodeStart: codeStart(f),
 		Charge:    o.Charge,

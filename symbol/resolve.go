@@ -2,6 +2,7 @@ package symbol
 
 import (
 	"cmp"
+	"debug/elf"
 	"fmt"
 	"strings"
 	"sync"
@@ -31,6 +32,9 @@ func (l *lookup) note(err error) {
 // resolve appends at least one Location.
 func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Location, error) {
 	l := lookup{object: o, names: s.opts.Names, addr: q.value}
+	if o.Main.Type == elf.ET_REL {
+		return append(dst, Location{}), errNotLinked(o.Main)
+	}
 	if q.isOffset {
 		var ok bool
 		if l.addr, ok = o.Main.Addr(q.value); !ok {
@@ -57,6 +61,10 @@ func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Locat
 		l.nameBySymbol(outer)
 	}
 	return dst, l.err
+}
+
+func errNotLinked(f *object.File) error {
+	return fmt.Errorf("%s: it is an object file, whose code has no addresses until it is linked", f.Path)
 }
 
 func (l *lookup) appendGo(dst []Location) []Location {

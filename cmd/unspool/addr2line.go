@@ -7,12 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"runtime/debug"
 	"unicode"
 
-	"example.com/unspool/internal/object"
 	"example.com/unspool/internal/text"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -43,11 +41,10 @@ func runAddr2line(env *environment, args []string) error {
 
 // A translator answers the questions about one file.
 type translator struct {
+	addr2lineTarget
 	env        *environment
 	opts       *addr2lineOptions
-	module     *module.Module
 	symbolizer *symbol.Symbolizer
-	base, last uint64 // inputs are offsets from base, up to last
 	out        *bufio.Writer
 	warned     map[string]bool
 	batch      batch
@@ -56,31 +53,21 @@ type translator struct {
 }
 
 func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store) (*translator, error) {
+	target, err := openTarget(env, opts, store)
+	if err != nil {
+		return nil, err
+	}
 	names := symbol.Mangled
 	if opts.demangles() && opts.functions {
 		names = symbol.Full
 	}
-	t := &translator{
-		env: env, opts: opts, last: math.MaxUint64,
-		module: (*module.Module)((*object.Store)(store).Handle(opts.ref())),
+	return &translator{
+		env: env, opts: opts, addr2lineTarget: target,
 		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
 		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: -1}),
 		out:        bufio.NewWriterSize(env.stdout, 64<<10),
 		warned:     map[string]bool{},
-	}
-	newFetcher(env).ensure(t.module)
-	err := (*object.Handle)(t.module).Use(func(o *object.Object) error {
-		if opts.section == "" {
-			return nil
-		}
-		s := o.Main.Find(opts.section)
-		if s == nil || s.Size == 0 {
-			return fmt.Errorf("%s: cannot find section %s", o.Main.Path, opts.section)
-		}
-		t.base, t.last = s.Addr, s.Size-1
-		return nil
-	})
-	return t, err
+	}, nil
 }
 
 func (t *translator) translateInput() error {
@@ -110,8 +97,7 @@ func (r flushingReader) Read(p []byte) (int, error) {
 }
 
 func (t *translator) ask(line []byte) {
-	addr, ok := t.parse(line)
-	if t.batch.add(addr, ok && addr <= t.last); t.batch.full() {
+	if t.batch.add(t.parse(line)); t.batch.full() {
 		t.tuneCollector()
 		t.batch.answer(t.out, t.appendAnswer)
 	}
@@ -144,25 +130,25 @@ func (t *translator) appendAnswer(b []byte, q question) []byte {
 }
 
 // parse reads a hexadecimal address, or SYMBOL[+OFFSET].
-func (t *translator) parse(line []byte) (addr uint64, ok bool) {
-	if addr, ok := text.ParseHex(line); ok {
-		return addr, true
+func (t *translator) parse(line []byte) question {
+	addr, ok := text.ParseHex(line)
+	if !ok {
+		// As GNU does, ignore what follows an address in a log or a listing.
+		field, _ := text.Field(line)
+		addr, ok = text.ParseHex(bytes.TrimRight(field, ",:;"))
 	}
-	// As GNU does, ignore what follows an address in a log or a listing.
-	field, _ := text.Field(line)
-	if addr, ok := text.ParseHex(bytes.TrimRight(field, ",:;")); ok {
-		return addr, true
+	if ok {
+		return question{addr, addr <= t.last}
 	}
 	name, offset := splitOffset(line)
 	if len(name) == 0 || name[0] != '_' && !unicode.IsLetter(rune(name[0])) {
-		return 0, false
+		return question{}
 	}
 	start, err := t.symbolizer.Address(t.module, name)
-	t.warn(err)
-	if err != nil || start < t.base {
-		return 0, false
+	if t.warn(err); err != nil {
+		return question{}
 	}
-	return start - t.base + offset, true
+	return question{start + offset - t.base, true}
 }
 
 // maxWarnings keeps a badly damaged file from burying the answers.

@@ -31,9 +31,7 @@ const (
 	batchBytes = 1 << 20
 )
 
-func (b *batch) add(addr uint64, valid bool) {
-	b.questions = append(b.questions, question{addr, valid})
-}
+func (b *batch) add(q question) { b.questions = append(b.questions, q) }
 
 func (b *batch) full() bool { return len(b.questions) >= max(b.limit, minBatch) }
 

@@ -1,14 +1,10 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
-
-	"example.com/unspool/internal/object"
 )
 
 const addr2lineHelp = `Usage: unspool addr2line [-aCfips] [-j SECTION] -e FILE [ADDRESS ...]
@@ -76,24 +72,6 @@ func completeFlag(prefix string, names []string) string {
 }
 
 func (o *addr2lineOptions) demangles() bool { return o.demangle != "" && o.demangle != "none" }
-
-// ref names the file. With a sysroot, that is a path inside it, with or without
-// the sysroot in front, or else a file elsewhere whose debug files are inside.
-func (o *addr2lineOptions) ref() object.Ref {
-	if o.sysroot == "" {
-		return object.Ref{Path: o.exe}
-	}
-	root, _ := filepath.Abs(o.sysroot)
-	exe, _ := filepath.Abs(o.exe)
-	if inside, err := filepath.Rel(root, exe); err == nil && filepath.IsLocal(inside) {
-		return object.Ref{Path: "/" + filepath.ToSlash(inside), Root: root}
-	}
-	ref := object.Ref{Path: o.exe, Root: root}
-	if _, err := os.Lstat(filepath.Join(root, o.exe)); err != nil {
-		ref.First = []string{o.exe}
-	}
-	return ref
-}
 
 // splitOffset splits NAME+OFFSET, with the offset in C's notation. The kernel's
 // NAME+OFFSET/SIZE is taken too.

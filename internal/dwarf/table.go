@@ -12,8 +12,8 @@
 package dwarf
 
 import (
-	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
 	"sync"
 	"sync/atomic"
@@ -212,7 +212,7 @@ func (t *Table) keep(bytes int) {
 	}
 }
 
-var errNoSupplement = errors.New("it refers to a supplementary (dwz) file that was not found")
+var errNoSupplement = fmt.Errorf("its supplementary (dwz) file: %w", fs.ErrNotExist)
 
 // supplement returns the file that holds what dwz moved out of this one.
 func (t *Table) supplement() (*file, error) {

@@ -22,7 +22,7 @@ const (
 	maxInflated      = 4 << 30
 	maxInflateRatio  = 200
 	freeInflateBytes = 16 << 20  // up to here any ratio is taken
-	maxWindow        = 128 << 20 // of zstd
+	maxWindow        = 128 << 20 // of zstd and xz
 )
 
 // An inflated is a section that is decompressed as far as it has been needed.

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/relocate"
+	"example.com/unspool/module"
+)
+
+// An addr2lineTarget is the file that addr2line is asked about.
+type addr2lineTarget struct {
+	module     *module.Module
+	base, last uint64 // the addresses given are offsets from base, up to last
+}
+
+func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (addr2lineTarget, error) {
+	t := addr2lineTarget{module: (*module.Module)((*object.Store)(store).Handle(opts.ref())), last: math.MaxUint64}
+	newFetcher(env).ensure(t.module)
+	var linked []byte
+	err := t.use(func(o *object.Object) (err error) {
+		if o.Main.Type == elf.ET_REL {
+			debug, _ := o.DWARF()
+			linked, err = relocate.Link(cmp.Or(debug, o.Main))
+		}
+		return err
+	})
+	if linked != nil {
+		t.module = store.Image(opts.exe, bytes.NewReader(linked), int64(len(linked)))
+	}
+	if err != nil || opts.section == "" && linked == nil {
+		return t, err
+	}
+	err = t.use(func(o *object.Object) error { return t.selectSection(o.Main, opts.section) })
+	return t, err
+}
+
+func (t *addr2lineTarget) use(fn func(*object.Object) error) error {
+	return (*object.Handle)(t.module).Use(fn)
+}
+
+// selectSection takes the first section of code if name is empty.
+func (t *addr2lineTarget) selectSection(f *object.File, name string) error {
+	i := slices.IndexFunc(f.Sections, func(s object.Section) bool {
+		return s.Size > 0 && (name != "" && s.Name == name || name == "" && s.Flags&elf.SHF_EXECINSTR != 0)
+	})
+	if i < 0 {
+		return fmt.Errorf("%s: cannot find section %s", f.Path, cmp.Or(name, ".text"))
+	}
+	t.base, t.last = f.Sections[i].Addr, f.Sections[i].Size-1
+	return nil
+}
+
+// ref names the file. With a sysroot, that is a path inside it, with or without
+// the sysroot in front, or else a file elsewhere whose debug files are inside.
+func (o *addr2lineOptions) ref() object.Ref {
+	if o.sysroot == "" {
+		return object.Ref{Path: o.exe}
+	}
+	root, _ := filepath.Abs(o.sysroot)
+	exe, _ := filepath.Abs(o.exe)
+	if inside, err := filepath.Rel(root, exe); err == nil && filepath.IsLocal(inside) {
+		return object.Ref{Path: "/" + filepath.ToSlash(inside), Root: root}
+	}
+	ref := object.Ref{Path: o.exe, Root: root}
+	if _, err := os.Lstat(filepath.Join(root, o.exe)); err != nil {
+		ref.First = []string{o.exe}
+	}
+	return ref
+}
