@@ -1,0 +1,48 @@
+package unwind
+
+import (
+	"os"
+	"runtime"
+	"testing"
+
+	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/pclntab"
+)
+
+// The stacks themselves are tested in internal/goframe. This holds, for the
+// architecture that the test runs on, that compiled Go code takes the fast path.
+func TestGoFramesHaveShortRules(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs the test to be an ELF file")
+	}
+	path, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	pcs := make([]uintptr, 2) // in this function and in testing.tRunner
+	runtime.Callers(1, pcs)
+	self := runtime.FuncForPC(pcs[0])
+	err = object.NewStore(nil, 1<<30).Handle(object.Ref{Path: path}).Use(func(o *object.Object) error {
+		table, err := pclntab.Of(o)
+		if err != nil {
+			return err
+		}
+		s := site{arch: o.Main.Arch, object: o}
+		for fn := range table.Functions() {
+			if fn.Name == self.Name() {
+				s.bias = uint64(self.Entry()) - fn.Start
+			}
+		}
+		for _, pc := range pcs {
+			s.pc = uint64(pc)
+			r := rule{method: GoTable}
+			if found, err := goTableRule(&s, &r); !found || r.shorten(s.arch, s.exact)&notShort != 0 {
+				t.Errorf("at %#x: found %v, %v: %+v", pc, found, err, r)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
