@@ -58,7 +58,7 @@ func (f *File) Prefix(name string, n uint64) ([]byte, error) {
 
 func (f *File) prefix(s *Section, n uint64) ([]byte, error) {
 	raw, err := f.raw(s)
-	if err != nil || s.Flags&elf.SHF_COMPRESSED == 0 && !(strings.HasPrefix(s.Name, ".zdebug_") && bytes.HasPrefix(raw, []byte("ZLIB"))) {
+	if err != nil || !isCompressed(s, raw) {
 		return raw, err
 	}
 	f.mu.Lock()
@@ -83,6 +83,11 @@ func (f *File) prefix(s *Section, n uint64) ([]byte, error) {
 		err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
 	}
 	return data, err
+}
+
+// isCompressed knows ELF's way, and GNU's older one.
+func isCompressed(s *Section, raw []byte) bool {
+	return s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_") && bytes.HasPrefix(raw, []byte("ZLIB"))
 }
 
 func startInflating(s *Section, raw []byte) (stream, error) {

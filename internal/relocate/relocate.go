@@ -51,11 +51,11 @@ func Link(f *object.File) ([]byte, error) {
 		return nil, err
 	}
 	for i := range f.Sections {
-		rela := &f.Sections[i]
-		if rela.Type != elf.SHT_RELA || int64(rela.Info) >= int64(len(f.Sections)) || !strings.HasPrefix(f.Sections[rela.Info].Name, ".debug_") {
+		list := &f.Sections[i]
+		if list.Type != elf.SHT_RELA || int64(list.Info) >= int64(len(f.Sections)) || !strings.HasPrefix(f.Sections[list.Info].Name, ".debug_") {
 			continue
 		}
-		if err := l.relocate(int(rela.Info), rela); err != nil {
+		if err := l.relocate(int(list.Info), list); err != nil {
 			return nil, err
 		}
 	}
@@ -118,8 +118,8 @@ func (l *linker) placeSymbols() (err error) {
 	return err
 }
 
-func (l *linker) relocate(target int, rela *object.Section) error {
-	records, err := l.file.Data(rela)
+func (l *linker) relocate(target int, list *object.Section) error {
+	records, err := l.file.Data(list)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (l *linker) relocate(target int, rela *object.Section) error {
 		offset, info, addend := le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:])
 		symbol := uint64(elf.R_SYM64(info)) * elf.Sym64Size
 		if offset > uint64(len(data)) || symbol+elf.Sym64Size > uint64(len(l.symbols)) {
-			return fmt.Errorf("%s: a relocation in %s is out of range", l.file.Path, rela.Name)
+			return fmt.Errorf("%s: a relocation in %s is out of range", l.file.Path, list.Name)
 		}
 		editOf(l.file.Arch, elf.R_TYPE64(info)).apply(data[offset:], le.Uint64(l.symbols[symbol+stValue:])+addend)
 	}

@@ -28,7 +28,7 @@ func tinyObject(t testing.TB) []byte {
 	add(elf.Section64{Type: uint32(elf.SHT_PROGBITS), Flags: uint64(elf.SHF_ALLOC)}, make([]byte, 8))
 	add(elf.Section64{Type: uint32(elf.SHT_SYMTAB), Link: 1}, encode([]elf.Sym64{{}, {Shndx: 2, Value: 4}}))
 	add(elf.Section64{Type: uint32(elf.SHT_PROGBITS), Name: 1}, []byte("holerest"))
-	add(elf.Section64{Type: uint32(elf.SHT_RELA), Info: 4}, encode(elf.Rela64{Info: elf.R_INFO(1, uint32(elf.R_RISCV_32)), Addend: 2}))
+	add(elf.Section64{Type: uint32(elf.SHT_RELA), Info: 4}, encode(elf.Rela64{Info: elf.R_INFO(1, uint32(elf.R_RISCV_32)), Addend: 2})) //nolint:misspell // the name in ELF
 	header := elf.Header64{
 		Type: uint16(elf.ET_REL), Machine: uint16(elf.EM_RISCV), Version: 1,
 		Shoff: uint64(len(image)), Shentsize: 64, Shnum: uint16(len(headers)), Shstrndx: 1,
