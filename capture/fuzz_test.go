@@ -9,8 +9,14 @@ import (
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/corefile/coretest"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testenv"
 	"example.com/unspool/machine"
+	"example.com/unspool/unwind"
 )
+
+// Analysing code takes a hundred times as long as reading a capture, and has its
+// own fuzz target.
+var quickUnwinder = unwind.New(&unwind.Options{MaxFrames: 64, Methods: []unwind.Method{unwind.CFI, unwind.Signal, unwind.FramePointer}})
 
 // exercise unwinds whatever can be read from data, and requires that it can be
 // saved as a snapshot with the same registers and stacks.
@@ -20,12 +26,15 @@ func exercise(t *testing.T, data []byte) {
 	if len(samples) == 0 {
 		return
 	}
+	for _, s := range samples {
+		quickUnwinder.Append(nil, &s.Thread)
+		s.Thread.Memory = nil // or the Writer would analyse code
+	}
 	back := readStream(t, snapshotOf(t, samples...), capture.Options{})
 	if back.err != nil || len(back.samples) != len(samples) {
 		t.Fatalf("wrote %d samples, and read %d: %v", len(samples), len(back.samples), back.err)
 	}
 	for i, s := range samples {
-		walk(s)
 		a, b := &s.Thread, &back.samples[i].Thread
 		if a.Regs != b.Regs || !slices.Equal(a.Recorded, b.Recorded) {
 			t.Fatalf("sample %d changed from %+v to %+v", i, a, b)
@@ -41,8 +50,8 @@ func exercise(t *testing.T, data []byte) {
 }
 
 func FuzzSnapshot(f *testing.F) {
-	for _, target := range []machine.Arch{machine.AMD64, machine.ARM64, machine.RISCV64} {
-		f.Add(contents(f, testbins.Get(f, target, "calls-fp").Snapshot))
+	for _, target := range testenv.Targets {
+		f.Add(contents(f, testbins.Get(f, target.Arch, "calls-fp").Snapshot))
 	}
 	f.Add([]byte(everyKey))
 	f.Add(compressed(f, "xz", []byte(everyKey)))
@@ -54,10 +63,11 @@ func FuzzCore(f *testing.F) {
 	for _, core := range []*coretest.Core{sveCore(), linkedCore(f)} {
 		f.Add(core.Bytes())
 	}
-	for _, fixture := range fixturesWithCores(f) {
-		data := contents(f, fixture.Core)
-		f.Add(data[:min(len(data), 16<<10)])
+	for _, target := range testenv.Targets {
+		data := contents(f, testbins.Get(f, target.Arch, "calls-gcc").Core)
+		f.Add(data[:min(len(data), 12<<10)])
 	}
+	f.Add(sveCore().Bytes()[:1900])
 	f.Fuzz(exercise)
 }
 
@@ -66,7 +76,7 @@ func TestDamagedCores(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	extremes := []uint64{0, 1, 0xffff, 1 << 31, 1<<32 - 1, 1 << 40, 1 << 63, 1<<64 - 4096, 1<<64 - 1}
 	for _, whole := range [][]byte{linkedCore(t).Bytes(), contents(t, testbins.Get(t, machine.RISCV64, "signals-gcc").Core)} {
-		for range 500 {
+		for range 1500 {
 			data := slices.Clone(whole)
 			for range 1 + random.IntN(3) {
 				at := 4096*random.IntN(3) + 4*random.IntN(300)
