@@ -38,7 +38,7 @@ func TestRolesNameRealFunctions(t *testing.T) {
 	// These are inlined, or are not on every architecture, or not in every program.
 	optional := map[string]bool{
 		"runtime.(*sigctxt).pushCall": true, "runtime.coroswitch_m": true,
-		"runtime.sigpanic0": true, "runtime.debugCallV2": true,
+		"runtime.sigpanic0": true, "runtime.debugCallV2": true, "runtime.cgocallback": true,
 	}
 	ownTable(t, func(_ *object.File, table *pclntab.Table) {
 		found := map[bool]map[string]bool{false: {}, true: {}}
