@@ -125,6 +125,9 @@ func (t *translator) appendAnswer(b []byte, q question) []byte {
 		var err error
 		t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
 		t.warn(err)
+		if l := &t.locations[0]; l.File == "" && l.Function != "" && !l.Inlined {
+			l.File = t.fileOfSymbol(t.base + q.addr)
+		}
 	}
 	return t.opts.appendAnswer(b, q.addr, t.locations)
 }

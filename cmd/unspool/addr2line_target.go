@@ -9,9 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"example.com/unspool/internal/object"
 	"example.com/unspool/internal/relocate"
+	"example.com/unspool/internal/symtab"
 	"example.com/unspool/module"
 )
 
@@ -44,6 +46,19 @@ func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (
 
 func (t *addr2lineTarget) use(fn func(*object.Object) error) error {
 	return (*object.Handle)(t.module).Use(fn)
+}
+
+// fileOfSymbol returns what GNU and LLVM print for code that has no lines. The
+// library does not give it: it is no path, and for Rust not even a file.
+func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
+	_ = t.use(func(o *object.Object) error { // the lookup has reported any error
+		table, err := symtab.Of(o)
+		if err == nil {
+			name = strings.Clone(table.SourceFile(addr))
+		}
+		return err
+	})
+	return name
 }
 
 // selectSection takes the first section of code if name is empty.

@@ -177,7 +177,7 @@ func TestAddr2lineMatchesGNU(t *testing.T) {
 	gnu, objdump := testenv.Tool(t, "addr2line"), testenv.Tool(t, "objdump")
 	_, program := buildSpin(t, "gcc", "-gdwarf-4")
 	addrs := append(instructionsOf(t, objdump, program, "spin"), instructionsOf(t, objdump, program, "spin.cold")...)
-	addrs = append(addrs, instructionsOf(t, objdump, program, "_start")[1], "0", ",", "main", "spin+0x4")
+	addrs = append(addrs, instructionsOf(t, objdump, program, "_start")[1], "0", ",", "main", "spin+0x4", "register_tm_clones+0")
 	for _, flags := range []string{
 		"", "-a", "-f", "-s", "-p", "-fp", "-ip", "-aif", "-Cafips", "--addresses --functions --inlines --pretty-print --basenames",
 		"--demangle=gnu-v3 --func --inline --pretty", "-f -r -b elf64-x86-64",

@@ -52,6 +52,7 @@ func Link(f *object.File) ([]byte, error) {
 	}
 	for i := range f.Sections {
 		list := &f.Sections[i]
+		//nolint:misspell // the name in ELF
 		if list.Type != elf.SHT_RELA || int64(list.Info) >= int64(len(f.Sections)) || !strings.HasPrefix(f.Sections[list.Info].Name, ".debug_") {
 			continue
 		}

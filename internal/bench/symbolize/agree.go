@@ -75,7 +75,13 @@ func differ(ours []symbol.Location, theirs []llvmFrame) (kind, detail string) {
 		of   func(symbol.Location, llvmFrame) pair
 	}{
 		{differentPlace, func(l symbol.Location, f llvmFrame) pair {
+			if l.File == "" && f.Line == 0 && len(ours) == 1 && !strings.Contains(f.FileName, "/") {
+				return pair{}
+			}
 			return pair{fmt.Sprint(l.File, ":", l.Line), fmt.Sprint(f.FileName, ":", f.Line)}
+		}},
+		{"file of code with no line (only the command takes it from the symbol table)", func(l symbol.Location, f llvmFrame) pair {
+			return pair{l.File, f.FileName}
 		}},
 		{"column or discriminator", func(l symbol.Location, f llvmFrame) pair {
 			return pair{fmt.Sprint(l.Column, l.Discriminator), fmt.Sprint(f.Column, f.Discriminator)}
