@@ -5,7 +5,8 @@
 // there notes its own return address, and comments mark the lines, so that no
 // expected value comes from an unwinder. "go generate" remakes the data folder
 // on x86-64 Debian with gcc's cross compilers, clang, lld, llvm and qemu-user.
-// It never touches the frozen folder.
+// The programs come out the same each time; the cores and the saved signal frames
+// hold process IDs, and do not. It never touches the frozen folder.
 //
 // Every architecture has these fixtures, and arm64 also has calls-pac, which
 // signs its return addresses:
