@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"unicode"
 
+	"example.com/unspool/internal/names"
 	"example.com/unspool/internal/text"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -48,6 +49,7 @@ type translator struct {
 	out        *bufio.Writer
 	warned     map[string]bool
 	batch      batch
+	demangled  bool
 	ballast    []byte
 	locations  []symbol.Location
 }
@@ -57,14 +59,14 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 	if err != nil {
 		return nil, err
 	}
-	names := symbol.Mangled
+	form := symbol.Mangled
 	if opts.demangles() && opts.functions {
-		names = symbol.Full
+		form = symbol.Full
 	}
 	return &translator{
 		env: env, opts: opts, addr2lineTarget: target,
 		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
-		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: -1}),
+		symbolizer: symbol.New(&symbol.Options{Names: form, CacheBytes: -1}),
 		out:        bufio.NewWriterSize(env.stdout, 64<<10),
 		warned:     map[string]bool{},
 	}, nil
@@ -98,19 +100,26 @@ func (r flushingReader) Read(p []byte) (int, error) {
 
 func (t *translator) ask(line []byte) {
 	if t.batch.add(t.parse(line)); t.batch.full() {
-		t.tuneCollector()
 		t.batch.answer(t.out, t.appendAnswer)
+		t.tune()
 	}
 }
 
-// tuneCollector suits the garbage collector to a long list. Most of the heap is
-// then tables that stay, so it need not be let double. The ballast, which is
-// never touched and so takes no memory, keeps a small heap from being collected
-// over and over.
-func (t *translator) tuneCollector() {
+// tune trades memory for speed once the list proves long. Demangling leaves
+// garbage that fills any room it is given, so it gets less.
+//
+// Most of the heap is tables that stay, so it need not be let double between
+// collections. The ballast, which is never touched and so takes no memory, keeps
+// a small heap from being collected over and over.
+func (t *translator) tune() {
+	batchBytes, ballastBytes := 2<<20, 64<<20
+	if t.demangled {
+		batchBytes, ballastBytes = 512<<10, 6<<20
+	}
+	t.batch.fit(batchBytes)
 	if t.ballast == nil && os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
-		t.ballast = make([]byte, 16<<20)
+		t.ballast = make([]byte, ballastBytes)
 	}
 }
 
@@ -125,7 +134,9 @@ func (t *translator) appendAnswer(b []byte, q question) []byte {
 		var err error
 		t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
 		t.warn(err)
-		if l := &t.locations[0]; l.File == "" && l.Function != "" && !l.Inlined {
+		l := &t.locations[0]
+		t.demangled = t.demangled || names.IsMangled(l.Linkage) && t.opts.demangles()
+		if l.File == "" && l.Function != "" && !l.Inlined {
 			l.File = t.fileOfSymbol(t.base + q.addr)
 		}
 	}

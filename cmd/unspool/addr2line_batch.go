@@ -11,7 +11,7 @@ import (
 // addresses, which finds the tables in the processor's cache.
 type batch struct {
 	questions []question
-	limit     int // on questions, such that their answers come to about batchBytes
+	limit     int // on questions
 
 	sorted  []question
 	buckets []int32
@@ -26,9 +26,8 @@ type question struct {
 }
 
 const (
-	minBatch   = 256
-	maxBatch   = 32 << 10
-	batchBytes = 1 << 20
+	minBatch = 256
+	maxBatch = 32 << 10
 )
 
 func (b *batch) add(q question) { b.questions = append(b.questions, q) }
@@ -48,12 +47,14 @@ func (b *batch) answer(out *bufio.Writer, appendAnswer func([]byte, question) []
 	for _, i := range b.ranks {
 		_, _ = out.Write(b.answers[b.starts[i]:b.starts[i+1]])
 	}
-	if b.full() {
-		b.limit = min(batchBytes/(len(b.answers)/n+1), maxBatch)
-		b.answers = resize(b.answers, batchBytes+batchBytes/4)
-		b.questions = resize(b.questions, b.limit)
-	}
 	b.questions = b.questions[:0]
+}
+
+// fit sizes the next batch so that its answers, if they are like those of the
+// last, come to about so many bytes.
+func (b *batch) fit(bytes int) {
+	b.limit = min(bytes/(len(b.answers)/len(b.sorted)+1), maxBatch)
+	b.answers, b.questions = resize(b.answers, bytes+bytes/4), resize(b.questions, b.limit)[:0]
 }
 
 // sort fills b.sorted by one pass of a counting sort, with about a bucket for

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"example.com/unspool/internal/binread"
 )
@@ -66,6 +67,21 @@ func (m *lineMachine) readHeader(offset uint64) error {
 		return errTruncated
 	}
 	return nil
+}
+
+// runInto runs the program and returns its rows. Those of a large one are not
+// grown and copied, since fresh memory costs as much as the running.
+func (m *lineMachine) runInto(s *scratch) ([]packedRow, error) {
+	const large, bytesPerRow = 64 << 10, 5
+	if m.r.Len() >= large {
+		m.rows = make([]packedRow, 0, m.r.Len()/bytesPerRow)
+		err := m.run()
+		return m.rows, err
+	}
+	m.rows = slices.Grow(s.rows[:0], m.r.Len()/bytesPerRow)
+	err := m.run()
+	s.rows = m.rows
+	return slices.Clone(m.rows), err
 }
 
 func (m *lineMachine) run() error {

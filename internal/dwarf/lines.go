@@ -2,7 +2,6 @@ package dwarf
 
 import (
 	"fmt"
-	"slices"
 	"unsafe"
 )
 
@@ -139,14 +138,11 @@ func (u *unit) readLines(root *entry) (*lineTable, error) {
 	offset := root.number(atStmtList)
 	err := m.readHeader(offset)
 	if err == nil {
-		m.rows = t.scratch.rows[:0]
-		err = m.run()
-		t.scratch.rows = m.rows
+		l.rows, err = m.runInto(&t.scratch)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("line table at %#x: %w", offset, err)
 	}
-	l.rows = slices.Clone(m.rows)
 	spans := t.scratch.spans[:0]
 	for i, s := range l.sequences {
 		spans = append(spans, span{s.base, s.end, int32(i)})

@@ -59,7 +59,8 @@ func Demangle(name string, form Form) string {
 	} else if form == Short && isRust(mangled) {
 		plain = dropGenericArguments(plain)
 	}
-	return plain + name[len(mangled):]
+	// A copy, as the demangler's own string has up to as much again to spare.
+	return strings.Clone(plain + name[len(mangled):])
 }
 
 // isRust knows a legacy Rust name by its hash, which is "17h" and 16 digits.
