@@ -65,6 +65,9 @@ func examine(m *module.Module, name string) *exam {
 // read measures all but the lines, and returns the functions to probe for those.
 func (e *exam) read(o *object.Object) (probes []span) {
 	symbols, err := symtab.Of(o)
+	if err == nil {
+		err = symbols.Sources().Damage // another table stood in
+	}
 	e.debugErr = cmp.Or(e.debugErr, err)
 	goTable, err := pclntab.Of(o)
 	e.tableErr = err

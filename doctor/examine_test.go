@@ -139,6 +139,13 @@ func TestExamineOtherTables(t *testing.T) {
 	checkLacks(t, examine(t, sframe))
 }
 
+func TestExamineReportsDamagedMiniDebugInfo(t *testing.T) {
+	dir := t.TempDir()
+	lib := compile(t, []string{testenv.Tool(t, "gcc")}, dir, "librelay.so", "-shared -fPIC -s", "relay.c")
+	testenv.Run(t, "testdata", testenv.Tool(t, "objcopy"), "--add-section", ".gnu_debugdata=relay.c", lib)
+	checkLacks(t, examine(t, lib), doctor.BadDebugFile, doctor.NoSymbols, doctor.NoLines)
+}
+
 func TestExamineRefusesAnObjectFile(t *testing.T) {
 	m := examine(t, compile(t, []string{testenv.Tool(t, "gcc")}, t.TempDir(), "relay.o", "-c", "relay.c"))
 	if m.Err == nil || !strings.Contains(m.Err.Error(), "relay.o: an object file") {
