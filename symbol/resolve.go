@@ -36,6 +36,9 @@ func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Locat
 		return append(dst, Location{}), errNotLinked(o.Main)
 	}
 	if q.isOffset {
+		if o.Main.DebugOnly {
+			return append(dst, Location{}), fmt.Errorf("%s: it is a debug file, which does not say where an offset in the program lies", o.Main.Path)
+		}
 		var ok bool
 		if l.addr, ok = o.Main.Addr(q.value); !ok {
 			return append(dst, Location{}), ErrNotFound

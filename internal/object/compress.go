@@ -10,6 +10,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -23,12 +24,12 @@ const (
 	maxInflateRatio  = 200
 	freeInflateBytes = 16 << 20  // up to here any ratio is taken
 	maxWindow        = 128 << 20 // of zstd and xz
+	usualWindow      = 8 << 20
 )
 
 // An inflated is a section that is decompressed as far as it has been needed.
 type inflated struct {
 	stream stream
-	size   int // so far
 	err    error
 }
 
@@ -65,20 +66,16 @@ func (f *File) prefix(s *Section, n uint64) ([]byte, error) {
 	defer f.mu.Unlock()
 	z, started := f.inflated[s]
 	if !started {
-		z.stream, z.err = startInflating(s, raw)
+		z.stream, z.err = f.startInflating(s, raw)
+		if f.inflated == nil {
+			f.inflated = map[*Section]inflated{}
+		}
+		f.inflated[s] = z
 	}
 	var data []byte
 	if err = z.err; err == nil {
 		data, err = z.stream.Extend(n)
 	}
-	if len(data) > z.size {
-		f.owner.Charge(int64(len(data) - z.size))
-		z.size = len(data)
-	}
-	if f.inflated == nil {
-		f.inflated = map[*Section]inflated{}
-	}
-	f.inflated[s] = z
 	if err != nil {
 		err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
 	}
@@ -90,7 +87,8 @@ func isCompressed(s *Section, raw []byte) bool {
 	return s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_") && bytes.HasPrefix(raw, []byte("ZLIB"))
 }
 
-func startInflating(s *Section, raw []byte) (stream, error) {
+// startInflating makes room for the whole section, and charges for it.
+func (f *File) startInflating(s *Section, raw []byte) (stream, error) {
 	r := binread.New(raw)
 	method, size := elf.COMPRESS_ZLIB, uint64(0)
 	if s.Flags&elf.SHF_COMPRESSED != 0 {
@@ -110,8 +108,10 @@ func startInflating(s *Section, raw []byte) (stream, error) {
 	}
 	switch method {
 	case elf.COMPRESS_ZLIB:
+		f.owner.Charge(int64(size + uint64(unsafe.Sizeof(inflate.Decoder{}))))
 		return inflate.New(r.Rest(), make([]byte, size+inflate.Slack)), nil
 	case elf.COMPRESS_ZSTD:
+		f.owner.Charge(int64(size + min(size, usualWindow)))
 		// One goroutine, as only this one is guarded against faults.
 		z, err := zstd.NewReader(bytes.NewReader(r.Rest()), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		return &zstdStream{data: make([]byte, 0, size), rest: z}, err
