@@ -44,6 +44,9 @@ func (p realPerf) build(name string, flags ...string) string {
 }
 
 func (p realPerf) recorder(output, options string, argv ...string) []string {
+	if os.Geteuid() == 0 { // only root may have a buffer that a busy machine does not overrun
+		options = "-m 8M " + options
+	}
 	return slices.Concat(p.perf, strings.Fields("record -q --no-bpf-event -e cpu-clock -F 999 "+options), []string{"-o", output}, argv)
 }
 
@@ -196,7 +199,7 @@ func TestRealPerfProgramReplacedMeanwhile(t *testing.T) {
 	p := newRealPerf(t)
 	first, second := p.build("first"), p.build("second")
 	path := p.dir + "/perf.data"
-	cmd := testenv.Command(t, p.dir, p.recorder(path, "--call-graph dwarf", first, "400")...)
+	cmd := testenv.Command(t, p.dir, p.recorder(path, "-m 128 --call-graph dwarf", first, "400")...)
 	p.startAndAwait(cmd, path, 10)
 	if err := errors.Join(os.Rename(putPerfFile(t, p.dir+"/new", getPerfFile(t, second)), first), cmd.Wait()); err != nil {
 		t.Fatal(err)

@@ -31,6 +31,13 @@ func newBench(dir string) (bench, error) {
 	if err := os.CopyFS(dir, sources); err != nil {
 		return bench{}, err
 	}
+	root, err := bench{}.run("go", "list", "-m", "-f", "{{.Dir}}")
+	if err != nil {
+		return bench{}, err
+	}
+	if err := os.Symlink(filepath.Join(strings.TrimSpace(root), "internal/bench/unwind/testdata/mixed.py"), filepath.Join(dir, "mixed.py")); err != nil {
+		return bench{}, err
+	}
 	if err := os.Setenv("DEBUGINFOD_URLS", ""); err != nil {
 		return bench{}, err
 	}
@@ -56,7 +63,7 @@ type workload struct {
 }
 
 var runtimes = []workload{
-	{name: "python3.11", start: []string{"/usr/bin/python3.11", "work.py"}},
+	{name: "python3.11", start: []string{"/usr/bin/python3.11", "mixed.py"}},
 	{name: "node", start: []string{"node", "--perf-basic-prof", "work.js"}},
 	{name: "java", build: []string{"javac", "Work.java"},
 		start: []string{"java", "-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit", "Work"}},
@@ -73,6 +80,9 @@ func (b bench) record(w workload, seconds float64, options ...string) (string, e
 		if _, err := b.run(w.build...); err != nil {
 			return "", err
 		}
+	}
+	if os.Geteuid() == 0 { // only root may have a buffer that a busy machine does not overrun
+		options = append(options, "-m", "16M")
 	}
 	path := filepath.Join(b.dir, w.name+".data")
 	_, err := b.run(slices.Concat(b.perf("record", "-q", "-e", "cpu-clock", "-o", path), options, []string{"--"},

@@ -19,23 +19,39 @@ type cost struct {
 
 // cheapest runs a command several times, and returns the run of least CPU time.
 func (b bench) cheapest(runs int, argv ...string) (best cost, err error) {
-	// A child of this process would start with this process's peak memory.
-	report := filepath.Join(b.dir, "peak")
+	// "perf script" does not wait for its addr2line children, so getrusage would
+	// leave out most of its time. The task clock counts all descendants.
+	clockFile, peakFile := filepath.Join(b.dir, "clock"), filepath.Join(b.dir, "peak")
 	for range runs {
-		cmd := exec.Command("time", append([]string{"-f", "%M", "-o", report}, argv...)...)
+		meters := []string{"stat", "-x", " ", "-e", "task-clock", "-o", clockFile, "time", "-f", "%M", "-o", peakFile}
+		cmd := exec.Command("perf", append(meters, argv...)...)
+		cmd.Env = append(cmd.Environ(), "LC_ALL=C")
 		if err := cmd.Run(); err != nil {
 			return cost{}, fmt.Errorf("%s: %w", strings.Join(argv, " "), err)
 		}
-		c := cost{cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
-		peak, _ := os.ReadFile(report)
-		if _, err := fmt.Sscan(string(peak), &c.kilobytes); err != nil {
-			return cost{}, fmt.Errorf("reading the report of GNU time: %w", err)
+		milliseconds, errClock := lastNumber(clockFile)
+		kilobytes, errPeak := lastNumber(peakFile)
+		if err := errors.Join(errClock, errPeak); err != nil {
+			return cost{}, err
 		}
-		if best.cpu == 0 || c.cpu < best.cpu {
+		if c := (cost{time.Duration(milliseconds * 1e6), int(kilobytes)}); best.cpu == 0 || c.cpu < best.cpu {
 			best = c
 		}
 	}
 	return best, nil
+}
+
+// lastNumber returns the number that starts the last line of a file.
+func lastNumber(path string) (n float64, err error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	text := strings.TrimSpace(string(data))
+	if _, err := fmt.Sscan(text[strings.LastIndexByte(text, '\n')+1:], &n); err != nil {
+		return 0, fmt.Errorf("%s: %w", path, err)
+	}
+	return n, nil
 }
 
 func (b bench) reportSpeed() error {
@@ -43,7 +59,7 @@ func (b bench) reportSpeed() error {
 	if out, err := exec.Command("go", "build", "-o", unspool, "./cmd/unspool").CombinedOutput(); err != nil {
 		return fmt.Errorf("building unspool: %w\n%s", err, out)
 	}
-	python := []string{"/usr/bin/python3.11d", "work.py"}
+	python := []string{"/usr/bin/python3.11d", "mixed.py"}
 	options := []string{"-F", "1000", "--call-graph", "dwarf"}
 	short, err := b.record(workload{name: "short", start: python}, 5, options...)
 	if err != nil {
