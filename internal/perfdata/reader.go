@@ -158,6 +158,8 @@ func (r *Reader) endStream(s *stream, cause error) error {
 	case len(r.Events) == 0:
 		return errHeaderCut
 	case errors.Is(cause, io.EOF):
+	case errors.Is(cause, errUnflushed):
+		r.warn(fmt.Errorf("at %s: %w", where, cause))
 	case errors.Is(cause, io.ErrUnexpectedEOF):
 		r.warn(fmt.Errorf("the recording is cut off at %s (was perf killed?): the whole samples before that were read", where))
 	default:

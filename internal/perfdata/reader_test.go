@@ -352,11 +352,12 @@ func TestDamage(t *testing.T) {
 	hugeChain := slices.Clone(good)
 	binary.LittleEndian.PutUint64(hugeChain[48:], 1<<61)
 	for warning, record := range map[string][]byte{
-		"skipped 1 damaged":        hugeChain,
-		"skipped 2 damaged":        slices.Concat(perftest.Record(recordMmap2, 0, make([]byte, 8)), perftest.Record(recordSample, 0, good[8:len(good)-24])),
-		"its size as 0 bytes":      make([]byte, 8),
-		"hold no zstd frame":       perftest.Record(recordCompressed, 0, []byte("not zstd at all")),
-		"limit of 134217728 bytes": perftest.Record(recordCompressed, 0, []byte("\x28\xb5\x2f\xfd\x00\xf0\x08\x00\x00x")),
+		"skipped 1 damaged":           hugeChain,
+		"skipped 2 damaged":           slices.Concat(perftest.Record(recordMmap2, 0, make([]byte, 8)), perftest.Record(recordSample, 0, good[8:len(good)-24])),
+		"as perf record -z sometimes": perftest.Compress([][]byte{good}, 1000, 20, false)[0],
+		"its size as 0 bytes":         make([]byte, 8),
+		"hold no zstd frame":          perftest.Record(recordCompressed, 0, []byte("not zstd at all")),
+		"limit of 134217728 bytes":    perftest.Record(recordCompressed, 0, []byte("\x28\xb5\x2f\xfd\x00\xf0\x08\x00\x00x")),
 	} {
 		rec := perftest.Recording{Events: []*perftest.Event{stackEvent}, Records: [][]byte{good, record}}
 		if got, err := read(rec.File(), false); !slices.Equal(got.lines, []string{line}) || err != nil || !strings.Contains(got.warnings, warning) {

@@ -106,10 +106,18 @@ func (s *stream) next() (rawRecord, error) {
 	}
 }
 
-// checkEnd turns an end that came too soon into io.ErrUnexpectedEOF.
+// errUnflushed is how even a finished recording may end: what does not fit in
+// perf's last compressed record stays in its compressor.
+var errUnflushed = errors.New("the last compressed block is cut off, as perf record -z sometimes leaves it: its samples are lost")
+
+// checkEnd tells an end that came too soon from io.EOF.
 func (s *stream) checkEnd(err error) error {
-	if errors.Is(err, io.EOF) && (s.cut || s.inner != nil && (len(s.inner.unread) > 0 || s.inflater.partial())) {
+	switch {
+	case !errors.Is(err, io.EOF):
+	case s.cut:
 		return io.ErrUnexpectedEOF
+	case s.inner != nil && (len(s.inner.unread) > 0 || s.inflater.partial()):
+		return errUnflushed
 	}
 	return err
 }
