@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"runtime/metrics"
 	"unicode"
 
 	"example.com/unspool/internal/names"
@@ -44,13 +45,12 @@ func runAddr2line(env *environment, args []string) error {
 type translator struct {
 	addr2lineTarget
 	env        *environment
-	opts       *addr2lineOptions
+	format     addr2lineFormat
 	symbolizer *symbol.Symbolizer
 	out        *bufio.Writer
 	warned     map[string]bool
 	batch      batch
 	demangled  bool
-	ballast    []byte
 	locations  []symbol.Location
 }
 
@@ -64,7 +64,7 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 		form = symbol.Full
 	}
 	return &translator{
-		env: env, opts: opts, addr2lineTarget: target,
+		env: env, format: addr2lineFormat{addr2lineOptions: opts}, addr2lineTarget: target,
 		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
 		symbolizer: symbol.New(&symbol.Options{Names: form, CacheBytes: -1}),
 		out:        bufio.NewWriterSize(env.stdout, 64<<10),
@@ -73,7 +73,7 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 }
 
 func (t *translator) translateInput() error {
-	in := bufio.NewReaderSize(flushingReader{t.env.stdin, t.flush}, 256<<10)
+	in := bufio.NewReaderSize(flushingReader{t.env.stdin, t.flush}, 512<<10)
 	for line, err := range text.Lines(in, text.MaxLine) {
 		if err != nil {
 			return cmp.Or(t.flush(), fmt.Errorf("standard input: %w", err))
@@ -105,22 +105,21 @@ func (t *translator) ask(line []byte) {
 	}
 }
 
-// tune trades memory for speed once the list proves long. Demangling leaves
-// garbage that fills any room it is given, so it gets less.
-//
-// Most of the heap is tables that stay, so it need not be let double between
-// collections. The ballast, which is never touched and so takes no memory, keeps
-// a small heap from being collected over and over.
+// tune trades memory for speed once the list proves long. Most of the heap is
+// tables that stay, so it may grow by only a quarter between collections, plus
+// some room that keeps a small heap from being collected over and over.
+// Demangling leaves garbage that fills any room it is given, so it gets less.
 func (t *translator) tune() {
-	batchBytes, ballastBytes := 2<<20, 64<<20
+	batchBytes, room := 8<<20, uint64(48<<20)
 	if t.demangled {
-		batchBytes, ballastBytes = 512<<10, 6<<20
+		batchBytes, room = 512<<10, 3<<19
+	}
+	if os.Getenv("GOGC") == "" {
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		debug.SetGCPercent(25 + int(100*room/max(live[0].Value.Uint64(), 4<<20)))
 	}
 	t.batch.fit(batchBytes)
-	if t.ballast == nil && os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
-		t.ballast = make([]byte, ballastBytes)
-	}
 }
 
 func (t *translator) flush() error {
@@ -135,12 +134,12 @@ func (t *translator) appendAnswer(b []byte, q question) []byte {
 		t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
 		t.warn(err)
 		l := &t.locations[0]
-		t.demangled = t.demangled || names.IsMangled(l.Linkage) && t.opts.demangles()
+		t.demangled = t.demangled || names.IsMangled(l.Linkage) && t.format.demangles()
 		if l.File == "" && l.Function != "" && !l.Inlined {
 			l.File = t.fileOfSymbol(t.base + q.addr)
 		}
 	}
-	return t.opts.appendAnswer(b, q.addr, t.locations)
+	return t.format.appendAnswer(b, q.addr, t.locations)
 }
 
 // parse reads a hexadecimal address, or SYMBOL[+OFFSET].

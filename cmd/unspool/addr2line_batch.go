@@ -27,7 +27,7 @@ type question struct {
 
 const (
 	minBatch = 256
-	maxBatch = 32 << 10
+	maxBatch = 128 << 10
 )
 
 func (b *batch) add(q question) { b.questions = append(b.questions, q) }

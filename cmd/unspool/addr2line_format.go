@@ -11,8 +11,14 @@ import (
 	"example.com/unspool/symbol"
 )
 
+// An addr2lineFormat spells answers.
+type addr2lineFormat struct {
+	*addr2lineOptions
+	function, file lastName
+}
+
 // appendAnswer formats the locations of addr as GNU addr2line does.
-func (o *addr2lineOptions) appendAnswer(b []byte, addr uint64, locations []symbol.Location) []byte {
+func (o *addr2lineFormat) appendAnswer(b []byte, addr uint64, locations []symbol.Location) []byte {
 	if o.addresses {
 		var digits [8]byte
 		binary.BigEndian.PutUint64(digits[:], addr)
@@ -32,7 +38,7 @@ func (o *addr2lineOptions) appendAnswer(b []byte, addr uint64, locations []symbo
 			b = append(b, " (inlined by) "...)
 		}
 		if o.functions {
-			b = o.separate(appendKnown(b, o.functionOf(&locations[i])), " at ")
+			b = o.separate(o.function.append(b, o.functionOf(&locations[i])), " at ")
 		}
 		b = append(o.appendPlace(b, &locations[i]), '\n')
 	}
@@ -40,14 +46,14 @@ func (o *addr2lineOptions) appendAnswer(b []byte, addr uint64, locations []symbo
 }
 
 // separate ends a part of an answer, which is a line unless it is pretty.
-func (o *addr2lineOptions) separate(b []byte, pretty string) []byte {
+func (o *addr2lineFormat) separate(b []byte, pretty string) []byte {
 	if o.pretty {
 		return append(b, pretty...)
 	}
 	return append(b, '\n')
 }
 
-func (o *addr2lineOptions) functionOf(l *symbol.Location) string {
+func (o *addr2lineFormat) functionOf(l *symbol.Location) string {
 	// Mangled keeps the ".cold" of a symbol. GNU prints the name in DWARF.
 	if !o.demangles() && l.StartLine != 0 && !strings.HasSuffix(l.File, ".go") {
 		return names.TrimClone(l.Function)
@@ -55,12 +61,12 @@ func (o *addr2lineOptions) functionOf(l *symbol.Location) string {
 	return l.Function
 }
 
-func (o *addr2lineOptions) appendPlace(b []byte, l *symbol.Location) []byte {
+func (o *addr2lineFormat) appendPlace(b []byte, l *symbol.Location) []byte {
 	file := l.File
 	if o.baseName {
 		file = file[strings.LastIndexByte(file, '/')+1:]
 	}
-	b = append(appendKnown(b, file), ':')
+	b = append(o.file.append(b, file), ':')
 	if l.Line == 0 {
 		return append(b, '?')
 	}
@@ -71,9 +77,15 @@ func (o *addr2lineOptions) appendPlace(b []byte, l *symbol.Location) []byte {
 	return b
 }
 
-func appendKnown(b []byte, name string) []byte {
+// A lastName saves checking the same name for one address after another.
+type lastName struct{ raw, clean string }
+
+func (n *lastName) append(b []byte, name string) []byte {
 	if name == "" {
 		return append(b, "??"...)
 	}
-	return append(b, text.Clean(name)...)
+	if name != n.raw {
+		n.raw, n.clean = name, text.Clean(name)
+	}
+	return append(b, n.clean...)
 }

@@ -67,7 +67,7 @@ func TestAddr2lineKeepsTheOrderOfALongList(t *testing.T) {
 		{fmt.Sprintf("%x", fault.PC-f.Bias), fmt.Sprintf("fault\n%s:%d\n", filepath.Base(fault.File), fault.Line)},
 	}
 	var input, want strings.Builder
-	for rng := rand.New(rand.NewPCG(1, 1)); input.Len() < 20*maxBatch; {
+	for rng := rand.New(rand.NewPCG(1, 1)); input.Len() < 1<<20; {
 		pair := answers[rng.IntN(len(answers))]
 		input.WriteString(pair[0] + "\n")
 		want.WriteString(pair[1])

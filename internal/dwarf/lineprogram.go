@@ -98,37 +98,50 @@ func (m *lineMachine) run() error {
 	return nil
 }
 
-// runShort runs the usual opcodes while their operands are single bytes, which
-// is most of any program, and returns how many bytes they took.
+// runShort is step for the usual opcodes with one-byte operands, in the middle
+// of a sequence whose rows pack. That is most of any program, and it is much
+// faster with the registers in locals. It returns the bytes it has run.
 func (m *lineMachine) runShort(program []byte) int {
+	const maxRun, maxOffset = 1 << 12, 1 << 31 // so that the offset cannot overflow
+	last, r := len(m.rows)-1, &m.row
+	if m.dead || last < m.first || !r.packs() || m.addr-m.start > maxOffset || m.addr-m.start < uint64(m.rows[last].offset) {
+		return 0
+	}
+	rows := m.rows[:cap(m.rows)]
+	program = program[:min(len(program), maxRun, len(rows)-last)] // and that the rows fit
+	offset, line, rest := uint32(m.addr-m.start), r.line, r.packed()
 	pos := 0
 	for pos < len(program)-1 {
 		op, operand := program[pos], program[pos+1]
-		switch {
-		case op >= m.opcodeBase:
-			m.special(op)
-			pos++
-		case op == lnsSetColumn && operand < 0x80:
-			m.row.column = uint32(operand)
+		if op >= m.opcodeBase {
+			op -= m.opcodeBase
+			offset += uint32(m.minLength) * uint32(op/m.lineRange)
+			line += uint32(int32(m.lineBase) + int32(op%m.lineRange))
+		} else if op == lnsSetColumn && operand < 0x80 {
+			rest = rest&^((1<<columnBits-1)<<fileBits) | uint32(operand)<<fileBits
 			pos += 2
-		case op == lnsNegateStmt:
+			continue
+		} else if op == lnsNegateStmt {
 			pos++
-		case op == lnsCopy:
-			m.emit()
-			pos++
-		default:
-			return pos
+			continue
+		} else if op == lnsAdvanceLine && operand < 0x80 {
+			line += uint32(int8(operand<<1) >> 1)
+			pos += 2
+			continue
+		} else if op != lnsCopy {
+			break
 		}
+		moved := 0
+		if offset != rows[last].offset {
+			moved = 1
+		}
+		last += moved
+		rows[last] = packedRow{offset, line, rest}
+		rest &= 1<<(fileBits+columnBits) - 1 // the discriminator ends with its row
+		pos++
 	}
+	m.rows, m.addr, m.row = rows[:last+1], m.start+uint64(offset), m.table.unpack(packedRow{0, line, rest})
 	return pos
-}
-
-// special runs an opcode of 6.2.5.1.
-func (m *lineMachine) special(op uint8) {
-	op -= m.opcodeBase
-	m.addr += m.minLength * uint64(op/m.lineRange)
-	m.row.line += uint32(int32(m.lineBase) + int32(op%m.lineRange))
-	m.emit()
 }
 
 // step runs any one opcode (6.2.5.2).
@@ -136,7 +149,10 @@ func (m *lineMachine) step() {
 	r := &m.r
 	op := r.U8()
 	if op >= m.opcodeBase {
-		m.special(op)
+		op -= m.opcodeBase // 6.2.5.1
+		m.addr += m.minLength * uint64(op/m.lineRange)
+		m.row.line += uint32(int32(m.lineBase) + int32(op%m.lineRange))
+		m.emit()
 		return
 	}
 	switch op {

@@ -20,9 +20,15 @@ const (
 	wideRow                                 = 1 << (fileBits + columnBits + discriminatorBits)
 )
 
+func (r *row) packs() bool {
+	return r.file>>fileBits|r.column>>columnBits|r.discriminator>>discriminatorBits == 0
+}
+
+func (r *row) packed() uint32 { return (r.discriminator<<columnBits|r.column)<<fileBits | r.file }
+
 func (l *lineTable) pack(r row) uint32 {
-	if r.file>>fileBits|r.column>>columnBits|r.discriminator>>discriminatorBits == 0 {
-		return (r.discriminator<<columnBits|r.column)<<fileBits | r.file
+	if r.packs() {
+		return r.packed()
 	}
 	l.wide = append(l.wide, r)
 	return wideRow | uint32(len(l.wide)-1)
