@@ -3,6 +3,7 @@ package names
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"sync/atomic"
 
@@ -57,7 +58,7 @@ func Demangle(name string, form Form) string {
 	if len(plain) >= 1<<maxDemangledLog2 {
 		plain += "..."
 	} else if form == Short && isRust(mangled) {
-		plain = dropGenericArguments(plain)
+		plain = cmp.Or(dropGenericArguments(plain), plain)
 	}
 	// A copy, as the demangler's own string has up to as much again to spare.
 	return strings.Clone(plain + name[len(mangled):])
