@@ -3,6 +3,7 @@ package unwind
 import (
 	"example.com/unspool/internal/analysis"
 	"example.com/unspool/internal/frame"
+	"example.com/unspool/machine"
 )
 
 // A verdict is what analysis makes of the code at a site.
@@ -65,6 +66,11 @@ func doubtsRule(s *site, r *rule) bool {
 		empty := row.Start == row.FuncStart && row.End == row.FuncEnd && r.CFA == frame.Entry(s.arch).CFA
 		if empty && s.glance.OpensFrame(s.arch, f.At(row.FuncStart), row.FuncStart) {
 			return true
+		}
+		// Reading the code costs a page fault or a cache miss. x86-64's compilers are
+		// exact, and a table that omits epilogues has no row after the prologue's.
+		if s.arch == machine.AMD64 && row.End != row.FuncEnd {
+			return false
 		}
 	}
 	return s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)

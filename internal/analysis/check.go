@@ -34,7 +34,7 @@ func checkable(arch machine.Arch, rule *frame.Rule) bool {
 // Correct replaces a table's rule for addr, and reports true, if the code proves
 // it wrong. The table's entry covers [start, end).
 func (a *Analyzer) Correct(rule *frame.Rule, addr, start, end uint64) bool {
-	r := a.rowAt(addr, Bounds{Start: start, End: end, Named: true, Whole: true})
+	r := a.rowAt(addr, Bounds{Start: start, End: end, Named: true, Whole: true, Closed: true})
 	if r == nil || r.guessed || (r.outermost || rule.Outermost) && start != a.src.Entry || r.compare(rule, a.isa) != Disagrees {
 		return false
 	}

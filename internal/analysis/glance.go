@@ -85,8 +85,9 @@ func (g *Glance) step(e *effect.Effect) (relevant bool) {
 			g.doubt = g.doubt || g.linkSaved || known && op.Imm >= offset
 			g.linkSaved = true
 		}
-		// Epilogues of the architectures with a link register reload from the stack.
-		relevant = relevant || op.Kind == effect.Load && op.A == g.isa.SP && g.isa.ReturnSlot == 0
+		// Without push and pop, these are what prologues and epilogues are made of.
+		accesses := op.Kind == effect.Load || op.Kind == effect.Store
+		relevant = relevant || accesses && op.A == g.isa.SP && g.isa.ReturnSlot == 0
 	}
 	g.spKnown = g.spKnown && !e.Clobbers.Has(machine.Reg(g.isa.SP))
 	g.fpKnown = g.fpKnown && !e.Clobbers.Has(machine.Reg(g.isa.FP))

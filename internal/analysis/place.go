@@ -81,39 +81,47 @@ func (u *unit) settle(i int, r round, fallen bool) {
 	if u.src.Generated && u.Whole && i > 0 {
 		v = notEntry // with so few registers to lose, a case of a switch can pass for a function
 	}
-	if v == isEntry || (called || named && v == likelyEntry) && v != notEntry {
-		u.enter(n)
+	if v == isEntry || called && v != notEntry || named && v == likelyEntry {
+		u.enter(n, false)
 		return
 	}
-	entry, sites := u.entryStateAt(n.pc), u.sitesNear(i)
-	// A case of a switch may look like a thunk, so that waits until the switches
-	// of the function before it are known.
-	entryFirst := v != notEntry && !u.inFrame(i, sites) && (r > provenOnly || len(sites) == 0 || v == misaligned)
-	if entryFirst && u.try(n, &entry, true) {
-		n.entry = true
+	sites := u.sitesNear(i)
+	if u.prove(i, r, v, sites) {
 		return
 	}
-	for _, site := range sites {
-		if u.try(n, site.general(), true) {
-			return
-		}
-	}
-	if n.far && u.fromAfar(n) || u.tryInferred(n) {
-		return
-	}
+	// A unit's first instruction need not wait: nothing more will be learnt of it.
+	certain := named && (called || v == unclear && !n.far && !n.jumped)
 	switch {
-	case r == provenOnly && !(named && (called || v == unclear && !n.far && !n.jumped)):
-	case r == unreferenced && (n.jumped || fallen), n.far && u.shallow:
+	case r == provenOnly && !certain, r == unreferenced && (n.jumped || fallen), n.far && u.shallow:
 	case called, named && v == unclear:
-		u.enter(n)
+		u.enter(n, !called)
 	default:
-		u.guess(n, v, &entry, sites)
+		u.guess(n, v, sites)
 	}
 }
 
-func (u *unit) enter(n *node) {
+// prove tries the states for which there can be evidence.
+func (u *unit) prove(i int, r round, v verdict, sites []*site) bool {
+	n := u.swept[i]
+	// A case of a switch may look like a thunk, so that waits until the switches
+	// of the function before it are known.
+	if v != notEntry && !u.inFrame(i, sites) && (r > provenOnly || len(sites) == 0 || v == misaligned) {
+		if entry := u.entryStateAt(n.pc); u.try(n, &entry, true) {
+			n.entry = true
+			return true
+		}
+	}
+	for _, site := range sites {
+		if u.try(n, site.general(), true) {
+			return true
+		}
+	}
+	return n.far && u.fromAfar(n) || u.tryInferred(n)
+}
+
+func (u *unit) enter(n *node, guessed bool) {
 	s := u.entryStateAt(n.pc)
-	n.entry = true
+	n.entry, s.guessed = true, guessed
 	u.trust(n, &s)
 }
 
@@ -128,11 +136,12 @@ func (u *unit) tryInferred(n *node) bool {
 
 // guess takes the likeliest state that the code does not refute. Such code never
 // returns: it is a landing pad, or a case that ends in abort.
-func (u *unit) guess(n *node, v verdict, entry *state, sites []*site) {
+func (u *unit) guess(n *node, v verdict, sites []*site) {
+	entry := u.entryStateAt(n.pc)
 	entry.guessed = true
 	couldEnter := v == unclear || v == likelyEntry
 	dispatches := len(sites) > 0 && sites[0].dispatch
-	if couldEnter && !dispatches && (!u.Whole || len(sites) == 0) && u.try(n, entry, false) {
+	if couldEnter && !dispatches && (!u.Whole || len(sites) == 0) && u.try(n, &entry, false) {
 		return
 	}
 	if n.far {
@@ -145,6 +154,6 @@ func (u *unit) guess(n *node, v verdict, entry *state, sites []*site) {
 		}
 	}
 	if couldEnter {
-		u.try(n, entry, false)
+		u.try(n, &entry, false)
 	}
 }

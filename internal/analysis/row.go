@@ -76,7 +76,7 @@ func (s *state) row(variable bool) (row, bool) {
 	case s.fromCFA(s.trimmed):
 		r.cfa, r.less = loc(frame.RegPlus, s.isa.SP, -s.trimmed.off), s.trimmedBy
 		r.bySP = frame.Loc{Kind: frame.Lost}
-	case r.bySP.Kind == frame.RegPlus && !(variable && s.framed()):
+	case r.bySP.Kind == frame.RegPlus && (!variable || !s.framed()):
 		r.cfa = r.bySP
 	case r.byFP.Kind == frame.RegPlus:
 		r.cfa = r.byFP
@@ -111,7 +111,8 @@ func (s *state) cfaBy(r effect.Reg) frame.Loc {
 func (s *state) find(r effect.Reg) frame.Loc {
 	at, sp := s.saved[r].address(), s.sp()
 	holder, held := s.holder(r)
-	if inMemory := s.locate(at); !held || inMemory.Kind != frame.Lost && !(at.sameBase(sp) && at.off < sp.off) {
+	inMemory, inRedZone := s.locate(at), at.sameBase(sp) && at.off < sp.off
+	if !held || inMemory.Kind != frame.Lost && !inRedZone {
 		return inMemory
 	}
 	return loc(frame.RegPlus, holder, 0)

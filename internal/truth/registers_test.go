@@ -45,8 +45,10 @@ func TestPreservedRegisters(t *testing.T) {
 				thread := unwind.Thread{Space: space, Stack: bytesOf(later.Memory[0]), Memory: code}
 				thread.Regs, _ = registers(r.Arch, later)
 				cursor.Reset(&unwinder, &thread)
-				if !cursor.Next() || !cursor.Next() {
-					t.Fatalf("%v, sample %d: no caller", target.Arch, later.TID)
+				for range 2 {
+					if !cursor.Next() {
+						t.Fatalf("%v, sample %d: no caller", target.Arch, later.TID)
+					}
 				}
 				wantPreserved(t, later.TID, cursor.Regs(), entry)
 				checked++

@@ -53,7 +53,7 @@ func (v Variant) Reduce(program []byte) ([]byte, error) {
 	for i, s := range file.Sections {
 		table := slices.Contains([]string{".eh_frame", ".eh_frame_hdr", ".debug_frame", ".sframe"}, s.Name)
 		symbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM
-		if !(table && v >= NoTables || symbols && v >= Bare) {
+		if hidden := table && v >= NoTables || symbols && v >= Bare; !hidden {
 			continue
 		}
 		if s.Offset+s.FileSize > uint64(len(reduced)) {
