@@ -166,14 +166,14 @@ func (f *follower) jump(target uint64, st *state) {
 
 func (f *follower) execute(st *state) {
 	for _, op := range f.in.Ops() {
-		dst, sum := machine.Reg(op.Dst), st.regs[op.A].plus(op.Imm)
-		switch op.Kind {
+		// Only these kinds are sure to have a register for A.
+		switch dst := machine.Reg(op.Dst); op.Kind {
 		case effect.Store:
-			f.store(st, sum, st.regs[op.B])
+			f.store(st, st.regs[op.A].plus(op.Imm), st.regs[op.B])
 		case effect.Load:
-			f.set(st, dst, f.load(st, sum), true)
+			f.set(st, dst, f.load(st, st.regs[op.A].plus(op.Imm)), true)
 		case effect.Add:
-			f.set(st, dst, sum, op.A != op.Dst)
+			f.set(st, dst, st.regs[op.A].plus(op.Imm), op.A != op.Dst)
 		default:
 			f.set(st, dst, value{}, false)
 		}

@@ -2,6 +2,7 @@ package goframe
 
 import (
 	"bytes"
+	"math/rand/v2"
 	"os"
 	"runtime"
 	"testing"
@@ -66,6 +67,12 @@ func FuzzAssembly(f *testing.F) {
 				code := bytes.Clone(file.At(fn.Start)[:fn.End-fn.Start])
 				f.Add(uint8(file.Arch-1), fn.Name, code, uint16(len(code)/2), make([]byte, 256))
 			}
+		}
+		random := rand.NewChaCha8([32]byte{})
+		for i := range 300 { // the seeds above are of one architecture only
+			code := make([]byte, 32)
+			_, _ = random.Read(code) // never fails
+			f.Add(uint8(i), "runtime.systemstack", code, uint16(i%32), code)
 		}
 		f.Fuzz(func(t *testing.T, number uint8, name string, code []byte, offset uint16, memory []byte) {
 			arch := machine.Arch(number%3 + 1)
