@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/bits"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
@@ -106,18 +107,19 @@ func (t *translator) ask(line []byte) {
 }
 
 // tune trades memory for speed once the list proves long. Most of the heap is
-// tables that stay, so it may grow by only a quarter between collections, plus
-// some room that keeps a small heap from being collected over and over.
-// Demangling leaves garbage that fills any room it is given, so it gets less.
+// tables that stay, so it may grow by only 40% between collections. Where there
+// is no demangling, whose garbage fills any room it is given, a small heap gets
+// more, so that it is not collected over and over.
 func (t *translator) tune() {
-	batchBytes, room := 8<<20, uint64(48<<20)
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	live := max(sample[0].Value.Uint64(), 4<<20)
+	batchBytes, percent := 8<<20, 40+int(100*(48<<20)/live)
 	if t.demangled {
-		batchBytes, room = 512<<10, 3<<19
+		batchBytes, percent = max(512<<10, 1<<bits.Len64(live)/32), 40
 	}
 	if os.Getenv("GOGC") == "" {
-		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-		metrics.Read(live)
-		debug.SetGCPercent(25 + int(100*room/max(live[0].Value.Uint64(), 4<<20)))
+		debug.SetGCPercent(percent)
 	}
 	t.batch.fit(batchBytes)
 }
