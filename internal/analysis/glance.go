@@ -26,6 +26,7 @@ type Glance struct {
 	spOffset, fpOffset int64
 	spKnown, fpKnown   bool
 	linkSaved          bool
+	unsaved            frame.RegSet // preserved registers that neither the rule nor the path has saved
 	popped             bool
 	doubt              bool
 }
@@ -41,6 +42,12 @@ func (g *Glance) Doubts(arch machine.Arch, rule *frame.Rule, addr uint64, code f
 	g.spOffset, g.fpOffset = int64(rule.CFA.Offset), int64(rule.CFA.Offset)
 	g.spKnown = rule.CFA.Reg == machine.Reg(isa.SP)
 	g.fpKnown, g.linkSaved = !g.spKnown, rule.Return.Kind != frame.RegPlus
+	g.unsaved = 0
+	for _, r := range isa.Preserved {
+		if kind := rule.Regs[r].Kind; kind == frame.Default || kind == frame.Same {
+			g.unsaved |= 1 << r
+		}
+	}
 	patience := otherPatience
 	if isa.OmitsEpilogues {
 		patience = maxGlance
@@ -77,14 +84,21 @@ func (g *Glance) step(e *effect.Effect) (relevant bool) {
 		switch {
 		case op.Dst == g.isa.SP:
 			g.popped = op.Imm > 0
+			// A frame that is realigned needs a frame pointer, so the table is behind.
+			g.doubt = g.doubt || op.Kind == effect.Align && !g.fpKnown && g.isa.ReturnSlot == 0
 			g.spOffset, g.spKnown, relevant = offset-op.Imm, known && op.Kind == effect.Add, true
 			g.doubt = g.doubt || g.spKnown && g.spOffset < 0 || op.A == g.isa.FP && !known && g.isa.OmitsEpilogues
 		case op.Dst == g.isa.FP:
 			g.fpOffset, g.fpKnown = offset-op.Imm, known && op.Kind == effect.Add
+			g.doubt = g.doubt || g.fpKnown && !g.linkSaved // a frame record that the table has not seen
 		case op.Kind == effect.Store && op.B == g.isa.Link:
 			g.doubt = g.doubt || g.linkSaved || known && op.Imm >= offset
 			g.linkSaved = true
 		}
+		if op.Kind == effect.Store {
+			g.unsaved &^= 1 << op.B
+		}
+		g.doubt = g.doubt || g.unsaved.Has(machine.Reg(op.Dst))
 		// Without push and pop, these are what prologues and epilogues are made of.
 		accesses := op.Kind == effect.Load || op.Kind == effect.Store
 		relevant = relevant || accesses && op.A == g.isa.SP && g.isa.ReturnSlot == 0
@@ -102,6 +116,9 @@ func (g *Glance) doubtsTransfer(e *effect.Effect) bool {
 	case effect.Call:
 		return !g.linkSaved
 	case effect.Jump: // a switch, or a tail call
+		if e.Via == g.isa.AltLink {
+			return true // or a return from millicode, which the table takes for a function
+		}
 		ops := e.Ops()
 		// x86-64's switches are too many to doubt them all.
 		tailCall := g.popped || g.isa.ReturnSlot == 0 || len(ops) == 1 && ops[0].Kind == effect.Load

@@ -96,7 +96,10 @@ func (x *index) jumpsInto(start, end uint64) []jump {
 // takes data among the code for instructions, so some are not.
 func (x *index) begins(a *Analyzer, i int) bool {
 	if x.verdicts[i] == 0 {
-		x.verdicts[i] = 1 + a.reader().probe(x.called[i])
+		r := a.reader()
+		if x.verdicts[i] = 1 + isEntry; r.entryStateAt(x.called[i]).link != a.isa.AltLink {
+			x.verdicts[i] = 1 + r.probe(x.called[i])
+		}
 	}
 	return x.verdicts[i] != 1+notEntry
 }

@@ -81,7 +81,9 @@ func (u *unit) settle(i int, r round, fallen bool) {
 	if u.src.Generated && u.Whole && i > 0 {
 		v = notEntry // with so few registers to lose, a case of a switch can pass for a function
 	}
-	if v == isEntry || called && v != notEntry || named && v == likelyEntry {
+	// Millicode may do anything to its caller's frame, even pop it.
+	millicode := (called || named) && u.entryStateAt(n.pc).link == u.isa.AltLink
+	if v == isEntry || millicode || called && v != notEntry || named && v == likelyEntry {
 		u.enter(n, false)
 		return
 	}

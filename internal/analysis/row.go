@@ -93,7 +93,8 @@ func (s *state) row(variable bool) (row, bool) {
 	if s.link != s.isa.Link {
 		r.link = s.find(s.isa.Link)
 	}
-	return r, r.cfa.Kind > frame.Lost && r.ret.Kind > frame.Lost && (r.bySP.Kind != frame.RegPlus || r.bySP.Offset >= 0)
+	overpopped := r.bySP.Kind == frame.RegPlus && r.bySP.Offset < 0
+	return r, r.cfa.Kind > frame.Lost && r.ret.Kind > frame.Lost && (!overpopped || s.link == s.isa.AltLink)
 }
 
 func (s *state) cfaBy(r effect.Reg) frame.Loc {

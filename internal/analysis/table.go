@@ -22,13 +22,24 @@ type rowRange struct {
 
 const noRow = -1
 
+// find returns the row at an offset. Where the function has made a frame record
+// that the ABI's reading has lost sight of, the fallback is right.
 func (t *table) find(offset uint64) *row {
-	if t == nil {
-		return nil
+	r := t.own(offset)
+	if t.fallback == nil {
+		return r
 	}
+	other := t.fallback.own(offset)
+	if r == nil || other != nil && other.cfa == other.byFP && r.byFP != other.byFP {
+		return other
+	}
+	return r
+}
+
+func (t *table) own(offset uint64) *row {
 	i := sort.Search(len(t.ranges), func(i int) bool { return uint64(t.ranges[i].offset) > offset })
 	if i == 0 || t.ranges[i-1].row == noRow {
-		return t.fallback.find(offset)
+		return nil
 	}
 	return &t.rows[t.ranges[i-1].row]
 }

@@ -20,6 +20,7 @@ var freestanding = []string{
 var fixtureBuilds = []build{
 	{"gcc", false, []string{"-O2", "-fomit-frame-pointer", "-fstack-clash-protection"}},
 	{"small", false, []string{"-Os"}},
+	{"outlined", true, []string{"-Oz", "-fuse-ld=lld"}}, // moves common code to functions that keep to no ABI
 	{"clang", true, []string{"-O2", "-fuse-ld=lld"}},
 }
 
