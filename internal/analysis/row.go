@@ -101,7 +101,7 @@ func (s *state) cfaBy(r effect.Reg) frame.Loc {
 	switch v := s.regs[r]; {
 	case s.fromCFA(v):
 		return loc(frame.RegPlus, r, -v.off)
-	case v == original(r):
+	case v == original(r), v.kind == aligned:
 		return frame.Loc{Kind: frame.Lost}
 	}
 	return frame.Loc{}
