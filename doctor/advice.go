@@ -136,8 +136,11 @@ func captureWords(p Problem) (detail, remedy string) {
 		return "Kernel frames have no names.",
 			"Give --kallsyms the kernel's vmlinux, or a copy of /proc/kallsyms from the same boot, made by root with kernel.kptr_restrict below 2."
 	case UnmappedCode:
-		return "An address lies in no executable mapping: a walk by frame pointer went astray, the capture lacks a mapping, or the stack is overwritten.",
+		return "An address lies in no executable mapping: a walk by frame pointer went astray, the capture lacks a mapping (as for a sample inside execve), or the stack is overwritten.",
 			"Record with perf record --call-graph dwarf, and a larger buffer (-m) if events were lost. A snapshot must list every executable mapping. Otherwise look for a buffer overflow."
+	case NoCallGraph:
+		return "Every sample is a single address: no call graph was recorded, or every walk by frame pointer stopped at once.",
+			"Record with perf record --call-graph dwarf, or with -g if all the code keeps frame pointers."
 	case ShortStackCopy:
 		return "The copy of the stack ends before the outermost frame.",
 			"Take a larger stack copy: perf record --call-graph dwarf,65528 (its maximum), a larger --stack-bytes with --pid, ulimit -c unlimited for a core."

@@ -40,20 +40,93 @@ func (d *diagnosis) blameEnd(st *walk.Stack) {
 			d.blame(problem, site)
 		}
 	case unwind.RecordedOnly:
-		// The kernel walked this one, nearly always by frame pointer.
-		for _, site := range st.Sites[:startUp(st.Sites)] {
-			if d.lacksFramePointer(site) {
-				d.blame(NoFramePointers, site)
-			}
-		}
+		d.blameChain(st.Sites)
 	case unwind.Truncated:
 		d.blame(ShortStackCopy, nil)
 	case unwind.OtherStack:
-		d.blame(OtherStack, nil)
+		if !isIdleInGo(st) {
+			d.blame(OtherStack, nil)
+		}
 	case unwind.FrameLimit:
 		d.blame(FrameLimit, nil)
 	default:
 		d.blame(stepCause(st))
+	}
+}
+
+// isIdleInGo knows a thread that its goroutine has left in Go's scheduler. It
+// has no more callers, so no capture would give them.
+func isIdleInGo(st *walk.Stack) bool {
+	if st.End.Err == nil || len(st.Sites) == 0 {
+		return false // the way back may merely be missing from the capture
+	}
+	name := st.Sites[len(st.Sites)-1].Locations[0].Function
+	return name == "runtime.mcall" || name == "runtime.morestack"
+}
+
+// blameChain judges a stack that the kernel walked, nearly always by frame
+// pointer, by the functions on it.
+func (d *diagnosis) blameChain(sites []*walk.Site) {
+	sites = withoutStrays(sites)
+	for _, site := range sites[:startUp(sites)] {
+		if d.lacksFramePointer(site) {
+			d.blame(NoFramePointers, site)
+		}
+	}
+	if site := d.breakIn(sites); site != nil {
+		d.blame(NoFramePointers, site)
+	}
+}
+
+// withoutStrays drops the unmapped addresses at which a chain ends: those are
+// what a walk reads once the frame pointer register holds something else.
+func withoutStrays(sites []*walk.Site) []*walk.Site {
+	for len(sites) > 0 && unnamedCause(sites[len(sites)-1]) == UnmappedCode {
+		sites = sites[:len(sites)-1]
+	}
+	return sites
+}
+
+// breakIn returns the site at which a chain stopped for want of a frame
+// pointer, or nil. A leaf needs none, so its module is judged as well: the
+// caller that lacked one is not on the chain.
+func (d *diagnosis) breakIn(sites []*walk.Site) *walk.Site {
+	if len(sites) == 0 {
+		return nil
+	}
+	last := sites[len(sites)-1]
+	if last.Module == nil || isKernel(last) || mayBeOutermost(last) {
+		return nil
+	}
+	if d.lacksFramePointer(last) || last.Exact && d.note(&last.Mapping).exam().FramePointers.below(enoughFramePointers) {
+		return last
+	}
+	return nil
+}
+
+// mayBeOutermost allows that a stripped C library has no names for its start-up code.
+func mayBeOutermost(site *walk.Site) bool {
+	return hasStartUpName(site) || !site.Exact && !site.Named() && isCLibrary(site.Mapping.Name)
+}
+
+// blameUnnamed counts the frames without a name. Those that a broken chain
+// strayed to count against what broke it.
+func (d *diagnosis) blameUnnamed(st *walk.Stack) {
+	var broken *walk.Site
+	kept := withoutStrays(st.Sites)
+	if st.End.Reason == unwind.RecordedOnly {
+		broken = d.breakIn(kept)
+	}
+	for i, site := range st.Sites {
+		if site.Named() || st.IsTrampoline(i) {
+			continue
+		}
+		d.report.Unnamed++
+		if broken != nil && i >= len(kept) {
+			d.link(NoFramePointers, broken).frames++
+		} else {
+			d.link(unnamedCause(site), site).frames++
+		}
 	}
 }
 
@@ -143,12 +216,16 @@ func startUp(sites []*walk.Site) int {
 }
 
 func isStartUp(site *walk.Site) bool {
+	return hasStartUpName(site) || site.Module != nil && isCLibrary(site.Mapping.Name)
+}
+
+func hasStartUpName(site *walk.Site) bool {
 	switch site.Locations[0].Function {
 	case "_start", "__libc_start_main", "__libc_start_main_impl", "__libc_start_call_main", "libc_start_main_stage2",
 		"start_thread", "thread_start", "__thread_start", "clone", "__clone", "clone3", "__clone3":
 		return true
 	}
-	return site.Module != nil && isCLibrary(site.Mapping.Name)
+	return false
 }
 
 // isCLibrary knows glibc, musl and their loaders by file name.

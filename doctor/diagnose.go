@@ -45,6 +45,7 @@ type diagnosis struct {
 	// reference walks with all.
 	chosen, reference *walk.Walker
 
+	lone    int // samples that are one recorded address
 	links   map[linkKey]*link
 	modules map[*module.Module]*seenModule
 	spaces  map[int]*module.Space // the latest of each process
@@ -112,11 +113,9 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.report.Stacks++
 	d.report.Ends[st.End.Reason]++
 	d.report.Frames += len(st.Frames)
-	for i, site := range st.Sites {
-		if !site.Named() && !st.IsTrampoline(i) {
-			d.report.Unnamed++
-			d.link(unnamedCause(site), site).frames++
-		}
+	d.blameUnnamed(st)
+	if st.End.Reason == unwind.RecordedOnly && len(st.Frames) == 1 {
+		d.lone++
 	}
 	if d.reference != nil && st.End.Reason != unwind.RecordedOnly {
 		whole := d.reference.Walk(s)
@@ -185,6 +184,9 @@ func (d *diagnosis) blame(p Problem, site *walk.Site) {
 
 func (d *diagnosis) finish() *Report {
 	d.noteMapped()
+	if d.lone > 0 && d.lone == d.report.Stacks {
+		d.link(NoCallGraph, nil).stacks = d.lone
+	}
 	r := d.report
 	r.Modules = d.listModules()
 	r.Weakest = d.rankLinks()

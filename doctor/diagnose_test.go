@@ -155,6 +155,39 @@ func TestLinksAreCountedAndRanked(t *testing.T) {
 	}
 }
 
+// What the kernel records of code without frame pointers is the first frame,
+// and perhaps a word that is no address.
+func TestRecordedChains(t *testing.T) {
+	pcs := testbins.Get(t, machine.AMD64, "calls-gcc").PCs()
+	chain := func(name string, pcs ...uint64) *capture.Sample {
+		s := fixtureSample(t, machine.AMD64, name)
+		s.Thread = unwind.Thread{Space: s.Thread.Space}
+		for i, pc := range pcs {
+			s.Thread.Recorded = append(s.Thread.Recorded, unwind.Frame{PC: pc, Method: unwind.Recorded, Exact: i == 0})
+		}
+		return s
+	}
+	lone, astray := chain("calls-gcc", pcs[0]), chain("calls-gcc", pcs[0], 0x1234)
+	inLibc := chain("calls-gcc", pcs[0], pcs[1])
+	m, _ := inLibc.Thread.Space.Find(pcs[0])
+	m.Name = "/lib/libc.so.6"
+	inLibc.Thread.Space = inLibc.Thread.Space.Map(m)
+	for name, c := range map[string]struct {
+		samples []*capture.Sample
+		want    []doctor.Problem
+	}{
+		"no call graph":      {[]*capture.Sample{lone, lone}, []doctor.Problem{doctor.NoCallGraph, doctor.NoFramePointers}},
+		"astray":             {[]*capture.Sample{lone, astray}, []doctor.Problem{doctor.NoFramePointers}},
+		"inside a C library": {[]*capture.Sample{inLibc}, []doctor.Problem{doctor.NoFramePointers}},
+		"whole":              {[]*capture.Sample{chain("calls-fp", testbins.Get(t, machine.AMD64, "calls-fp").PCs()...)}, nil},
+	} {
+		r := diagnose(t, c.samples, unwind.Options{})
+		if !slices.EqualFunc(r.Weakest, c.want, func(f doctor.Finding, p doctor.Problem) bool { return f.Problem == p && f.Stacks == r.Stacks }) {
+			t.Errorf("%s: want %v to break every stack, got %+v", name, c.want, r.Weakest)
+		}
+	}
+}
+
 // throughLibrary builds a program that has everything, and a library that
 // lacks only frame pointers.
 func throughLibrary(t *testing.T) (program, library string) {

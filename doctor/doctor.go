@@ -122,6 +122,7 @@ const (
 
 // Problems of a capture, or of how it was unwound.
 const (
+	NoCallGraph      Problem = "no-call-graph" // every sample is one address
 	ShortStackCopy   Problem = "short-stack-copy"
 	OtherStack       Problem = "other-stack"
 	MissingMemory    Problem = "missing-memory"
