@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"debug/elf"
 	"errors"
 	"fmt"
 
@@ -26,7 +27,7 @@ A row gives the first address that it holds for, the canonical frame address
 
 func runCFI(env *environment, args []string) error {
 	flags := newFlags("cfi")
-	debugDirs := flags.StringArray("debug-dir", nil, "look for debug files in `DIR` (repeatable; default /usr/lib/debug)")
+	debugDirs := flags.StringArray("debug-dir", nil, debugDirUsage)
 	if err := parseFlags(env, flags, cfiHelp, args); err != nil {
 		return err
 	}
@@ -59,6 +60,9 @@ type cfiPrinter struct {
 }
 
 func (p *cfiPrinter) file(o *object.Object) error {
+	if o.Main.Type == elf.ET_REL { // its tables have no addresses until they are relocated
+		return fmt.Errorf("%s: an object file, not a linked program or library", p.path)
+	}
 	p.arch = o.Main.Arch
 	for _, section := range []struct {
 		name string

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
+	"os"
 	"runtime/debug"
 	"strings"
-
-	"github.com/spf13/pflag"
 )
 
 // A command is one of the words that may follow "unspool".
@@ -20,13 +18,9 @@ type command struct {
 // commands is in the order of the help text.
 var commands = []command{
 	{"stack", "print the stacks of a core, perf.data, snapshot or process", runStack},
-
 	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
-
 	{"doctor", "say what each module ships, what breaks stacks, and the fix", runDoctor},
-
 	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
-
 	{"cfi", "print a file's unwind table, or the row for one address", runCFI},
 }
 
@@ -58,6 +52,9 @@ func dispatch(env *environment, args []string) error {
 	if strings.HasPrefix(name, "-") {
 		return usagef("a command must come before %s", name)
 	}
+	if _, err := os.Stat(name); err == nil {
+		return usagef("unknown command %q: a command, such as stack, must come before the file", name)
+	}
 	return usagef("unknown command %q", name)
 }
 
@@ -79,65 +76,4 @@ func printVersion(env *environment) error {
 	}
 	_, err := fmt.Fprintf(env.stdout, "unspool %s\n", version)
 	return err
-}
-
-// newFlags returns an empty set of flags for parseFlags.
-func newFlags(name string) *pflag.FlagSet {
-	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
-	flags.SortFlags = false
-	flags.SetOutput(io.Discard)
-	flags.Usage = func() {}
-	return flags
-}
-
-// parseFlags parses args. For --help it prints help and then the flags, and
-// returns pflag.ErrHelp, which ends the command with status 0.
-func parseFlags(env *environment, flags *pflag.FlagSet, help string, args []string) error {
-	err := flags.Parse(args)
-	switch {
-	case err == nil:
-		return nil
-	case !errors.Is(err, pflag.ErrHelp):
-		return usageError(err.Error())
-	}
-	if flags.HasFlags() {
-		help += "\nFlags:\n" + describeFlags(flags)
-	}
-	if _, err := io.WriteString(env.stdout, help); err != nil {
-		return err
-	}
-	return pflag.ErrHelp
-}
-
-// describeFlags lists flags within 80 columns. pflag's own list would put
-// "[=true|false]" after every switch.
-func describeFlags(flags *pflag.FlagSet) string {
-	const indent, width = 25, 80
-	var b strings.Builder
-	flags.VisitAll(func(f *pflag.Flag) {
-		if f.Hidden {
-			return
-		}
-		line := "      --" + f.Name
-		if f.Shorthand != "" {
-			line = "  -" + f.Shorthand + ", --" + f.Name
-		}
-		value, usage := pflag.UnquoteUsage(f)
-		switch {
-		case f.NoOptDefVal == "":
-			line += " " + value
-		case f.Value.Type() != "bool":
-			line += "[=" + value + "]"
-		}
-		line = fmt.Sprintf("%-*s", indent, line+" ")
-		for word := range strings.FieldsSeq(usage) {
-			if len(line)+1+len(word) > width {
-				b.WriteString(line + "\n")
-				line = strings.Repeat(" ", indent)
-			}
-			line += " " + word
-		}
-		b.WriteString(line + "\n")
-	})
-	return b.String()
 }

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -9,6 +11,67 @@ import (
 
 	"example.com/unspool/unwind"
 )
+
+// newFlags returns an empty set of flags for parseFlags.
+func newFlags(name string) *pflag.FlagSet {
+	flags := pflag.NewFlagSet(name, pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.SetOutput(io.Discard)
+	flags.Usage = func() {}
+	return flags
+}
+
+// parseFlags parses args. For --help it prints help and then the flags, and
+// returns pflag.ErrHelp, which ends the command with status 0.
+func parseFlags(env *environment, flags *pflag.FlagSet, help string, args []string) error {
+	err := flags.Parse(args)
+	switch {
+	case err == nil:
+		return nil
+	case !errors.Is(err, pflag.ErrHelp):
+		return usageError(err.Error())
+	}
+	if flags.HasFlags() {
+		help += "\nFlags:\n" + describeFlags(flags)
+	}
+	if _, err := io.WriteString(env.stdout, help); err != nil {
+		return err
+	}
+	return pflag.ErrHelp
+}
+
+// describeFlags lists flags within 80 columns. pflag's own list would put
+// "[=true|false]" after every switch.
+func describeFlags(flags *pflag.FlagSet) string {
+	const indent, width = 25, 80
+	var b strings.Builder
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Hidden {
+			return
+		}
+		line := "      --" + f.Name
+		if f.Shorthand != "" {
+			line = "  -" + f.Shorthand + ", --" + f.Name
+		}
+		value, usage := pflag.UnquoteUsage(f)
+		switch {
+		case f.NoOptDefVal == "":
+			line += " " + value
+		case f.Value.Type() != "bool":
+			line += "[=" + value + "]"
+		}
+		line = fmt.Sprintf("%-*s", indent, line+" ")
+		for word := range strings.FieldsSeq(usage) {
+			if len(line)+1+len(word) > width {
+				b.WriteString(line + "\n")
+				line = strings.Repeat(" ", indent)
+			}
+			line += " " + word
+		}
+		b.WriteString(line + "\n")
+	})
+	return b.String()
+}
 
 // A choice is a flag that takes one of a few words. The first is the default.
 type choice struct {

@@ -35,9 +35,11 @@ func (in *inputFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&in.sysroot, "sysroot", "", "look up recorded paths under `DIR`")
 }
 
+const debugDirUsage = "look for debug files in `DIR`, not /usr/lib/debug; may be repeated"
+
 // registerNames adds the flags that matter only for naming frames.
 func (in *inputFlags) registerNames(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&in.debugDirs, "debug-dir", nil, "look for debug files in `DIR`, not /usr/lib/debug; may be repeated")
+	flags.StringArrayVar(&in.debugDirs, "debug-dir", nil, debugDirUsage)
 	flags.StringVar(&in.kallsyms, "kallsyms", "", "name kernel frames from `FILE`, a copy of /proc/kallsyms or a vmlinux")
 }
 
@@ -86,6 +88,18 @@ func (in *inputFlags) checkPaths() error {
 	return nil
 }
 
+// checkDebugDirs only warns: a script may list folders that some hosts lack.
+func (in *inputFlags) checkDebugDirs(env *environment) {
+	if in.sysroot != "" || in.pid != 0 {
+		return // they may be inside that root
+	}
+	for _, dir := range in.debugDirs {
+		if _, err := os.Stat(dir); err != nil && dir != "" {
+			env.warnf("--debug-dir %s: %v", dir, cause(err))
+		}
+	}
+}
+
 // files describes what -o must not overwrite.
 func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
 	paths := []string{in.exe, in.kallsyms}
@@ -121,6 +135,7 @@ func (in *inputFlags) newStore() *module.Store {
 
 func (in *inputFlags) open(env *environment) (*input, error) {
 	delayCollection()
+	in.checkDebugDirs(env)
 	src := &input{status: newStatus(env), store: in.newStore()}
 	opts := &capture.Options{
 		Root: in.sysroot, Executable: in.exe, Kallsyms: in.kallsyms,

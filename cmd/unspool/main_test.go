@@ -1,6 +1,7 @@
 package main
 
 import (
+	"compress/gzip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -101,6 +102,12 @@ func TestFlagsAreDocumented(t *testing.T) {
 
 func TestErrorsAreOneLine(t *testing.T) {
 	f, dir := callsFixture(t), t.TempDir()
+	program := contentOf(t, f.Program)
+	var packed strings.Builder
+	zw := gzip.NewWriter(&packed)
+	if _, err := zw.Write([]byte(program)); err != nil || zw.Close() != nil {
+		t.Fatal("cannot compress the fixture")
+	}
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -108,6 +115,10 @@ func TestErrorsAreOneLine(t *testing.T) {
 	}{
 		{[]string{"stak"}, exitUsage, `unknown command "stak"`},
 		{[]string{"--pid", "1", "stack"}, exitUsage, "a command must come before --pid"},
+		{[]string{f.Snapshot}, exitUsage, "must come before the file"},
+		{[]string{"cfi", place(t, dir, "calls.o", program[:16]+"\x01"+program[17:])}, exitFailure, "an object file"},
+		{[]string{"cfi", f.Program, "0"}, exitFailure, "no call frame information covers"},
+		{[]string{"doctor", place(t, dir, "calls.gz", packed.String())}, exitFailure, "uncompressed"},
 		{[]string{"stack"}, exitUsage, "nothing to read"},
 		{[]string{"stack", f.Program, f.Snapshot}, exitUsage, "--exe"},
 		{[]string{"stack", f.Snapshot, "--pid", "1"}, exitUsage, "not both"},
@@ -125,7 +136,7 @@ func TestErrorsAreOneLine(t *testing.T) {
 		{[]string{"stack", dir}, exitFailure, dir},
 		{[]string{"stack", "-"}, exitFailure, "standard input: empty"},
 		{[]string{"doctor", place(t, dir, "notes", "hello\n")}, exitFailure, "notes"},
-		{[]string{"doctor", place(t, dir, "cut", contentOf(t, f.Program)[:70])}, exitFailure, "cut"},
+		{[]string{"doctor", place(t, dir, "cut", program[:70])}, exitFailure, "cut"},
 		{[]string{"stack", "--exe", filepath.Join(dir, "gone"), f.Snapshot}, exitFailure, "gone"},
 		{[]string{"stack", "--sysroot", f.Program, f.Snapshot}, exitFailure, "not a folder"},
 		{[]string{"stack", "-o", filepath.Join(dir, "no", "out"), f.Snapshot}, exitFailure, "cannot write " + filepath.Join(dir, "no", "out")},
@@ -135,5 +146,13 @@ func TestErrorsAreOneLine(t *testing.T) {
 		if got.status != c.status || got.stdout != "" || strings.Count(got.stderr, "\n") != 1 || !strings.Contains(got.stderr, c.want) {
 			t.Errorf("%q: want status %d and one line with %q, got %+v", c.args, c.status, c.want, got)
 		}
+	}
+}
+
+func TestMistypedDebugDirIsAWarning(t *testing.T) {
+	gone := filepath.Join(t.TempDir(), "gone")
+	got := invoke(t, "", "stack", "-q", "--debug-dir", gone, callsFixture(t).Snapshot)
+	if got.status != exitOK || got.stdout == "" || !strings.HasPrefix(got.stderr, "unspool: warning: --debug-dir "+gone) {
+		t.Errorf("%+v", got)
 	}
 }
