@@ -13,6 +13,8 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"example.com/unspool/capture"
@@ -63,6 +65,7 @@ func main() {
 	}
 	out := json.NewEncoder(os.Stdout)
 	out.SetIndent("", "  ")
+	out.SetEscapeHTML(false)
 	if err := out.Encode(rep); err != nil {
 		log.Fatal(err)
 	}
@@ -111,8 +114,18 @@ func (rep *report) thread(s *capture.Sample) thread {
 	return t
 }
 
-// signature names the innermost frames, by offset where they have no name.
+// Every abort, uncaught exception and panic ends in the same frames of a runtime.
+var (
+	runtimeModule   = regexp.MustCompile(`/(libc|libstdc\+\+|libc\+\+(abi)?|libgcc_s|ld-musl-\w+)\.so`)
+	runtimeFunction = regexp.MustCompile(`^(runtime\.|std::|core::|__rustc::|_*rust_)`)
+)
+
+// signature names the program's own innermost frames, by offset where they have no name.
 func signature(frames []frame) string {
+	own := slices.IndexFunc(frames, func(f frame) bool {
+		return !runtimeModule.MatchString(f.Module) && !runtimeFunction.MatchString(f.Function)
+	})
+	frames = frames[max(own, 0):]
 	var names []string
 	for _, f := range frames[:min(len(frames), 3)] {
 		if f.Function == "" {

@@ -39,3 +39,16 @@ func TestReportsACoreOnStandardInput(t *testing.T) {
 		}
 	}
 }
+
+func TestSignatureTellsAbortsApart(t *testing.T) {
+	abort := []frame{{Module: "/lib/libc.so.6", Offset: 0x10}, {Function: "abort", Module: "/lib/libc.so.6"}}
+	for want, frames := range map[string][]frame{
+		"check < main":                append(abort, frame{Function: "check"}, frame{Function: "main"}),
+		"app::pick":                   append(abort, frame{Function: "core::panicking::panic_fmt"}, frame{Function: "app::pick"}),
+		"/lib/libc.so.6+0x10 < abort": abort,
+	} {
+		if got := signature(frames); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
