@@ -49,7 +49,7 @@ func TestThreadsOfACore(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w, s := newWorkshop(t), newSession(t)
+			w, s := newWorkshop(t), newInspector(t)
 			if s.opts.Root = c.root; c.run == gcore {
 				testenv.Tool(t, "gdb")
 			}
@@ -89,10 +89,10 @@ func TestLongjmp(t *testing.T) {
 				"destructor": "reach Guard::~Guard jumper main",
 			} {
 				core := w.crash("./prog " + stage)
-				full := newSession(t).open(core)[0]
+				full := newInspector(t).open(core)[0]
 				full.want(t, want)
 
-				s := newSession(t)
+				s := newInspector(t)
 				s.opts.Executable = w.path("stripped")
 				if bare := s.open(core)[0]; !slices.Equal(bare.frames, full.frames) || !bare.matches("?? ?? ?? ??") {
 					t.Errorf("%s: stripped, it gives %v, %v\nin place of %v", stage, bare, bare.frames, full.frames)
@@ -110,14 +110,14 @@ func TestRebuiltProgramIsNotUsed(t *testing.T) {
 	w.run("mv prog ran")
 	w.build("gcc -Wl,--build-id=0x2222222222222222 chain.c")
 
-	st := newSession(t).open(core)[0]
+	st := newInspector(t).open(core)[0]
 	if !slices.Equal(st.names, []string{"??"}) || st.end.Reason != unwind.NoModule || !errors.Is(st.end.Err, module.ErrMismatch) {
 		t.Errorf("got %v", st)
 	}
 	if end := st.end.String(); !strings.Contains(end, "1111111111111111") || !strings.Contains(end, "2222222222222222") {
 		t.Errorf("%q lacks a build ID", end)
 	}
-	s := newSession(t)
+	s := newInspector(t)
 	s.opts.Executable = w.path("ran")
 	s.open(core)[0].want(t, chain)
 }
@@ -125,7 +125,7 @@ func TestRebuiltProgramIsNotUsed(t *testing.T) {
 // Without build IDs, a library of qemu's core is told from another by its layout.
 func TestWrongSysrootIsNotUsed(t *testing.T) {
 	t.Parallel()
-	w, s := newWorkshop(t), newSession(t)
+	w, s := newWorkshop(t), newInspector(t)
 	w.build("aarch64-linux-gnu-gcc callback.c")
 	core := w.crash("qemu-aarch64 -s 262144 -L " + arm64.Sysroot + " ./prog")
 	w.run("mkdir -p root/lib")
@@ -138,7 +138,7 @@ func TestWrongSysrootIsNotUsed(t *testing.T) {
 
 func TestRebuiltProgramOfQEMUIsNotUsed(t *testing.T) {
 	t.Parallel()
-	w, s := newWorkshop(t), newSession(t)
+	w, s := newWorkshop(t), newInspector(t)
 	w.build("aarch64-linux-gnu-gcc chain.c")
 	core := w.crash("qemu-aarch64 -s 262144 -L " + arm64.Sysroot + " ./prog")
 	w.build("aarch64-linux-gnu-gcc -mbranch-protection=pac-ret chain.c") // longer functions after the same entry point
@@ -154,7 +154,7 @@ func TestCoreThatMetItsLimit(t *testing.T) {
 	w.build("gcc chain.c")
 	cut := 0
 	for kilobytes := 40; ; kilobytes += 12 {
-		s := newSession(t)
+		s := newInspector(t)
 		st := s.open(w.crash(fmt.Sprintf("ulimit -c %d; ./prog", kilobytes)))[0]
 		if s.warnings == nil {
 			st.want(t, chain)
@@ -183,7 +183,7 @@ func overflowedCore(t testing.TB) (workshop, string) {
 func TestOverflowOfAWholeStack(t *testing.T) {
 	t.Parallel()
 	w, core := overflowedCore(t)
-	st := newSession(t).open(core)[0]
+	st := newInspector(t).open(core)[0]
 	depth := slices.Index(st.names, "outer")
 	// The frames are all alike, and fill the stack but for what the kernel put at its top.
 	size := st.frames[2].SP - st.frames[1].SP
@@ -263,14 +263,14 @@ func TestCrashHandler(t *testing.T) {
 				if err := testenv.Command(t, w.dir, "sh", "-c", command).Run(); err == nil || !strings.HasPrefix(err.Error(), "signal: ") {
 					t.Fatalf("%s should die of its signal, but ended with %v", source, err)
 				}
-				st := newSession(t).open(w.path("crash.jsonl"))[0]
+				st := newInspector(t).open(w.path("crash.jsonl"))[0]
 				if st.want(t, want); target != riscv64 {
 					continue
 				}
 				if err := os.WriteFile(w.path("core"), asKernelCore(t, st), 0o666); err != nil {
 					t.Fatal(err)
 				}
-				if got := newSession(t).open(w.path("core"))[0]; !slices.Equal(got.frames, st.frames) || got.Signal != st.Signal {
+				if got := newInspector(t).open(w.path("core"))[0]; !slices.Equal(got.frames, st.frames) || got.Signal != st.Signal {
 					t.Errorf("the core has %v\nwhere the snapshot has %v", got, st)
 				}
 			}
@@ -285,7 +285,7 @@ func TestGDBScript(t *testing.T) {
 	testenv.Run(t, w.dir, testenv.Tool(t, "gdb"), "-q", "-nx", "-batch", "-iex", "set debug-file-directory",
 		"-x", filepath.Join(testenv.Root(t), "examples/snapshot-writers/gdb/snapshot.py"),
 		"-ex", "handle SIGUSR1 nostop", "-ex", "run", "-ex", "snapshot threads.jsonl", "./prog")
-	stacks := newSession(t).open(w.path("threads.jsonl"))
+	stacks := newInspector(t).open(w.path("threads.jsonl"))
 	stacks[0].want(t, "crasher")
 
 	// The script saves one stack for each thread, and not what a signal interrupted.

@@ -85,7 +85,7 @@ func TestCrashes(t *testing.T) {
 	for _, c := range crashes {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			w, s := newWorkshop(t), newSession(t)
+			w, s := newWorkshop(t), newInspector(t)
 			w.build(c.build)
 			if c.run == "" {
 				c.run = "./prog"

@@ -18,7 +18,7 @@ import (
 // and lines as the program kept.
 func wantFixture(t *testing.T, f testbins.Fixture, path string) []stack {
 	t.Helper()
-	s := newSession(t)
+	s := newInspector(t)
 	stacks := s.open(path)
 	st := stacks[0]
 	var want, got []testbins.Frame
@@ -81,7 +81,7 @@ func TestFrozenSnapshots(t *testing.T) {
 func TestEveryCutOfAStack(t *testing.T) {
 	for _, f := range testbins.All(t) {
 		t.Run(f.String(), func(t *testing.T) {
-			s := newSession(t)
+			s := newInspector(t)
 			whole := s.open(f.Snapshot)[0]
 			thread := whole.Thread
 			var frames []unwind.Frame
@@ -113,7 +113,7 @@ func (m scatteredMemory) ReadMemory(p []byte, addr uint64) (n int, err error) {
 // Any sequence of samples, of any processes, with stacks that are cut or damaged
 // and held anywhere, is the same after being written and read.
 func TestSnapshotRoundTrip(t *testing.T) {
-	s := newSession(t)
+	s := newInspector(t)
 	var originals []*capture.Sample
 	for _, f := range testbins.All(t) {
 		originals = append(originals, s.open(f.Snapshot)[0].Sample)

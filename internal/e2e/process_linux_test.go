@@ -79,7 +79,7 @@ func (c *child) wantUntraced() {
 	}
 }
 
-func (s *session) process(pid int) []stack {
+func (s *inspector) process(pid int) []stack {
 	s.Helper()
 	return s.read(capture.Process(s.Context(), pid, s.store, &s.opts))
 }
@@ -90,7 +90,7 @@ func TestProcess(t *testing.T) {
 	w.build("gcc -pthread threads.c")
 	c := w.start("./prog")
 	c.await("State", "S")
-	stacks := newSession(t).process(c.pid)
+	stacks := newInspector(t).process(c.pid)
 	c.wantUntraced()
 	c.wantEcho()
 	wantThreads(t, stacks, append(parkedThreads, "... main")...)
@@ -102,10 +102,10 @@ func TestProcess(t *testing.T) {
 	}
 
 	t.Run("by a thread's ID", func(t *testing.T) {
-		wantThreads(t, newSession(t).process(stacks[2].TID), append(parkedThreads, "... main")...)
+		wantThreads(t, newInspector(t).process(stacks[2].TID), append(parkedThreads, "... main")...)
 	})
 	t.Run("with a limit on stacks", func(t *testing.T) {
-		s := newSession(t)
+		s := newInspector(t)
 		s.opts.StackBytes = 16 << 10
 		for _, st := range s.process(c.pid) {
 			if (st.end.Reason == unwind.Truncated) != (st.Name == "diver") {
@@ -114,7 +114,7 @@ func TestProcess(t *testing.T) {
 		}
 	})
 	t.Run("cancelled at any moment", func(t *testing.T) {
-		s := newSession(t)
+		s := newInspector(t)
 		for wait := time.Duration(0); ; wait = 2*wait + 10*time.Microsecond {
 			ctx, cancel := context.WithTimeout(t.Context(), wait)
 			_, err := capture.Process(ctx, c.pid, s.store, nil)
@@ -128,7 +128,7 @@ func TestProcess(t *testing.T) {
 		}
 	})
 	t.Run("already traced", func(t *testing.T) {
-		s := newSession(t)
+		s := newInspector(t)
 		err := ptrace.Stop(t.Context(), c.pid, func([]ptrace.Thread) error {
 			_, err := capture.Process(t.Context(), c.pid, s.store, nil)
 			return err
@@ -141,7 +141,7 @@ func TestProcess(t *testing.T) {
 	t.Run("stays stopped if it was", func(t *testing.T) {
 		_ = syscall.Kill(c.pid, syscall.SIGSTOP)
 		c.await("State", "T")
-		wantThreads(t, newSession(t).process(c.pid), append(parkedThreads, "... main")...)
+		wantThreads(t, newInspector(t).process(c.pid), append(parkedThreads, "... main")...)
 		c.await("State", "T")
 		_ = syscall.Kill(c.pid, syscall.SIGCONT)
 		c.wantEcho()
@@ -149,18 +149,18 @@ func TestProcess(t *testing.T) {
 	t.Run("whose main thread has exited", func(t *testing.T) {
 		c := workshop{t, w.dir}.start("./prog", "exit")
 		c.await("State", "Z")
-		wantThreads(t, newSession(t).process(c.pid), parkedThreads...)
+		wantThreads(t, newInspector(t).process(c.pid), parkedThreads...)
 		c.wantEcho()
 	})
 	t.Run("through the command", func(t *testing.T) {
 		w := workshop{t, w.dir}
 		testenv.Run(t, w.dir, testenv.Unspool(t), "snapshot", "--pid", fmt.Sprint(c.pid), "-o", "live.jsonl")
-		wantThreads(t, newSession(t).open(w.path("live.jsonl")), append(parkedThreads, "... main")...)
+		wantThreads(t, newInspector(t).open(w.path("live.jsonl")), append(parkedThreads, "... main")...)
 	})
 }
 
 func TestProcessLosesNoSignal(t *testing.T) {
-	w, s := newWorkshop(t), newSession(t)
+	w, s := newWorkshop(t), newInspector(t)
 	w.build("gcc -pthread busy.c")
 	c := w.start("./prog")
 	// Go on until a few threads have been caught with a signal in hand.
@@ -186,7 +186,7 @@ func TestThreadThatCannotBeStopped(t *testing.T) {
 	w.build("gcc unstoppable.c")
 	c := w.start("./prog")
 	c.await("State", "D")
-	if st := newSession(t).process(c.pid)[0]; !strings.Contains(st.names[0], "vfork") {
+	if st := newInspector(t).process(c.pid)[0]; !strings.Contains(st.names[0], "vfork") {
 		t.Errorf("got %v", st)
 	}
 	c.wantUntraced()
@@ -206,14 +206,14 @@ func TestProcessGetsItsOwnFiles(t *testing.T) {
 			w.build("gcc -DNAME=its_own waiter.c -o inside/app -Wl,--build-id=" + id)
 			check := func(t *testing.T, c *child) {
 				c.await("State", "S")
-				stacks := newSession(t).process(c.pid)
+				stacks := newInspector(t).process(c.pid)
 				stacks[0].want(t, "... its_own main")
 				saved := w.path("saved.jsonl")
 				testenv.Run(t, w.dir, testenv.Unspool(t), "snapshot", "--pid", fmt.Sprint(c.pid), "-o", saved)
-				newSession(t).open(saved)[0].want(t, "... its_own main")
+				newInspector(t).open(saved)[0].want(t, "... its_own main")
 				_ = c.stdin.Close()
 				c.await("State", "Z")
-				if st := newSession(t).open(saved)[0]; slices.Contains(st.names, "of_the_host") || st.end.Reason != unwind.NoModule {
+				if st := newInspector(t).open(saved)[0]; slices.Contains(st.names, "of_the_host") || st.end.Reason != unwind.NoModule {
 					t.Errorf("once the process is gone, its snapshot gives %v", st)
 				}
 			}
@@ -239,7 +239,7 @@ func TestProcessGetsItsOwnFiles(t *testing.T) {
 
 func TestProcessRefusals(t *testing.T) {
 	t.Parallel()
-	w, s := newWorkshop(t), newSession(t)
+	w, s := newWorkshop(t), newInspector(t)
 	const beyondPIDMax = 1 << 23
 	if _, err := capture.Process(t.Context(), beyondPIDMax, s.store, nil); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "process 8388608: no such process") {
 		t.Errorf("got %v", err)
@@ -265,7 +265,7 @@ func TestProcessRefusals(t *testing.T) {
 
 func TestSelf(t *testing.T) {
 	testenv.Host(t)
-	s := newSession(t)
+	s := newInspector(t)
 	space, err := capture.Self(s.store)
 	if err != nil {
 		t.Fatal(err)

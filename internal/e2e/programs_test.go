@@ -97,8 +97,8 @@ type stack struct {
 	end    unwind.End
 }
 
-// A session reads captures with one Store, and collects the warnings.
-type session struct {
+// An inspector reads captures with one Store, and collects the warnings.
+type inspector struct {
 	testing.TB
 	store      *module.Store
 	unwinder   *unwind.Unwinder
@@ -107,21 +107,21 @@ type session struct {
 	warnings   []string
 }
 
-func newSession(t testing.TB) *session {
+func newInspector(t testing.TB) *inspector {
 	// Without debug files, what is installed on this machine changes no stack.
-	s := &session{TB: t, store: module.NewStore(&module.Options{DebugDirs: []string{}}), unwinder: unwind.New(nil)}
+	s := &inspector{TB: t, store: module.NewStore(&module.Options{DebugDirs: []string{}}), unwinder: unwind.New(nil)}
 	s.symbolizer = symbol.New(&symbol.Options{Names: symbol.Short})
 	s.opts.Warn = func(err error) { s.warnings = append(s.warnings, err.Error()) }
 	t.Cleanup(func() { _ = s.store.Close() })
 	return s
 }
 
-func (s *session) open(path string) []stack {
+func (s *inspector) open(path string) []stack {
 	s.Helper()
 	return s.read(capture.Open(path, s.store, &s.opts))
 }
 
-func (s *session) read(r *capture.Reader, err error) (stacks []stack) {
+func (s *inspector) read(r *capture.Reader, err error) (stacks []stack) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
@@ -185,7 +185,7 @@ func wantSameFromSnapshot(t testing.TB, stacks []stack) {
 			t.Fatal(err)
 		}
 	}
-	s := newSession(t)
+	s := newInspector(t)
 	again := s.read(capture.NewReader(&out, s.store, nil))
 	if len(again) != len(stacks) {
 		t.Fatalf("the snapshot has %d samples, want %d", len(again), len(stacks))
