@@ -56,6 +56,19 @@ func TestLinksResolveInsideRoot(t *testing.T) {
 	}
 }
 
+func TestPathUnderRootEndsWhereLinuxWouldEndIt(t *testing.T) {
+	root := t.TempDir()
+	write(t, filepath.Join(root, "prog"), read(t, program(t).Program))
+	for path, want := range map[string]string{
+		"/prog/a/../../prog":                   "not a directory",
+		"/prog" + strings.Repeat("/a", 30_000): "limit of 4096 bytes",
+	} {
+		if _, err := newStore(t, nil).Module(module.Ref{Path: path, Root: root}).Info(); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20s: got %.200v, want %q", path, err, want)
+		}
+	}
+}
+
 func TestChangedFile(t *testing.T) {
 	other := read(t, another(t).Program)
 	for name, c := range map[string]struct {

@@ -2,18 +2,25 @@ package object
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 )
 
-// maxLinks is the number of symbolic links that one path may pass, as in Linux.
-const maxLinks = 40
+// Limits on a path under a root, which are those of Linux.
+const (
+	maxLinks = 40
+	maxPath  = 4096
+
+	shownPath = 80 // of one that is too long
+)
 
 var (
 	errNotRegular = errors.New("not a regular file")
 	errLinkLoop   = errors.New("too many levels of symbolic links")
+	errLongPath   = fmt.Errorf("the path is longer than the limit of %d bytes", maxPath)
 )
 
 // OpenIn opens a regular file whose path is taken from untrusted input. Links
@@ -60,6 +67,9 @@ func resolveIn(root, path string) (string, error) {
 		}
 		return filepath.Abs(path)
 	}
+	if len(path) > maxPath {
+		return "", &fs.PathError{Op: "open", Path: path[:shownPath] + "...", Err: errLongPath}
+	}
 	done := string(filepath.Separator)
 	for links, rest := 0, filepath.ToSlash(path); rest != ""; {
 		var name string
@@ -69,10 +79,10 @@ func resolveIn(root, path string) (string, error) {
 			done = next
 			continue
 		}
-		target, err := os.Readlink(filepath.Join(root, next))
-		if errors.Is(err, fs.ErrNotExist) {
+		target, err := linkTarget(filepath.Join(root, next))
+		if err != nil {
 			return "", &fs.PathError{Op: "open", Path: filepath.Join(root, filepath.Join(next, rest)), Err: errors.Unwrap(err)}
-		} else if err != nil { // not a link
+		} else if target == "" {
 			done = next
 			continue
 		}
@@ -85,6 +95,14 @@ func resolveIn(root, path string) (string, error) {
 		rest = target + "/" + rest
 	}
 	return done, nil
+}
+
+// linkTarget returns "" for a file or folder that is there and is no link.
+func linkTarget(path string) (string, error) {
+	if info, err := os.Lstat(path); err != nil || info.Mode()&fs.ModeSymlink == 0 {
+		return "", err
+	}
+	return os.Readlink(path)
 }
 
 // A place is a path under a root.
