@@ -308,6 +308,18 @@ func BenchmarkReadSnapshot(b *testing.B) {
 	}
 }
 
+func TestCutProgramGivesNoFalseStack(t *testing.T) {
+	f := testbins.Get(t, machine.AMD64, "signals-clang") // lld puts the tables before the code
+	program, path := contents(t, f.Program), filepath.Join(t.TempDir(), "cut")
+	for size := 64; size < 2048; size += 64 {
+		pcs, end := walk(readStream(t, withPath(t, f, putFile(t, path, program[:size]), false), capture.Options{}).only(t))
+		whole := slices.Equal(pcs, f.PCs()) && end.Reason == unwind.Complete
+		if !whole && (len(pcs) != 1 || end.Reason != unwind.NoModule || !strings.Contains(end.Err.Error(), "cut short")) {
+			t.Errorf("%d bytes: got %#x, %v", size, pcs, end)
+		}
+	}
+}
+
 // withPath returns a fixture's snapshot with another path for the program, and
 // with or without its build ID.
 func withPath(t *testing.T, f testbins.Fixture, path string, keepID bool) []byte {

@@ -145,6 +145,23 @@ func (f *File) Addr(offset uint64) (addr uint64, ok bool) {
 	return addr, ok
 }
 
+// checkCode refuses a file that has lost some of its code. Its tables may have
+// survived, but they mislead without the code: a signal trampoline, for one, is
+// known only by its bytes.
+func (f *File) checkCode() error {
+	for i := range f.Sections {
+		if s := &f.Sections[i]; s.Type == elf.SHT_NOBITS && s.Flags&elf.SHF_EXECINSTR != 0 {
+			return nil // a debug file may keep the program headers of the original
+		}
+	}
+	for _, p := range f.Segments {
+		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 && uint64(len(f.span(p.Off, p.Filesz))) < p.Filesz {
+			return fmt.Errorf("%s: the file is cut short: it ends after %d bytes, before the end of its code", f.Path, len(f.data))
+		}
+	}
+	return nil
+}
+
 // Dynamic returns the value of the first entry of PT_DYNAMIC with that tag.
 func (f *File) Dynamic(tag elf.DynTag) (uint64, bool) {
 	p := f.Segment(elf.PT_DYNAMIC)

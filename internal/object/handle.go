@@ -227,6 +227,10 @@ func (h *Handle) openAt(p place) (*Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := m.checkCode(); err != nil {
+		m.unmap()
+		return nil, err
+	}
 	src := h.store.intern(m)
 	if err := h.accepts(f.Name(), src); err != nil {
 		m.unmap()
