@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -99,6 +100,23 @@ func TestChangedFile(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestNewModuleSeesARewriteThatKeptSizeAndTime(t *testing.T) {
+	c, stamp := loadCrash(t, program(t)), time.Unix(1, 0)
+	store, path := newStore(t, nil), filepath.Join(t.TempDir(), "prog")
+	var modules []*module.Module // kept, so that the Store remembers their files
+	for n := range 3 {
+		image, id := c.rebuilt(read(t, program(t).Program), n)
+		must(t, os.Chtimes(write(t, path, image), stamp, stamp))
+		modules = append(modules, store.Module(module.Ref{Path: path, BuildID: id}))
+		if info, err := modules[n].Info(); err != nil || info.BuildID != id {
+			t.Errorf("version %d: got %+v, %v", n, info, err)
+		}
+	}
+	if _, err := modules[0].Info(); !errors.Is(err, module.ErrChanged) {
+		t.Errorf("the first version: got %v, want ErrChanged", err)
 	}
 }
 

@@ -215,13 +215,12 @@ func (h *Handle) openAt(p place) (*Object, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	if src := h.store.known(id); src != nil {
-		if err := h.accepts(f.Name(), src); err != nil {
+	if o := h.store.opened(id); o != nil {
+		if err := h.accepts(f.Name(), o.source); err != nil {
+			o.unpin()
 			return nil, err
 		}
-		if o := src.pinned(); o != nil {
-			return o, nil
-		}
+		return o, nil
 	}
 	m, err := mapOpened(f, id)
 	if err != nil {

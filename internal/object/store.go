@@ -54,6 +54,7 @@ type source struct {
 	id      identity
 	size    uint64
 	buildID string
+	print   fingerprint
 
 	key     atomic.Uint64
 	current atomic.Pointer[Object]
@@ -70,18 +71,29 @@ func newSource(id identity, f *File) *source {
 	return src
 }
 
-// known returns the source of a file that some Handle has opened before, or nil.
-func (s *Store) known(id identity) *source {
+// opened returns the pinned Object of a file that is open already, or nil. The
+// identity alone does not show that it is the same file: timestamps are coarse,
+// and reproducible builds fix them.
+func (s *Store) opened(id identity) *Object {
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.sources[id].Value()
+	src := s.sources[id].Value()
+	s.mu.Unlock()
+	if src == nil {
+		return nil
+	}
+	o := src.pinned()
+	if o != nil && Guard(o.unchanged) != nil {
+		o.unpin()
+		return nil
+	}
+	return o
 }
 
 // intern returns the one source of a mapped file.
 func (s *Store) intern(m *mapped) *source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if src := s.sources[m.id].Value(); src != nil && src.buildID == m.BuildID {
+	if src := s.sources[m.id].Value(); src != nil && src.buildID == m.BuildID && src.print == m.print {
 		return src
 	}
 	if len(s.sources) >= s.pruneAt {
@@ -94,6 +106,7 @@ func (s *Store) intern(m *mapped) *source {
 		s.sources, s.pruneAt = live, 2*len(live)+64
 	}
 	src := newSource(m.id, m.File)
+	src.print = m.print
 	s.sources[m.id] = weak.Make(src)
 	return src
 }
