@@ -39,6 +39,13 @@ func cloneRanges(rs []machine.Bytes) []machine.Bytes {
 	return rs
 }
 
+func (rs ranges) size() (bytes int) {
+	for _, r := range rs {
+		bytes += len(r.Data)
+	}
+	return bytes
+}
+
 // search returns the index of the first range that ends above addr.
 func (rs ranges) search(addr uint64) int {
 	return sort.Search(len(rs), func(i int) bool { return end(rs[i]) > addr })

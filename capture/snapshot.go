@@ -27,7 +27,13 @@ type snapshotSource struct {
 	space    *module.Space
 	memory   copiedMemory
 	recorded []unwind.Frame
+
+	imageRoom int // the bytes that images may still take from the current object
 }
+
+// maxImageShare is how many times its own memory the images of one object may
+// come to. Each mapping has a copy, and any number can point at the same bytes.
+const maxImageShare = 16
 
 func openSnapshot(in *input) (source, error) {
 	s := &snapshotSource{in: in, decoder: snapshot.NewDecoder(in.stream)}
@@ -105,6 +111,7 @@ func (s *snapshotSource) mainProgram(o *snapshot.Object) (main string, matched b
 
 func (s *snapshotSource) startProcess(o *snapshot.Object) {
 	s.memory.process = sortRanges(slices.Clone(o.Memory))
+	s.imageRoom = maxImageShare * s.memory.process.size()
 	mappings := make([]module.Mapping, 0, len(o.Mappings))
 	for _, m := range o.Mappings {
 		if m.Executable {
@@ -142,11 +149,18 @@ func (s *snapshotSource) ref(m snapshot.Mapping) object.Ref {
 
 // imageIn returns the ELF image, such as a vDSO, that memory holds for m, or nil.
 func (s *snapshotSource) imageIn(memory ranges, m module.Mapping) *module.Module {
-	if m.Offset > m.Start {
+	if m.Offset > m.Start || s.imageRoom < 0 {
 		return nil
 	}
 	data := memory.at(m.Start - m.Offset)
-	return s.in.image(m.Name, data[:min(uint64(len(data)), m.End-m.Start+m.Offset)])
+	data = data[:min(uint64(len(data)), m.End-m.Start+m.Offset)]
+	image := s.in.image(m.Name, data)
+	if image != nil {
+		if s.imageRoom -= len(data); s.imageRoom < 0 {
+			s.in.warnf("the ELF images in memory pass the limit of %d times its size: the rest are not used", maxImageShare)
+		}
+	}
+	return image
 }
 
 func (s *snapshotSource) fill(sample *Sample, o *snapshot.Object) {
@@ -192,6 +206,7 @@ func (s *snapshotSource) takeStack(own ranges, sp uint64) (stack machine.Bytes, 
 // nothing learned from another sample's bytes at that address is applied to it.
 func (s *snapshotSource) withOwnCode(own ranges) *module.Space {
 	space := s.space
+	s.imageRoom = maxImageShare * own.size()
 	for _, r := range own {
 		for addr := r.Addr; addr < end(r); {
 			m, ok := space.Find(addr)

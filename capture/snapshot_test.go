@@ -308,6 +308,28 @@ func BenchmarkReadSnapshot(b *testing.B) {
 	}
 }
 
+func TestMappingsCannotMultiplyAnImage(t *testing.T) {
+	const base, size, count = 0x10000, 4096, 1000
+	var mappings []string
+	for i := range count { // each is a different part of the one image
+		at := size - count + i
+		mappings = append(mappings, fmt.Sprintf(`{"start":%d,"end":%d,"offset":%d}`, base+at, base+at+1, at))
+	}
+	memory := fmt.Sprintf(`"memory":[{"address":%d,"data":"f0VMRgAA%s"}]`, base, strings.Repeat("AAAA", size/3))
+	process, sample := `{"snapshot":1,"arch":"x86-64","mappings":[`+strings.Join(mappings, ",")+`]`, `{"regs":{"rip":1,"rsp":4294967296}`
+	for _, text := range []string{process + "," + memory + "}" + sample + "}", process + "}" + sample + "," + memory + "}"} {
+		o, images := readStream(t, []byte(text), capture.Options{}), 0
+		for m := range o.only(t).Thread.Space.All() {
+			if m.Module != nil {
+				images++
+			}
+		}
+		if wantText(t, "the warning", o.warnings, "limit of 16 times"); images == 0 || images > 32 {
+			t.Errorf("%d images were made", images)
+		}
+	}
+}
+
 func TestCutProgramGivesNoFalseStack(t *testing.T) {
 	f := testbins.Get(t, machine.AMD64, "signals-clang") // lld puts the tables before the code
 	program, path := contents(t, f.Program), filepath.Join(t.TempDir(), "cut")
