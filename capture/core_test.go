@@ -330,6 +330,20 @@ func TestCoreWithMoreSegmentsThanTheHeaderCounts(t *testing.T) {
 	wantRefusal(t, readStream(t, data, capture.Options{}).err, "segments", "limit of 2097152")
 }
 
+func TestCoreCannotRepeatItself(t *testing.T) {
+	data := largeCore(3, 1)
+	const notes, size = 64, 56
+	copy(data[notes+size:], data[notes:][:size])
+	o := readStream(t, data, capture.Options{})
+	if wantText(t, "the warning", o.warnings, "1 damaged program header"); len(o.samples) != 3 {
+		t.Errorf("with its notes listed twice: %d threads, want 3", len(o.samples))
+	}
+
+	file := coretest.Segment{Start: 0x1000, End: 0x2000, Flags: elf.PF_X, Path: "/lib.so"}
+	c := coretest.Core{Arch: machine.AMD64, Threads: make([]coretest.Thread, 1), Segments: []coretest.Segment{file, file, file}}
+	wantText(t, "the warning", readStream(t, c.Bytes(), capture.Options{}).warnings, "2 entries overlap")
+}
+
 func TestCoreThatClaimsToBeHuge(t *testing.T) {
 	data := largeCore(1, 1)
 	const secondSegmentOffset = 64 + 2*56 + 8

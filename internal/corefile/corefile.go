@@ -206,8 +206,11 @@ func (f *File) readSegments(h *elf.Header64) (notes []elf.ProgHeader, err error)
 			f.addSegment(p)
 		}
 	}
-	slices.SortStableFunc(f.Segments, func(a, b Segment) int { return cmp.Compare(a.Start, b.Start) })
-	if damaged += f.dropOverlaps(); damaged > 0 {
+	// Overlaps would spoil searches, and let a small file repeat its threads.
+	listed := len(f.Segments) + len(notes)
+	f.Segments = disjoint(f.Segments, func(s Segment) (start, end uint64) { return s.Start, s.End })
+	notes = disjoint(notes, func(p elf.ProgHeader) (start, end uint64) { return p.Off, p.Off + p.Filesz })
+	if damaged += listed - len(f.Segments) - len(notes); damaged > 0 {
 		f.Problems = append(f.Problems, fmt.Errorf("skipped %d damaged program headers", damaged))
 	}
 	return notes, nil
@@ -221,18 +224,22 @@ func (f *File) addSegment(p elf.ProgHeader) {
 	}
 }
 
-// dropOverlaps keeps Segments searchable, and returns how many it dropped.
-func (f *File) dropOverlaps() int {
-	before := len(f.Segments)
-	var end uint64
-	f.Segments = slices.DeleteFunc(f.Segments, func(s Segment) bool {
-		if s.Start < end {
+// disjoint sorts items by their start, and drops each that overlaps one before it.
+func disjoint[T any](items []T, extent func(T) (start, end uint64)) []T {
+	slices.SortStableFunc(items, func(a, b T) int {
+		first, _ := extent(a)
+		second, _ := extent(b)
+		return cmp.Compare(first, second)
+	})
+	var reached uint64
+	return slices.DeleteFunc(items, func(item T) bool {
+		start, end := extent(item)
+		if start < reached {
 			return true
 		}
-		end = s.End
+		reached = end
 		return false
 	})
-	return before - len(f.Segments)
 }
 
 func (f *File) noThreads() error {

@@ -2,7 +2,6 @@ package corefile
 
 import (
 	"bytes"
-	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -234,7 +233,10 @@ func (r *noteReader) files(desc []byte) {
 			r.Files = append(r.Files, m)
 		}
 	}
-	slices.SortStableFunc(r.Files, func(a, b FileMapping) int { return cmp.Compare(a.Start, b.Start) })
+	listed := len(r.Files)
+	if r.Files = disjoint(r.Files, func(m FileMapping) (start, end uint64) { return m.Start, m.End }); len(r.Files) < listed {
+		r.problem(fmt.Errorf("the list of mapped files is damaged: %d entries overlap others", listed-len(r.Files)))
+	}
 }
 
 func cString(b []byte) string {
