@@ -273,6 +273,21 @@ func TestLinkMapNamesAMissingLibrary(t *testing.T) {
 	wantNoModule(t, s, fs.ErrNotExist)
 }
 
+func TestLinkMapCannotMultiplySegments(t *testing.T) {
+	const data, library, entries, segments = 0x20000, 0x100000, 600, 256
+	c := linkedCore(t)
+	lists := words(uint64(elf.DT_DEBUG), data+16, 1, data+64, 'x', 0, 0, 0)
+	for i := range uint64(entries) { // all are the one library, "x"
+		lists = append(lists, words(library, data+32, 0, data+64+32*(i+1))...)
+	}
+	header := elf.Header64{Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1}, Phoff: 64, Phentsize: 56, Phnum: segments}
+	image, _ := binary.Append(nil, binary.LittleEndian, header)
+	image, _ = binary.Append(image, binary.LittleEndian, slices.Repeat([]elf.Prog64{{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_X), Filesz: 1}}, segments))
+	c.Segments[1].Data, c.Segments[1].End = lists, data+0x8000
+	c.Segments[2] = coretest.Segment{Start: library, End: library + 0x4000, Flags: elf.PF_R, Data: image}
+	wantText(t, "the warning", readStream(t, c.Bytes(), capture.Options{}).warnings, "limit of 131072 executable segments")
+}
+
 func TestCoreWithoutItsProgram(t *testing.T) {
 	for _, f := range fixturesWithCores(t) {
 		t.Run(f.String(), func(t *testing.T) {

@@ -10,6 +10,9 @@ import (
 	"example.com/unspool/module"
 )
 
+// maxLinkedMappings allows two for each library of the longest list that is read.
+const maxLinkedMappings = 1 << 17
+
 // A linker places files as a debugger does when a core does not list them, as
 // qemu's do not: the program by the auxiliary vector, and its libraries by the
 // dynamic loader's list. Such a core may lack the files' headers too, and with
@@ -118,6 +121,10 @@ func (l *linker) libraries(program foundFile, bias uint64) {
 	}
 	vdso, _ := l.core.Segment(l.core.Aux.VDSO)
 	for _, lib := range libs {
+		if len(l.mappings) >= maxLinkedMappings {
+			l.in.warnf("the libraries have more than the limit of %d executable segments: the rest have no file", maxLinkedMappings)
+			return
+		}
 		if lib.Path == "" && loader != 0 && lib.Bias == loader {
 			lib.Path = program.interpreter // the name points into the program's text
 		}
