@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/rangemap"
 	"example.com/unspool/internal/snapshot"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -207,20 +208,15 @@ func (s *snapshotSource) takeStack(own ranges, sp uint64) (stack machine.Bytes, 
 func (s *snapshotSource) withOwnCode(own ranges) *module.Space {
 	space := s.space
 	s.imageRoom = maxImageShare * own.size()
+	code := rangemap.Map[object.Keyed[module.Mapping]](*space)
 	for _, r := range own {
-		for addr := r.Addr; addr < end(r); {
-			m, ok := space.Find(addr)
-			if !ok {
-				addr = max(addr+1, (addr+pageSize)&^(pageSize-1))
-				continue
-			}
-			if m.Module == nil {
+		for e := code.Below(end(r)); e != nil && e.End > r.Addr; e = code.Below(e.Start) {
+			if m, _ := space.Find(e.Start); m.Module == nil {
 				m.Module = s.imageIn(own, m)
 				space = space.Map(m)
 			} else if !hasFile(m) {
 				space = space.Map(m)
 			}
-			addr = m.End
 		}
 	}
 	return space
