@@ -57,7 +57,7 @@ type slot struct {
 const (
 	slotBytes  = int64(unsafe.Sizeof(slot{}) + unsafe.Sizeof(&rule{}))
 	minSlots   = 1 << 6
-	firstSlots = 1 << 11
+	firstSlots = 1 << 12
 )
 
 var ruleSeed = maphash.MakeSeed()

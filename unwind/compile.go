@@ -6,7 +6,6 @@ import (
 	"example.com/unspool/internal/analysis"
 	"example.com/unspool/internal/callframe"
 	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/prefetch"
 	"example.com/unspool/machine"
 )
 
@@ -162,15 +161,12 @@ func (w *walker) compile(s *site) {
 	*r = rule{}
 	var damage error
 	if s.object != nil {
-		if s.exact { // the code will be read, and can be on its way meanwhile
-			prefetch.Bytes(s.code(s.pc-8, 24))
-		}
 		damage = u.tableRule(s, r)
 	}
 	switch {
 	case u.allows(Signal) && !insideFunction(s, r) && signalRule(s, r):
 	case r.method != 0:
-		if r.method != GoTable && u.allows(Instructions) {
+		if r.method != GoTable && u.allows(Instructions) { // Go's compiler describes every instruction
 			correctRule(s, r)
 		}
 	case w.region.mapping != nil:

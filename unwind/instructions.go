@@ -38,9 +38,6 @@ func instructionRule(s *site, r *rule) verdict {
 // be wrong. The code is read only at an interrupted address, or for a rule that
 // makes no sense on its face.
 func correctRule(s *site, r *rule) {
-	if r.method == GoTable { // Go's compiler describes every instruction
-		return
-	}
 	var start, end uint64
 	if r.method == CFI {
 		start, end = s.row.FuncStart, s.row.FuncEnd

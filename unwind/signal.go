@@ -58,12 +58,12 @@ func signalRule(s *site, r *rule) bool {
 	return true
 }
 
-// insideFunction reports whether r, from a table, shows a return address to lie
+// insideFunction reports whether r, from a table, shows an address to lie
 // in an ordinary function. That spares reading the code, which is a miss in every
 // cache. A trampoline's own FDE covers a few instructions.
 func insideFunction(s *site, r *rule) bool {
 	const maxTrampolineFDE = 64
-	return !s.exact && r.method == CFI && !r.Interrupted &&
+	return r.method == CFI && !r.Interrupted &&
 		s.row.FuncEnd-s.row.FuncStart > maxTrampolineFDE && s.pc-s.bias < s.row.FuncEnd
 }
 

@@ -1,6 +1,7 @@
 package callframe
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"math/bits"
@@ -83,18 +84,13 @@ func (p *program) runPast(addr uint64) error {
 	for {
 		p.skim(addr)
 		row.Start = p.loc
-		for p.loc == row.Start && r.Len() > 0 {
-			at := r.Pos()
-			if p.execute(r.U8()); r.Failed() {
-				if p.reason == "" {
-					p.reason = "an instruction is cut short, or has an operand out of range"
-				}
-				return malformed(at, p.reason)
-			}
-		}
-		if p.loc == row.Start { // the last row runs to the end
+		if r.Len() == 0 { // the last row runs to the end
 			row.End = row.FuncEnd
 			return nil
+		}
+		at := r.Pos()
+		if p.execute(r.U8()); r.Failed() {
+			return malformed(at, cmp.Or(p.reason, "an instruction is cut short, or has an operand out of range"))
 		}
 		if p.loc > addr {
 			row.End = min(p.loc, row.FuncEnd)
@@ -103,22 +99,31 @@ func (p *program) runPast(addr uint64) error {
 	}
 }
 
-// skim is a fast path for the pair of instructions that makes up most of every
-// program: a new CFA offset, and a short advance that stays at or below addr.
+// skim is a fast path for the instructions that make up most of every program, in
+// their short forms. It stops before any other, and before an advance past addr.
 func (p *program) skim(addr uint64) {
-	code, loc, offset := p.r.Rest(), p.loc, -1
-	for p.cie.codeAlign <= 4 && len(code) >= 3 && code[0] == cfaDefCFAOffset && code[1] < 0x80 && code[2]&^0x3f == cfaAdvanceLoc {
-		step := uint64(code[2]&0x3f) * p.cie.codeAlign
-		if step > addr-loc {
+	code, loc, codeAlign := p.r.Rest(), p.loc, p.cie.codeAlign
+	for len(code) >= 2 && codeAlign <= 4 {
+		op, operand, size := code[0], code[1], 2
+		if op&^0x3f == cfaAdvanceLoc {
+			op, operand, size = cfaAdvanceLoc1, op&0x3f, 1
+		}
+		switch step := uint64(operand) * codeAlign; {
+		case op == cfaAdvanceLoc1 && step <= addr-loc:
+			loc += step
+		case op == cfaDefCFAOffset && operand < 0x80:
+			p.offsetCFA(int64(operand))
+		case op&^0x3f == cfaOffset && operand < 0x80 && len(p.row.columns) < maxColumns:
+			p.set(machine.Reg(op&0x3f), Cell{Kind: AtOffset, Offset: int64(operand) * p.cie.dataAlign})
+		default:
+			size = 0
+		}
+		if code = code[size:]; size == 0 {
 			break
 		}
-		code, loc, offset = code[3:], loc+step, int(code[1])
 	}
-	if offset >= 0 {
-		p.r.Skip(uint64(p.r.Len() - len(code)))
-		p.offsetCFA(int64(offset))
-		p.loc = loc
-	}
+	p.r.Skip(uint64(p.r.Len() - len(code)))
+	p.loc = loc
 }
 
 func (p *program) refuse(reason string) {
@@ -273,8 +278,11 @@ func (p *program) store(reg machine.Reg, c Cell) {
 		p.refuse(fmt.Sprintf("a row has rules for more than the limit of %d registers", maxColumns))
 	default:
 		s.columns = append(s.columns, Column{})
-		copy(s.columns[i+1:], s.columns[i:])
-		s.columns[i] = Column{reg, c}
+		columns := s.columns[i:]
+		for j := len(columns) - 1; j > 0; j-- { // too few for a call to copy to pay
+			columns[j] = columns[j-1]
+		}
+		columns[0] = Column{reg, c}
 	}
 }
 

@@ -113,7 +113,11 @@ func (r *Row) Compile(rule *frame.Rule, a machine.Arch) {
 	}
 	rule.CFA = r.loc(rule, r.CFA)
 	for _, c := range r.columns {
-		if int(c.Reg) < abi.NumRegs {
+		switch {
+		case int(c.Reg) >= abi.NumRegs:
+		case c.Kind == AtOffset && c.Offset == int64(int32(c.Offset)): // nearly all
+			rule.Regs[c.Reg] = frame.Loc{Kind: frame.AtCFA, Offset: int32(c.Offset)}
+		default:
 			rule.Regs[c.Reg] = r.loc(rule, c.Cell)
 		}
 	}
