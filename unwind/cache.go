@@ -45,7 +45,9 @@ type cache struct {
 // quarters full: a second probe costs less than a miss in the processor's cache.
 type table struct {
 	slots []slot
-	rules []*rule // apart, so that the sprinter's slots stay small
+	// The whole rules stand apart, so that the sprinter's slots stay small. One is
+	// nil until a walker has needed it.
+	rules []atomic.Pointer[rule]
 	used  int
 }
 
@@ -63,7 +65,7 @@ const (
 var ruleSeed = maphash.MakeSeed()
 
 func newTable(slots int) *table {
-	return &table{slots: make([]slot, slots), rules: make([]*rule, slots)}
+	return &table{slots: make([]slot, slots), rules: make([]atomic.Pointer[rule], slots)}
 }
 
 // home is Fibonacci hashing.
@@ -81,35 +83,43 @@ func (t *table) probe(key cacheKey) (i uint64, found bool) {
 
 func (t *table) fill(i uint64, key cacheKey, short uint64, r *rule) {
 	t.used++
-	t.rules[i] = r
+	if r != nil {
+		t.rules[i].Store(r)
+	}
 	t.slots[i].short.Store(short)
 	t.slots[i].key.Store(key)
 }
 
-// find returns the rule for key and its slot, or nil.
+// find returns the whole rule for key, or nil, and its slot.
 func (c *cache) find(key cacheKey) (*rule, *slot) {
 	if t := c.tables[key&1].Load(); t != nil {
 		if i, found := t.probe(key); found {
-			return t.rules[i], &t.slots[i]
+			return t.rules[i].Load(), &t.slots[i]
 		}
 	}
 	return nil, nil
 }
 
-// add caches a copy of r, and returns what find would.
+// add caches the short form of a rule and, unless r is nil, a copy of the whole.
+// It returns what find would.
 func (c *cache) add(key cacheKey, r *rule, short shortRule) (*rule, *slot) {
-	hash := maphash.Comparable(ruleSeed, r.Rule) + uint64(r.method) + uint64(r.reason)<<8 + uint64(r.crossing)<<16
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.tableWithRoom(&c.tables[key&1])
+	if r != nil {
+		r = c.intern(r)
+	}
 	i, found := t.probe(key)
 	if !found {
-		t.fill(i, key, uint64(short), c.intern(hash, r))
+		t.fill(i, key, uint64(short), r)
+	} else if r != nil && !t.rules[i].CompareAndSwap(nil, r) {
+		r = t.rules[i].Load()
 	}
-	return t.rules[i], &t.slots[i]
+	return r, &t.slots[i]
 }
 
-func (c *cache) intern(hash uint64, r *rule) *rule {
+func (c *cache) intern(r *rule) *rule {
+	hash := maphash.Comparable(ruleSeed, r.Rule) + uint64(r.method) + uint64(r.reason)<<8 + uint64(r.crossing)<<16
 	if had := c.distinct[hash]; had != nil && *had == *r {
 		return had
 	}
@@ -145,7 +155,7 @@ func (t *table) grown(slots int) *table {
 	for i := range t.slots {
 		if key := t.slots[i].key.Load(); key != 0 {
 			at, _ := bigger.probe(key)
-			bigger.fill(at, key, t.slots[i].short.Load(), t.rules[i])
+			bigger.fill(at, key, t.slots[i].short.Load(), t.rules[i].Load())
 		}
 	}
 	return bigger

@@ -81,7 +81,7 @@ func (w *walker) findRule() *slot {
 	// A signal trampoline may be the first thing in its mapping.
 	if !r.holds(f.Addr()) || !r.holds(f.PC) {
 		if !f.Exact && r.find(w.space, f.PC) && r.start == f.PC {
-			if slot := w.ruleInRegion(); w.rule.trampoline {
+			if slot := w.ruleInRegion(true); w.rule.trampoline {
 				return slot
 			}
 		}
@@ -89,27 +89,33 @@ func (w *walker) findRule() *slot {
 			*r = region{}
 		}
 	}
-	return w.ruleInRegion()
+	return w.ruleInRegion(true)
 }
 
-// prime caches the rule of a frame, and reports whether the sprinter can use it.
+// prime caches the short rule of a frame that lies inside its mapping, and
+// reports whether it has one.
 func (w *walker) prime(f Frame) bool {
+	if r := &w.region; !r.holds(f.PC) && !r.find(w.space, f.PC) {
+		return false
+	}
 	w.frame, f = f, w.frame
-	cached := w.findRule() != nil
+	cached := w.ruleInRegion(false) != nil
 	w.frame = f
 	return cached && w.short&notShort == 0
 }
 
-func (w *walker) ruleInRegion() *slot {
+// ruleInRegion is findRule once w.region is set. Unless whole is set, only
+// w.short is wanted.
+func (w *walker) ruleInRegion(whole bool) *slot {
 	f, r := w.frame, &w.region
 	// The number of a mapping's end is its own too: reserveKeys leaves a gap.
 	cached := r.holds(f.Addr()) || r.holds(f.PC)
 	key := keyOf(r.origin+f.PC, w.arch, f.Exact)
 	var at *slot
-	if cached {
+	if w.rule = nil; cached && whole {
 		w.rule, at = w.u.cache.find(key)
 	}
-	if at == nil {
+	if w.rule == nil {
 		w.rule = &w.compiled
 		if err := w.visit(w.compile); err != nil {
 			w.compiled, cached = rule{reason: NoModule, err: err}, false
@@ -117,6 +123,9 @@ func (w *walker) ruleInRegion() *slot {
 		w.compiled.generated = r.mapping != nil && r.mapping.Module == nil && w.compiled.doubtful(w.arch, f.Exact)
 		if w.short = w.rule.shorten(w.arch, f.Exact); !cached {
 			return nil
+		}
+		if !whole && w.rule.method == CFI && w.short&notShort == 0 {
+			w.rule = nil // it is cheap to find again, and sure to be the same
 		}
 		w.rule, at = w.u.cache.add(key, w.rule, w.short)
 	}
