@@ -155,10 +155,11 @@ func (p realPerf) startAndAwait(cmd *exec.Cmd, path string, samples int64) {
 	}
 }
 
+// With a buffer for each CPU, the kill could lose the one that has the mappings.
 func TestRealPerfKilled(t *testing.T) {
 	p := newRealPerf(t)
 	path := p.dir + "/perf.data"
-	cmd := testenv.Command(t, p.dir, p.recorder(path, "--call-graph dwarf", p.build("spin"), "20000")...)
+	cmd := testenv.Command(t, p.dir, p.recorder(path, "--per-thread --call-graph dwarf", p.build("spin"), "20000")...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p.startAndAwait(cmd, path, 60)
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
