@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"debug/elf"
 	"errors"
 	"fmt"
 
 	"example.com/unspool/doctor"
 	"example.com/unspool/internal/corefile"
-	"example.com/unspool/internal/object"
 	"example.com/unspool/internal/report"
 	"example.com/unspool/module"
 )
@@ -63,18 +61,6 @@ func runDoctor(env *environment, args []string) error {
 	}
 	defer src.close()
 	return c.capture(src)
-}
-
-// isPlainELF is false for standard input, a pipe and a compressed file.
-func isPlainELF(path string) bool {
-	f, err := object.OpenIn("", path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = f.Close() }()
-	var magic [len(elf.ELFMAG)]byte
-	_, err = f.ReadAt(magic[:], 0)
-	return err == nil && string(magic[:]) == elf.ELFMAG
 }
 
 // binary examines an ELF file that is no core.

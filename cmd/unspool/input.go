@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"debug/elf"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/object"
 	"example.com/unspool/module"
 )
 
@@ -120,6 +122,18 @@ func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
 		}
 	}
 	return files
+}
+
+// isPlainELF is false for standard input, a pipe and a compressed file.
+func isPlainELF(path string) bool {
+	f, err := object.OpenIn("", path)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = f.Close() }()
+	var magic [len(elf.ELFMAG)]byte
+	_, err = f.ReadAt(magic[:], 0)
+	return err == nil && string(magic[:]) == elf.ELFMAG
 }
 
 // An input is an open capture.

@@ -140,6 +140,7 @@ func TestErrorsAreOneLine(t *testing.T) {
 		{[]string{"stack", "--exe", filepath.Join(dir, "gone"), f.Snapshot}, exitFailure, "gone"},
 		{[]string{"stack", "--sysroot", f.Program, f.Snapshot}, exitFailure, "not a folder"},
 		{[]string{"stack", "-o", filepath.Join(dir, "no", "out"), f.Snapshot}, exitFailure, "cannot write " + filepath.Join(dir, "no", "out")},
+		{[]string{"stack", "-o", place(t, dir, "app", program), f.Snapshot}, exitUsage, "would overwrite an ELF file"},
 		{[]string{"stack", "-o", dir, f.Snapshot}, exitFailure, "cannot write " + dir},
 	} {
 		got := invoke(t, "", c.args...)

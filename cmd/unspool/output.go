@@ -36,6 +36,10 @@ func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.F
 			return nil, usagef("-o %s would overwrite the input", name)
 		}
 	}
+	// The programs and libraries of a capture are input too, but are not known yet.
+	if isPlainELF(name) {
+		return nil, usagef("-o %s would overwrite an ELF file", name)
+	}
 	if err := o.open(env, existing, perm); err != nil {
 		return nil, o.wrap(err)
 	}
