@@ -210,15 +210,15 @@ func checkBlamesLibrary(t *testing.T, r *doctor.Report, program, library string)
 	}
 }
 
-// The process sleeps in the C library, which has no frame pointers either.
-func TestLibraryWithoutFramePointersInAProcess(t *testing.T) {
-	program, library := throughLibrary(t)
+// asleep starts a program, and copies its threads once it has printed a line.
+func asleep(t *testing.T, program string) []*capture.Sample {
+	t.Helper()
 	cmd := testenv.Command(t, ".", program)
 	stdout, err := cmd.StdoutPipe()
 	if err = errors.Join(err, cmd.Start()); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
 	if _, err := bufio.NewReader(stdout).ReadString('\n'); err != nil {
 		t.Fatal(err)
 	}
@@ -229,8 +229,26 @@ func TestLibraryWithoutFramePointersInAProcess(t *testing.T) {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _ = r.Close() }()
-	samples := clones(t, r)
+	t.Cleanup(func() { _ = r.Close() })
+	return clones(t, r)
+}
+
+func TestIdleGoThreadsAreNoWeakLink(t *testing.T) {
+	testenv.Host(t)
+	program := testenv.Go{}.Build(t, testenv.Targets[0], false, "testdata/idle")
+	r := diagnose(t, asleep(t, program), unwind.Options{})
+	for try := 0; r.Ends[unwind.OtherStack] == 0 && try < 20; try++ { // a busy host may not have let a thread go idle
+		r = diagnose(t, asleep(t, program), unwind.Options{})
+	}
+	if r.Ends[unwind.OtherStack] == 0 || slices.ContainsFunc(r.Weakest, func(f doctor.Finding) bool { return f.Problem == doctor.OtherStack }) {
+		t.Errorf("ends %v, weakest %+v", r.Ends, r.Weakest)
+	}
+}
+
+// The process sleeps in the C library, which has no frame pointers either.
+func TestLibraryWithoutFramePointersInAProcess(t *testing.T) {
+	program, library := throughLibrary(t)
+	samples := asleep(t, program)
 	checkBlamesLibrary(t, diagnose(t, samples, only(unwind.FramePointer)), program, library)
 
 	all := diagnose(t, samples, unwind.Options{})
