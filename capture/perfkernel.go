@@ -131,7 +131,7 @@ func (k *perfKernel) findSymbols() error {
 	if id != "" {
 		_ = k.useImage(object.Ref{BuildID: id, Root: k.files.in.opts.Root, Fallbacks: k.imagePlaces(id)}, true) // there seldom is one
 	}
-	err := errors.New("the recording is not of the running kernel: give its kallsyms or vmlinux")
+	err := errors.New("the recording is not known to be of the running kernel: give its kallsyms or vmlinux")
 	// The cache is much quicker to read than /proc, but may be of an earlier boot.
 	for _, path := range k.files.cached(id, "kallsyms") {
 		if cacheErr := k.useKallsyms(path, true); errors.Is(cacheErr, symlist.ErrHidden) {

@@ -75,7 +75,10 @@ func TestStepStripsSignature(t *testing.T) {
 	cie := entry(u32(0), []byte{1, 0}, uleb(4), sleb(-8), []byte{lr}, op(0x0c, uleb(sp), uleb(0)))
 	table := mustNew(cfi.Section{Arch: machine.ARM64, Data: withFDE(cie, funcStart, 16, op(0x41), op(0x2d), op(0x41), op(0x2d))})
 	var signed []bool
-	for row := range table.Rows() {
+	for row, err := range table.Rows() {
+		if err != nil {
+			t.Fatal(err)
+		}
 		signed = append(signed, row.Signed)
 	}
 	regs := machine.NewRegs(machine.ARM64, funcStart+4, stackAddr)

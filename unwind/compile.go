@@ -173,7 +173,7 @@ func (w *walker) compile(s *site) {
 		damage = u.tableRule(s, r)
 	}
 	switch {
-	case u.allows(Signal) && !insideFunction(s, r) && signalRule(s, r):
+	case !insideFunction(s, r) && u.crossesSignal(s, r):
 	case r.method != 0:
 		if r.method != GoTable && u.allows(Instructions) { // Go's compiler describes every instruction
 			correctRule(s, r)
@@ -183,6 +183,7 @@ func (w *walker) compile(s *site) {
 	case !s.exact || !u.allows(Instructions) || !strayRule(s, r):
 		*r = rule{reason: Unmapped}
 	}
+	r.afterClone = mayFollowClone(s, r)
 }
 
 func (w *walker) compileWithoutTables(s *site, damage error) {

@@ -30,7 +30,7 @@ var reasons = [...]struct{ name, sentence, at string }{
 	ZeroLink:        {"zero-link", "a return address or frame pointer is zero, which usually marks the outermost frame", ""},
 	RecordedOnly:    {"recorded-only", "only recorded addresses were captured, and no registers to go on from", ""},
 	Truncated:       {"truncated", "the captured copy of the stack ran out", " before %#x"},
-	OtherStack:      {"other-stack", "the callers are on another stack, which was not captured", " (at %#x)"},
+	OtherStack:      {"other-stack", "the callers are on another stack, which cannot be reached in this capture", " (at %#x)"},
 	Unreadable:      {"unreadable", "memory that the unwind needs is not in the capture", " (at %#x)"},
 	Unmapped:        {"unmapped", "a code address lies in no executable mapping", " (%#x)"},
 	NoModule:        {"no-module", "the file that holds the code cannot be used", ""},

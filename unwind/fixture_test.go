@@ -58,6 +58,13 @@ func TestEachMethodAlone(t *testing.T) {
 	}
 }
 
+func TestStackEndsAtATrampolineThatNoAllowedMethodKnows(t *testing.T) {
+	f := testbins.Get(t, machine.AMD64, "signals-gcc") // its trampoline follows _start
+	for _, m := range []unwind.Method{unwind.CFI, unwind.Instructions} {
+		expect(t, only(m), crashed(t, module.NewStore(nil), f), unwind.NoRule, f.PCs()[:3]...)
+	}
+}
+
 func TestWarmUnwindDoesNotAllocate(t *testing.T) {
 	if testenv.Race {
 		t.Skip("the race detector makes sync.Pool drop what it is given")

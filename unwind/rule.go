@@ -14,6 +14,7 @@ type rule struct {
 	method     Method // 0 if no method has an answer
 	trampoline bool   // the code is a signal trampoline
 	generated  bool   // see stepGenerated
+	afterClone bool   // the thread may be one that has not run yet
 	crossing   crossing
 
 	// With no method: how a stack that gets here ends.
@@ -79,7 +80,7 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 	const none = notShort | unvetted
 	abi := frame.ABIOf(a)
 	switch {
-	case r.method == 0 || r.crossing != 0 || r.generated:
+	case r.method == 0 || r.crossing != 0 || r.afterClone || r.generated:
 		return none
 	case r.method == FramePointer && a == machine.RISCV64 && exact: // it may be a leaf: see chooseRecord
 		return none

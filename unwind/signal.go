@@ -1,6 +1,8 @@
 package unwind
 
 import (
+	"errors"
+
 	"example.com/unspool/internal/frame"
 	"example.com/unspool/machine"
 )
@@ -35,6 +37,21 @@ var signalFrames = [...]signalFrame{
 		trampolines: []trampoline{{"\x93\x08\xb0\x08", "\x73\x00\x00\x00"}}, // li a7, 139; ecall
 		regsAt:      304, pcAt: 304,                                         // pc has the place of x0
 	},
+}
+
+var errSignalForbidden = errors.New("it is a signal trampoline, and the signal method is not allowed")
+
+// crossesSignal replaces r, which a table may have filled, if s is a trampoline.
+func (u *Unwinder) crossesSignal(s *site, r *rule) bool {
+	if u.allows(Signal) {
+		return signalRule(s, r)
+	}
+	if r.Interrupted || !u.readsFiles() || !signalFrames[s.arch].isTrampoline(s) {
+		return false
+	}
+	// No call precedes it, so the rule of the byte before is another function's.
+	*r = rule{trampoline: true, reason: NoRule, err: errSignalForbidden}
+	return true
 }
 
 func signalRule(s *site, r *rule) bool {

@@ -285,3 +285,24 @@ func BenchmarkDepth(b *testing.B) {
 		})
 	}
 }
+
+func TestThreadThatHasNotRunIsComplete(t *testing.T) {
+	for a, c := range map[machine.Arch]struct{ code, number, result, stack string }{
+		machine.AMD64:   {"\xb8\x38\x00\x00\x00\x0f\x05", "rcx", "rax", "rsi"},
+		machine.ARM64:   {"\x01\x00\x00\xd4", "x8", "x0", "x1"},
+		machine.RISCV64: {"\x73\x00\x00\x00", "a7", "a0", "a1"},
+	} {
+		afterClone := func(result, stack uint64) *unwind.Thread {
+			thread := chain(a, 0, code+0x20)
+			thread.Memory = pieces{{Addr: code + 0x10 - uint64(len(c.code)), Data: []byte(c.code)}}
+			set(&thread.Regs, c.number, 220)
+			set(&thread.Regs, c.result, result)
+			set(&thread.Regs, c.stack, stack)
+			return thread
+		}
+		opts := only(unwind.FramePointer)
+		expect(t, opts, afterClone(0, stackAddr), unwind.Complete, code+0x10)
+		expect(t, opts, afterClone(77, stackAddr), unwind.ZeroLink, code+0x10, code+0x20) // the parent
+		expect(t, opts, afterClone(0, 0), unwind.ZeroLink, code+0x10, code+0x20)          // a fork
+	}
+}

@@ -156,6 +156,8 @@ func (w *walker) leave() bool {
 		}
 	}
 	switch r := w.rule; {
+	case r.afterClone && w.isNewThread():
+		return w.stop(Complete, 0, nil)
 	case r.method == 0 && w.region.err != nil:
 		return w.stop(NoModule, w.frame.PC, w.region.err)
 	case r.method == 0:

@@ -4,6 +4,7 @@ package names
 import (
 	"bytes"
 	"cmp"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -51,7 +52,7 @@ func Demangle(name string, form Form) string {
 	if name[1] == 'Z' && !isBounded(mangled) {
 		return name
 	}
-	plain, err := demangle.ToString(mangled, options[form]...)
+	plain, err := demangle.ToString(padUnderscores(mangled), options[form]...)
 	if err != nil || plain == "" {
 		return name
 	}
@@ -69,6 +70,28 @@ func isRust(mangled string) bool {
 	mangled = TrimClone(mangled)
 	hash := len(mangled) - len("17h0123456789abcdefE")
 	return strings.HasPrefix(mangled, "_R") || hash > 0 && strings.HasPrefix(mangled[hash:], "17h")
+}
+
+// padUnderscores adds a "_" to each part of a legacy Rust name that starts with
+// one. The demangler drops it as a separator, which only the newer scheme has.
+func padUnderscores(mangled string) string {
+	rest, legacy := strings.CutPrefix(mangled, "_ZN")
+	if !legacy || !isRust(mangled) {
+		return mangled
+	}
+	padded := []byte("_ZN")
+	for !strings.HasPrefix(rest, "E") {
+		part := strings.TrimLeft(rest, "0123456789")
+		n, err := strconv.Atoi(rest[:len(rest)-len(part)])
+		if err != nil || n > len(part) {
+			return mangled
+		}
+		if part, rest = part[:n], part[n:]; strings.HasPrefix(part, "_") {
+			part = "_" + part
+		}
+		padded = append(strconv.AppendInt(padded, int64(len(part)), 10), part...)
+	}
+	return string(padded) + rest
 }
 
 // dropGenericArguments shortens a Rust path. The brackets of "<T as Trait>::f"

@@ -20,6 +20,8 @@ var demangled = []struct{ mangled, full, short string }{
 	{"_Znwm@plt", "operator new(unsigned long)@plt", "operator new@plt"},
 	{"_ZN4demo4shop4open17h0123456789abcdefE", "demo::shop::open", "demo::shop::open"},
 	{"_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE", "core::ptr::drop_in_place<u8>", "core::ptr::drop_in_place"},
+	{"_ZN3std8__rust_f17h0123456789abcdefE", "std::__rust_f", "std::__rust_f"},
+	{"_ZN3std6_print28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "std::_print::{{closure}}", "std::_print::{{closure}}"},
 	{"_RNvNtCs1234_4demo4shop4open", "demo::shop::open", "demo::shop::open"},
 	{"_RINvCs1234_4demo4swaphE", "demo::swap::<u8>", "demo::swap"},
 	{"_RNvYhNtCs1234_4demo4Till4ring", "<u8 as demo::Till>::ring", "<u8 as demo::Till>::ring"},

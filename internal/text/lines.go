@@ -53,12 +53,19 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 }
 
 func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
-	if i := bytes.IndexByte(data, '\n'); i >= 0 {
-		return i + 1, data[:i+1], nil
-	}
-	// With no LF in sight, a CR alone ends a line. The last byte may be half a CRLF.
-	if i := bytes.IndexByte(data, '\r'); i >= 0 && i < len(data)-1 {
-		return i + 1, data[:i+1], nil
+	// Look nearby first, or each of many short lines would cost the whole buffer.
+	for reach := 4096; ; reach *= 2 {
+		near := data[:min(len(data), reach)]
+		if i := bytes.IndexByte(near, '\n'); i >= 0 {
+			return i + 1, data[:i+1], nil
+		}
+		// With no LF in sight, a CR alone ends a line. The last byte may be half a CRLF.
+		if i := bytes.IndexByte(near, '\r'); i >= 0 && i < len(near)-1 {
+			return i + 1, data[:i+1], nil
+		}
+		if len(near) == len(data) {
+			break
+		}
 	}
 	if atEOF && len(data) > 0 {
 		return len(data), data, nil
