@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/corefile"
+	"example.com/unspool/internal/procmaps"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
@@ -68,7 +69,7 @@ func notedMappings(in *input, core *corefile.File) []module.Mapping {
 			continue
 		}
 		m := module.Mapping{Start: f.Start, End: f.End, Offset: f.Offset, Name: strings.TrimSuffix(f.Path, deletedSuffix)}
-		if isFile(f.Path) || f.buildID() != "" {
+		if procmaps.IsFile(f.Path) || f.buildID() != "" {
 			m.Module = in.module(in.ref(f.Path, f.buildID()))
 		}
 		if dumped || wasExecutable(core, f, m.Module) {

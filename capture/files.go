@@ -10,6 +10,7 @@ import (
 
 	"example.com/unspool/internal/corefile"
 	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/procmaps"
 	"example.com/unspool/module"
 )
 
@@ -23,18 +24,6 @@ const (
 	rememberedImages  = 16
 )
 
-// isFile reports whether the recorded name of a mapping is a path that a file
-// may be found at. The kernel also uses labels, and paths on file systems that
-// are mounted nowhere.
-func isFile(name string) bool {
-	for _, label := range []string{"[", "//anon", "/anon_hugepage", "anon_inode:", "/memfd:", "/dev/zero", "/SYSV"} {
-		if strings.HasPrefix(name, label) {
-			return false
-		}
-	}
-	return name != ""
-}
-
 // ref says where to look for the file that a capture recorded.
 func (in *input) ref(recorded string, id module.BuildID) object.Ref {
 	ref := object.Ref{Path: recorded, BuildID: string(id), Root: in.opts.Root}
@@ -43,7 +32,7 @@ func (in *input) ref(recorded string, id module.BuildID) object.Ref {
 	if id != "" {
 		ref.Path = strings.TrimSuffix(recorded, deletedSuffix)
 	}
-	if isFile(recorded) && !path.IsAbs(recorded) {
+	if procmaps.IsFile(recorded) && !path.IsAbs(recorded) {
 		ref.Path, ref.Root = in.locate(ref.Path), ""
 	}
 	if in.exe.matches(recorded, id) {

@@ -36,7 +36,7 @@ func TestPerfKernelSymbols(t *testing.T) {
 		{name: "this kernel, hidden", host: hidden, local: true, want: unnamed, warning: "kptr_restrict"},
 		{name: "this kernel, recorded without addresses", host: visible, local: true, noAddress: true, want: unnamed, warning: "kptr_restrict"},
 		{name: "this release, built anew", host: visible, local: true, extra: 8, want: unnamed, warning: "another kernel"},
-		{name: "another machine", host: visible, want: unnamed, warning: "not of the running kernel"},
+		{name: "another machine", host: visible, want: unnamed, warning: "not known to be of the running kernel"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			t.Setenv("PERF_BUILDID_DIR", t.TempDir())

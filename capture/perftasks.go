@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"example.com/unspool/internal/perfdata"
+	"example.com/unspool/internal/procmaps"
 	"example.com/unspool/internal/rangemap"
 	"example.com/unspool/module"
 )
@@ -184,7 +185,7 @@ func (p *perfSource) mmap(pr *perfProcess, r *perfdata.Mmap) {
 		if old, ok := pr.space.Find(m.Start); ok && old.Module != nil {
 			pr.space = pr.space.Unmap(m.Start, min(m.End, old.End))
 		}
-	case isFile(r.Path) || r.Path == vdsoName:
+	case procmaps.IsFile(r.Path) || r.Path == vdsoName:
 		if pr.program == "" {
 			pr.program = r.Path
 		}

@@ -146,7 +146,7 @@ func (p *proc) mappings() (mappings []module.Mapping) {
 		case row.Path == vdsoName:
 			mappings = append(mappings, vdsoMapping(p.in, p, row.Start, row.End))
 		default:
-			if modules[f] == nil && row.HasFile() {
+			if modules[f] == nil && row.Path != "" && row.Path[0] != '[' { // even a memfd may hold a program
 				modules[f] = p.module(row, first[f], recordedPath(row) == program)
 			}
 			mappings = append(mappings, module.Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: modules[f]})
@@ -160,7 +160,7 @@ func (p *proc) mappings() (mappings []module.Mapping) {
 // other way is checked by the build ID in the process's memory.
 func (p *proc) module(row, header procmaps.Row, isProgram bool) *module.Module {
 	image := corefile.ReadImage(p, header.Start)
-	if image == nil && !isFile(row.Path) {
+	if image == nil && !procmaps.IsFile(row.Path) {
 		return nil // shared memory with generated code
 	}
 	ref := p.in.ref(recordedPath(row), notedFile{image: image}.buildID())

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/procmaps"
 	"example.com/unspool/internal/rangemap"
 	"example.com/unspool/internal/snapshot"
 	"example.com/unspool/machine"
@@ -96,7 +97,7 @@ func (s *snapshotSource) findMainProgram(first *snapshot.Object) {
 func (s *snapshotSource) mainProgram(o *snapshot.Object) (main string, matched bool) {
 	for _, m := range o.Mappings {
 		name := cmp.Or(m.OriginalPath, m.Path)
-		if !m.Executable || !isFile(m.Path) {
+		if !m.Executable || !procmaps.IsFile(m.Path) {
 			continue
 		}
 		if s.in.exe.matches(name, module.BuildID(m.BuildID)) {
@@ -125,7 +126,7 @@ func (s *snapshotSource) startProcess(o *snapshot.Object) {
 func (s *snapshotSource) mapping(m snapshot.Mapping) module.Mapping {
 	name := cmp.Or(m.OriginalPath, m.Path)
 	out := module.Mapping{Start: m.Start, End: m.End, Offset: m.Offset, Name: strings.TrimSuffix(name, deletedSuffix)}
-	if isFile(m.Path) {
+	if procmaps.IsFile(m.Path) {
 		out.Module = s.in.module(s.ref(m))
 	} else if out.Module = s.imageIn(s.memory.process, out); out.Module == nil && m.BuildID != "" {
 		out.Module = s.in.module(s.in.ref("", module.BuildID(m.BuildID)))

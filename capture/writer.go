@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/procmaps"
 	"example.com/unspool/internal/snapshot"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -222,7 +223,7 @@ func describe(h *object.Handle, name string) (f savedFile) {
 	switch {
 	case err == nil:
 		return f
-	case h.IsImage() || !isFile(ref.Path):
+	case h.IsImage() || !procmaps.IsFile(ref.Path):
 		return savedFile{buildID: ref.BuildID}
 	case ref.BuildID != "":
 		return savedFile{path: rooted("", ref.Path), buildID: ref.BuildID}

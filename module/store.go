@@ -79,7 +79,7 @@ func (s *Store) ReadMaps(r io.Reader, root string) (*Space, error) {
 			continue
 		}
 		key := file{row.Path, row.Deleted}
-		if row.HasFile() && modules[key] == nil {
+		if procmaps.IsFile(row.Path) && modules[key] == nil {
 			modules[key] = s.mapped(row, root)
 		}
 		mappings = append(mappings, Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: modules[key]})

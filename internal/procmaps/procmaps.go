@@ -24,8 +24,17 @@ type Row struct {
 // Executable reports whether the mapping may hold running code.
 func (r *Row) Executable() bool { return strings.Contains(r.Perms, "x") }
 
-// HasFile reports whether Path names a file, and is not a label such as [vdso].
-func (r *Row) HasFile() bool { return r.Path != "" && r.Path[0] != '[' }
+// IsFile reports whether the recorded name of a mapping is a path that a file
+// may be found at. The kernel also uses labels, and paths on file systems that
+// are mounted nowhere.
+func IsFile(name string) bool {
+	for _, label := range []string{"[", "//anon", "/anon_hugepage", "anon_inode:", "/memfd:", "/dev/zero", "/SYSV"} {
+		if strings.HasPrefix(name, label) {
+			return false
+		}
+	}
+	return name != ""
+}
 
 // Rows yields the mappings of r. An error ends the sequence. A last line that
 // is unfinished and does not parse is dropped.
