@@ -67,7 +67,7 @@ func TestLimits(t *testing.T) {
 func TestSizerFollowsRealNames(t *testing.T) {
 	library := testenv.File(t, "/usr/lib/x86_64-linux-gnu/libLLVM.so.19.1", "libllvm19")
 	checked := 0
-	for name := range strings.FieldsSeq(testenv.Run(t, "", "nm", "-Dj", "--without-symbol-versions", library)) {
+	for name := range strings.FieldsSeq(testenv.Run(t, "", testenv.Tool(t, "nm"), "-Dj", "--without-symbol-versions", library)) {
 		if !strings.HasPrefix(name, "_Z") {
 			continue
 		}

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -36,10 +37,14 @@ func Program(t testing.TB, pkg string) string {
 	if _, err := os.Stat(filepath.Join(Root(t), pkg)); err != nil {
 		t.Fatal(err)
 	}
-	// The first call links into a temporary folder and fills the cache; the
-	// second names the cached copy.
-	Run(t, Root(t), "go", "run", "-exec", "true", pkg)
-	path := strings.TrimSpace(Run(t, Root(t), "go", "run", "-exec", "echo", pkg))
+	var path string
+	if echo, err := exec.LookPath("echo"); err == nil {
+		// The first run links into a temporary folder and fills the cache; the
+		// second names the cached copy.
+		for range 2 {
+			path = strings.TrimSpace(Run(t, Root(t), "go", "run", "-exec", echo, pkg))
+		}
+	}
 	if _, err := os.Stat(path); err != nil {
 		path = filepath.Join(t.TempDir(), filepath.Base(pkg))
 		Run(t, Root(t), "go", "build", "-o", path, pkg)

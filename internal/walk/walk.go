@@ -34,7 +34,16 @@ type Stack struct {
 
 // IsTrampoline reports whether frame i is what a signal handler returns to.
 func (st *Stack) IsTrampoline(i int) bool {
-	return i+1 < len(st.Frames) && st.Frames[i+1].Method == unwind.Signal
+	if i+1 < len(st.Frames) {
+		return st.Frames[i+1].Method == unwind.Signal
+	}
+	// Where the stack ends at one, it is the only return address that is exact.
+	switch f := st.Frames[i]; f.Method {
+	case unwind.CFI, unwind.SFrame, unwind.Instructions, unwind.FramePointer:
+		return f.Exact && st.End.Reason != unwind.Complete
+	default:
+		return false
+	}
 }
 
 // A Walker is for one goroutine.
