@@ -2,6 +2,7 @@ package main
 
 import (
 	"compress/gzip"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -155,5 +156,12 @@ func TestMistypedDebugDirIsAWarning(t *testing.T) {
 	got := invoke(t, "", "stack", "-q", "--debug-dir", gone, callsFixture(t).Snapshot)
 	if got.status != exitOK || got.stdout == "" || !strings.HasPrefix(got.stderr, "unspool: warning: --debug-dir "+gone) {
 		t.Errorf("%+v", got)
+	}
+}
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
 	}
 }

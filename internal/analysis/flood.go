@@ -260,10 +260,27 @@ func (u *unit) call(n *node, s *state) bool {
 	return false
 }
 
-// pops reports whether the code at pc goes straight on to raise the stack pointer,
-// as it does to drop the arguments of a call that has returned.
-func (u *unit) pops(s state, pc uint64) bool {
+// pops reports whether the code at pc drops the arguments of a call that has
+// returned. It may push more right afterwards, or first make other calls, but does
+// so before any branch. An epilogue raises the stack pointer too, so one that
+// follows must come out even.
+func (u *unit) pops(s state, pc uint64) (raised bool) {
 	before := s.sp()
-	u.straight(&s, pc, 0)
-	return s.sp().sameBase(before) && s.sp().off > before.off
+	for range maxProbeSteps {
+		e := *u.at(pc)
+		s.step(&e, pc)
+		pc += uint64(e.Size)
+		raised = raised || s.sp().sameBase(before) && s.sp().off > before.off
+		switch target, fixed := s.target(&e); {
+		case e.Flow == effect.Return:
+			return raised && s.returnsCleanly(&e)
+		case e.Flow == effect.Jump && fixed:
+			pc = target
+		case e.Flow == effect.Call && !raised && u.holds(pc) && u.sequel(pc) == surely:
+			s.called()
+		case e.Flow != effect.Next:
+			return raised
+		}
+	}
+	return raised
 }

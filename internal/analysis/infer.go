@@ -13,7 +13,8 @@ func (u *unit) infer(pc uint64) (s state, ok bool) {
 		if target, leaves := u.leaves(&w.state, e); leaves {
 			s, ok = w.startingState(target)
 		}
-		return ok, e.Flow == effect.Call && u.holds(w.pc) && u.sequel(w.pc+uint64(e.Size)) == surely
+		// If a call with arguments on the stack did not return, they would be taken for frame.
+		return ok, e.Flow == effect.Call && !w.pushing && u.holds(w.pc) && u.sequel(w.pc+uint64(e.Size)) == surely
 	})
 	s.opened = pc + 1
 	return s, ok

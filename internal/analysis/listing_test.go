@@ -56,7 +56,7 @@ func assemble(t *testing.T, target testenv.Target) (lines []string, program stri
 		t.Fatal(err)
 	}
 	testenv.Run(t, dir, target.Tool(t, "gcc"), "-static", "-nostdlib", "-o", "labelled", "listing.S")
-	testenv.Run(t, dir, target.Tool(t, "strip"), "--keep-symbol=foreign", "-o", "program", "labelled")
+	testenv.Run(t, dir, target.Tool(t, "strip"), "--keep-symbol=foreign", "--keep-symbol=endless", "-o", "program", "labelled")
 	file, err := elf.Open(filepath.Join(dir, "labelled"))
 	if err != nil {
 		t.Fatal(err)

@@ -87,6 +87,11 @@ func (u *unit) settle(i int, r round, fallen bool) {
 		u.enter(n, false)
 		return
 	}
+	// Cases may share a call that never returns, and push its arguments first. The
+	// case that follows it would seem to confirm a state without them.
+	if r == provenOnly && fallen && n.Flow == effect.Call && u.isa.ReturnSlot != 0 {
+		return
+	}
 	sites := u.sitesNear(i)
 	if u.prove(i, r, v, sites) {
 		return

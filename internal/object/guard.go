@@ -5,7 +5,9 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
+	"strings"
 )
 
 // Errors that package module exports.
@@ -20,15 +22,24 @@ var errFault = fmt.Errorf("%w", ErrChanged)
 // Guard runs fn, and turns a fault on mapped memory, which is what reading a
 // truncated file comes to, into ErrChanged. Any other panic passes through.
 // It covers this goroutine only.
-func Guard(fn func() error) (err error) {
+func Guard(fn func() error) error { return guard(fn, func() bool { return false }) }
+
+// guard is Guard for a caller that can tell afterwards whether a file was
+// truncated. qemu-user reports SIGBUS without an address, which looks like a nil
+// pointer; that passes for a fault only if truncated says so.
+func guard(fn func() error, truncated func() bool) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		if r := recover(); r != nil {
-			if _, isFault := r.(interface{ Addr() uintptr }); !isFault {
-				panic(r)
-			}
-			err = errFault
+		r := recover()
+		if r == nil {
+			return
 		}
+		_, hasAddress := r.(interface{ Addr() uintptr })
+		e, fromRuntime := r.(runtime.Error)
+		if !hasAddress && (!fromRuntime || !strings.Contains(e.Error(), "invalid memory address") || !truncated()) {
+			panic(r)
+		}
+		err = errFault
 	}()
 	return fn()
 }

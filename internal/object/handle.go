@@ -86,12 +86,12 @@ func (h *Handle) Use(fn func(*Object) error) error {
 		return err
 	}
 	defer o.unpin()
-	err = Guard(func() error {
+	err = guard(func() error {
 		if err := o.unchanged(); err != nil {
 			return err
 		}
 		return fn(o)
-	})
+	}, o.changed)
 	if err == errFault { //nolint:errorlint // only a fault in this very call
 		// What was built may be half done. Opening anew tells whether it was the
 		// file itself that changed, or one of its debug files.

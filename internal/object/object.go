@@ -92,6 +92,9 @@ func (o *Object) unchanged() error {
 	return nil
 }
 
+// changed is unchanged for a caller that is not guarded.
+func (o *Object) changed() bool { return guard(o.unchanged, func() bool { return true }) != nil }
+
 // Charge accounts heap memory to the Store's limit, which may evict other
 // objects. It does nothing on a nil Object.
 func (o *Object) Charge(bytes int64) {

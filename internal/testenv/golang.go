@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -34,7 +35,7 @@ func GoToolchains() []Go {
 	return []Go{{runtime.Version(), "", true}, {"go1.19", "/usr/lib/go-1.19", false}}
 }
 
-// Build builds the module in dir for tg, with the given flags of `go build`, and
+// Build builds the sources in dir, as a module of their own, for tg, with the given flags of `go build`, and
 // returns the path of the result.
 func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string) string {
 	t.Helper()
@@ -48,7 +49,15 @@ func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string
 		command = File(t, filepath.Join(g.Root, "bin", "go"), "golang-1.19-go")
 	}
 	out := filepath.Join(t.TempDir(), "program")
-	cmd := Command(t, dir, append([]string{command, "build", "-o", out}, flags...)...)
+	// A go.mod among the sources would keep them out of our module's zip.
+	name, module := filepath.Base(dir), filepath.Join(t.TempDir(), filepath.Base(dir))
+	if err := errors.Join(
+		os.CopyFS(module, os.DirFS(dir)),
+		os.WriteFile(filepath.Join(module, "go.mod"), []byte("module "+name+"\n\ngo 1.18\n"), 0o666),
+	); err != nil {
+		t.Fatal(err)
+	}
+	cmd := Command(t, module, append([]string{command, "build", "-o", out}, flags...)...)
 	cmd.Env = append(cmd.Env, env...)
 	if text, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %v\n%s", cmd, err, text)

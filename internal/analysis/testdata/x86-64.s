@@ -85,6 +85,27 @@ jumps_back:
 1:	pop %rbx
 	ret
 
+// It never returns, so only the dropping of arguments shows that its calls do.
+	.p2align 4
+	.type endless, @function
+endless:
+	sub $24, %rsp
+	call foreign
+	push %rax
+	push %rax
+	call foreign
+	pop %rdx                       // => rsp+48
+	pop %rcx
+	push %rsi                      // => rsp+32
+	push %rsi
+	call foreign
+	mov %rax, (%rsp)               // => rsp+48
+	call foreign
+	add $16, %rsp                  // => rsp+48
+	call die                       // => rsp+32
+	.size endless, . - endless
+	.p2align 4
+
 // x86asm gives each of these a wrong length.
 	endbr64                        // => rsp+8
 	push %r12

@@ -1,3 +1,0 @@
-module crash
-
-go 1.18

@@ -1,3 +1,0 @@
-module report
-
-go 1.18
