@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"math"
 	"math/bits"
+
+	"example.com/unspool/internal/prefetch"
 )
 
 // A batch holds the questions that have been read and not answered. Lookups
@@ -44,7 +46,12 @@ func (b *batch) answer(out *bufio.Writer, appendAnswer func([]byte, question) []
 		b.answers = appendAnswer(b.answers, q)
 		b.starts[i+1] = len(b.answers)
 	}
-	for _, i := range b.ranks {
+	for at, i := range b.ranks {
+		const ahead = 8 // the answers are now read in no order
+		if at+ahead < n {
+			next := b.ranks[at+ahead]
+			prefetch.Bytes(b.answers[b.starts[next]:b.starts[next+1]])
+		}
 		_, _ = out.Write(b.answers[b.starts[i]:b.starts[i+1]])
 	}
 	b.questions = b.questions[:0]
@@ -54,7 +61,11 @@ func (b *batch) answer(out *bufio.Writer, appendAnswer func([]byte, question) []
 // last, come to about so many bytes.
 func (b *batch) fit(bytes int) {
 	b.limit = min(bytes/(len(b.answers)/len(b.sorted)+1), maxBatch)
-	b.answers, b.questions = resize(b.answers, bytes+bytes/4), resize(b.questions, b.limit)[:0]
+	if cap(b.answers) < bytes+bytes/4 {
+		b.answers = resize(b.answers, bytes+bytes/4)
+		useHugePages(b.answers)
+	}
+	b.questions = resize(b.questions, b.limit)[:0]
 }
 
 // sort fills b.sorted by one pass of a counting sort, with about a bucket for

@@ -80,9 +80,11 @@ func (l *lineTable) search(in rowRange, addr uint64) uint32 {
 	rows, offset := l.rows, uint32(addr-in.base)
 	first := in.first
 	for n := in.count; n > 1; n -= n / 2 {
-		if middle := first + n/2; rows[middle].offset <= offset {
-			first = middle
+		below := uint32(0) // a branch on it would be mispredicted
+		if rows[first+n/2].offset <= offset {
+			below = 1
 		}
+		first += n / 2 & -below
 	}
 	return first
 }

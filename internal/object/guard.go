@@ -2,9 +2,11 @@ package object
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math/bits"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -56,8 +58,8 @@ func named(path string, err error) error {
 // was rewritten in place, which changes the mapping without any fault. Reading
 // the tail also brings out any truncation at once.
 type fingerprint struct {
-	header, id, tail [headerSize]byte
-	idAt             int
+	words [5]uint64 // few enough to compare on every use
+	idAt  int
 }
 
 // idReach is how far into a file its build ID is looked for. Linkers put it in
@@ -67,13 +69,21 @@ const idReach = 4096
 func fingerprintOf(data []byte, buildID string) (f fingerprint) {
 	id, _ := hex.DecodeString(buildID)
 	f.idAt = min(max(bytes.Index(data[:min(len(data), idReach)], id), 0), len(data)-headerSize)
-	copy(f.header[:], data)
-	copy(f.id[:], data[f.idAt:])
-	copy(f.tail[:], data[len(data)-headerSize:])
+	f.words = f.read(data)
 	return f
 }
 
+// read returns e_entry, e_shoff, both ends of a 20-byte build ID, and what is usually
+// the offset and the last word of the last section header.
+func (f *fingerprint) read(data []byte) [5]uint64 {
+	le, tail := binary.LittleEndian, data[len(data)-sectionHeaderSize:]
+	return [5]uint64{
+		le.Uint64(data[24:]), le.Uint64(data[40:]), le.Uint64(data[f.idAt:]) ^ bits.RotateLeft64(le.Uint64(data[f.idAt+12:]), 1),
+		le.Uint64(tail[24:]), le.Uint64(tail[56:]),
+	}
+}
+
 func (f *fingerprint) matches(data []byte) bool {
-	type part = *[headerSize]byte
-	return f.header == *part(data) && f.id == *part(data[f.idAt:]) && f.tail == *part(data[len(data)-headerSize:])
+	w := f.read(data)
+	return (w[0]^f.words[0])|(w[1]^f.words[1])|(w[2]^f.words[2])|(w[3]^f.words[3])|(w[4]^f.words[4]) == 0
 }

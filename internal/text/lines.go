@@ -97,18 +97,26 @@ func ParseHex(s []byte) (v uint64, ok bool) {
 	if len(s) > 2 && s[0] == '0' && s[1]|0x20 == 'x' {
 		s = s[2:]
 	}
+	// Digits and letters come at random, so nothing branches on which it is.
+	var faults uint64
 	for _, c := range s {
-		digit := c - '0'
-		if digit > 9 {
-			if digit = c | 0x20 - 'a'; digit > 5 {
-				return 0, false
-			}
-			digit += 10
-		}
-		if v>>60 != 0 {
-			return 0, false
-		}
-		v = v<<4 | uint64(digit)
+		digit := uint64(hexDigits[c])
+		faults |= digit>>4 | v>>60
+		v = v<<4 | digit
 	}
-	return v, len(s) > 0
+	if faults != 0 || len(s) == 0 {
+		return 0, false
+	}
+	return v, true
 }
+
+// hexDigits has the value of each digit, and 0xff for any other byte.
+var hexDigits = func() (values [256]byte) {
+	for c := range values {
+		values[c] = 0xff
+	}
+	for i := range byte(16) {
+		values["0123456789abcdef"[i]], values["0123456789ABCDEF"[i]] = i, i
+	}
+	return values
+}()
