@@ -24,6 +24,7 @@ type Row struct {
 // publish sets the exported fields from r.row.
 func (r *Row) publish() {
 	s := &r.row
+	s.Columns() // sorts now, so that reading the Row never writes to it
 	r.Start, r.End, r.FuncStart, r.FuncEnd = s.Start, s.End, s.FuncStart, s.FuncEnd
 	r.CFA, r.ReturnReg, r.Signal, r.Signed = r.rule(s.CFA), s.ReturnReg, s.Signal, s.Signed
 }

@@ -105,6 +105,12 @@ func (p *program) skim(addr uint64) {
 	code, loc, codeAlign := p.r.Rest(), p.loc, p.cie.codeAlign
 	for len(code) >= 2 && codeAlign <= 4 {
 		op, operand, size := code[0], code[1], 2
+		// Each push and pop gives this pair.
+		if step := uint64(op&0x3f) * codeAlign; op&^0x3f == cfaAdvanceLoc && operand == cfaDefCFAOffset && len(code) > 2 && code[2] < 0x80 && step <= addr-loc {
+			p.offsetCFA(int64(code[2]))
+			code, loc = code[3:], loc+step
+			continue
+		}
 		if op&^0x3f == cfaAdvanceLoc {
 			op, operand, size = cfaAdvanceLoc1, op&0x3f, 1
 		}
@@ -115,6 +121,12 @@ func (p *program) skim(addr uint64) {
 			p.offsetCFA(int64(operand))
 		case op&^0x3f == cfaOffset && operand < 0x80 && len(p.row.columns) < maxColumns:
 			p.set(machine.Reg(op&0x3f), Cell{Kind: AtOffset, Offset: int64(operand) * p.cie.dataAlign})
+		case op == cfaRememberState && len(p.row.saved) < maxSavedRows:
+			size = 1
+			p.remember()
+		case op == cfaRestoreState && len(p.row.saved) > 0:
+			size = 1
+			p.recall()
 		default:
 			size = 0
 		}
@@ -277,12 +289,7 @@ func (p *program) store(reg machine.Reg, c Cell) {
 	case len(s.columns) == maxColumns:
 		p.refuse(fmt.Sprintf("a row has rules for more than the limit of %d registers", maxColumns))
 	default:
-		s.columns = append(s.columns, Column{})
-		columns := s.columns[i:]
-		for j := len(columns) - 1; j > 0; j-- { // too few for a call to copy to pay
-			columns[j] = columns[j-1]
-		}
-		columns[0] = Column{reg, c}
+		s.columns, s.seen = append(s.columns, Column{reg, c}), s.seen|1<<(reg%64)
 	}
 }
 

@@ -1,7 +1,9 @@
 package callframe
 
 import (
+	"cmp"
 	"math"
+	"slices"
 
 	"example.com/unspool/internal/frame"
 	"example.com/unspool/machine"
@@ -41,8 +43,9 @@ const columnSize = 24
 // state is what DW_CFA_remember_state saves.
 type state struct {
 	CFA     Cell
-	Signed  bool // arm64: the return address is authenticated
-	columns []Column
+	Signed  bool     // arm64: the return address is authenticated
+	columns []Column // in no order
+	seen    uint64   // bit reg%64 is set if reg may be in columns
 	// cfaOffset outlives a CFA expression, for a later DW_CFA_def_cfa_register.
 	cfaOffset int64
 }
@@ -69,8 +72,14 @@ type savedState struct {
 	undoFrom  int
 }
 
-// Columns returns the registers that have a rule, in order of number.
-func (r *Row) Columns() []Column { return r.columns }
+// Columns puts the registers that have a rule in order of number, and returns them.
+func (r *Row) Columns() []Column {
+	byNumber := func(a, b Column) int { return cmp.Compare(a.Reg, b.Reg) }
+	if !slices.IsSortedFunc(r.columns, byNumber) {
+		slices.SortFunc(r.columns, byNumber)
+	}
+	return r.columns
+}
 
 // Cell returns the rule for reg.
 func (s *state) Cell(reg machine.Reg) Cell {
@@ -82,12 +91,14 @@ func (s *state) Cell(reg machine.Reg) Cell {
 
 // search is linear because rows have about six columns.
 func (s *state) search(reg machine.Reg) (i int, found bool) {
-	for i = range s.columns {
-		if s.columns[i].Reg >= reg {
-			return i, s.columns[i].Reg == reg
+	if s.seen>>(reg%64)&1 != 0 {
+		for i = range s.columns {
+			if s.columns[i].Reg == reg {
+				return i, true
+			}
 		}
 	}
-	return len(s.columns), false
+	return 0, false
 }
 
 // Expression returns the code of an AtExpr or ValueExpr cell, which aliases the section.

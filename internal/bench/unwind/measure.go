@@ -10,6 +10,7 @@ import (
 	"runtime/pprof"
 	"slices"
 	"sync"
+	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,10 +60,7 @@ func measure(path, profile string) error {
 		w.sum(threads)
 	})
 	frames, checksum := float64(w.frames), w.checksum
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	w.sum(threads)
-	runtime.ReadMemStats(&after)
+	allocations := testing.AllocsPerRun(1, func() { w.sum(threads) })
 
 	warm, hot, cursor := math.Inf(1), math.Inf(1), math.Inf(1)
 	for range warmPasses {
@@ -70,8 +68,8 @@ func measure(path, profile string) error {
 		hot = min(hot, w.hotPass(threads, w.unwind))
 		cursor = min(cursor, w.hotPass(threads, w.step))
 	}
-	fmt.Printf("%s frames=%.0f cold_ns_per_frame=%.1f warm_ns_per_frame=%.1f hot_ns_per_frame=%.1f checksum=%016x allocations=%d scaling=%.2f cursor_ns_per_frame=%.1f\n",
-		ours, frames, cold/frames, warm/frames, hot/frames, checksum, after.Mallocs-before.Mallocs, scaling(w.u, threads), cursor/frames)
+	fmt.Printf("%s frames=%.0f cold_ns_per_frame=%.1f warm_ns_per_frame=%.1f hot_ns_per_frame=%.1f checksum=%016x allocations=%.0f scaling=%.2f cursor_ns_per_frame=%.1f\n",
+		ours, frames, cold/frames, warm/frames, hot/frames, checksum, allocations, scaling(w.u, threads), cursor/frames)
 	if profile != "" {
 		return w.profile(profile, threads)
 	}
