@@ -2,6 +2,8 @@ package cfi_test
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -174,4 +176,26 @@ func FuzzTable(f *testing.F) {
 			}
 		}
 	})
+}
+
+// BenchmarkFDEs indexes a section that has no .eh_frame_hdr, and looks up each function once.
+func BenchmarkFDEs(b *testing.B) {
+	for _, n := range []uint64{50_000, 500_000} {
+		section := slices.Clone(plainCIE)
+		for i := range n {
+			section = append(section, entry(u32(uint64(len(section)+4)), u64(funcStart+i*0x20), u64(0x20), push16)...)
+		}
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			var row cfi.Row
+			for b.Loop() {
+				table := x86Table(section)
+				for i := range n {
+					if err := table.Row(&row, funcStart+i*0x20+5); err != nil {
+						b.Fatal(err)
+					}
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(uint64(b.N)*n), "ns/FDE")
+		})
+	}
 }
