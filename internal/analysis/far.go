@@ -31,6 +31,21 @@ func (u *unit) fromAfar(n *node) bool {
 	return false
 }
 
+// onlyGuessesJumpTo reports whether the jumps to n from other units are in states
+// that were guessed.
+func (u *unit) onlyGuessesJumpTo(n *node) bool {
+	jumps := u.index.jumpsInto(n.pc, n.pc+1)
+	for _, j := range jumps[:min(len(jumps), maxSources)] {
+		if u.holds(j.from) {
+			continue
+		}
+		if s := u.stateOfJump(j.from); s != nil && !s.guessed {
+			return false
+		}
+	}
+	return true
+}
+
 // exits holds the states in which a unit jumps out, by the address of the jump.
 type exits struct {
 	states map[uint64]*state

@@ -59,6 +59,7 @@ func (u *unit) resume(pc uint64, r round) {
 		u.waiting = slices.Delete(u.waiting, i, i+1)
 		to := u.skipPadding(call.next())
 		switch {
+		case to.far && !to.settled && u.rejoins(call, to) && u.try(to, call.out, false):
 		case to.far && !to.settled && u.fromAfar(to):
 		case to.in != nil && to.in.opened != call.out.opened && !u.Whole:
 		case r < remaining && !to.settled && (u.passesOnStack(call.out) || !u.Whole && to.pc != call.next() && !to.jumped):
@@ -71,6 +72,27 @@ func (u *unit) resume(pc uint64, r round) {
 			u.try(u.nodeAt(call.next()), call.out, to.far && !to.settled)
 		}
 	}
+}
+
+// rejoins reports whether the jump from afar to what follows a call is a cold part
+// coming back to its function. The function knows its own frame better: a catch
+// handler's is a guess, and a wrong one if the function never returns.
+func (u *unit) rejoins(call, to *node) bool {
+	opened := call.out.opened - 1
+	if u.shallow || to.pc != call.next() || !u.holds(opened) || call.out.guessed || u.passesOnStack(call.out) || u.verdictAt(to.pc) >= likelyEntry {
+		return false
+	}
+	// A cold part may open a frame too, and the code after its call is another's. But
+	// it makes just that call, or is itself jumped to.
+	if f := u.frames[u.frameKey(call.out.opened)]; f == nil || len(f.sites) == 1 && f.sites[0].count < 2 {
+		return false
+	}
+	for pc := opened; u.holds(pc) && opened-pc < maxProbeSteps; pc-- {
+		if n := u.nodes[pc-u.Start]; n != nil && (n.entry || n.far) {
+			return !n.far && u.onlyGuessesJumpTo(to)
+		}
+	}
+	return false
 }
 
 // settle looks for the state of the ith swept instruction.
