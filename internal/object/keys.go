@@ -6,8 +6,8 @@ import "sync/atomic"
 // because a cache may serve several Stores.
 var keys atomic.Uint64
 
-// MaxKeyRange is the most that reserveKeys gives at once. With it the 2^62 keys
-// last for 2^26 of the largest mappings, or 2^41 files of usual size.
+// MaxKeyRange is the most that reserveKeys gives at once. With it the 2^61 keys
+// last for 2^25 of the largest mappings, or 2^40 files of usual size.
 const MaxKeyRange = 1 << 36
 
 // reserveKeys returns the first of size consecutive keys, none of them zero,

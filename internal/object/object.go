@@ -110,7 +110,7 @@ func (o *Object) Charge(bytes int64) {
 			break
 		}
 	}
-	if o.store.bytes.Add(bytes); o.store.overLimit() || bytes == mappingCost {
+	if o.store.bytes.Add(bytes); o.store.overLimit() {
 		o.store.trim(o)
 	}
 }

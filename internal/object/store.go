@@ -125,6 +125,7 @@ func (s *Store) admit(o *Object) error {
 	o.source.current.Store(o)
 	s.mu.Unlock()
 	o.Charge(mappingCost)
+	s.trim(o) // there may be too many files, however few the bytes
 	return nil
 }
 
