@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -69,5 +70,17 @@ func TestAnyNameIsWrittenAsHarmlessJSON(t *testing.T) {
 	}
 	if o, err := NewDecoder(bytes.NewReader(line)).Next(); err != nil || o.Mappings[0].Path != hostile {
 		t.Errorf("the path should keep its bytes, but got %+v, %v", o, err)
+	}
+}
+
+func TestObjectThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
+	megabyte := machine.Bytes{Data: make([]byte, 1<<20)}
+	for want, o := range map[string]*Object{
+		"limit of 1048576 in one array":  {Recorded: make([]Address, MaxElements+1)},
+		"limit of 256 MiB in one object": {Memory: slices.Repeat([]machine.Bytes{megabyte}, 257)},
+	} {
+		if line, err := Append(nil, o); len(line) > 0 || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %d bytes and %v, want %q", len(line), err, want)
+		}
 	}
 }
