@@ -2,11 +2,8 @@ package capture_test
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"log"
-	"os"
-	"reflect"
 	"strings"
 
 	"example.com/unspool/capture"
@@ -104,32 +101,4 @@ func ExampleWriter() {
 		fmt.Println(len(frames), "frames,", end.Reason)
 	}
 	// Output: 9 frames, complete
-}
-
-// Where each thread of another process is.
-func ExampleProcess() {
-	r, err := capture.Process(context.Background(), os.Getppid(), module.NewStore(nil), nil)
-	if err != nil {
-		log.Fatal(err) // names the permission that is missing
-	}
-	defer func() { _ = r.Close() }()
-	unwinder := unwind.New(nil)
-	for s, err := range r.Samples() { // the process is running again by now
-		if err != nil {
-			log.Fatal(err)
-		}
-		frames, end := unwinder.Append(nil, &s.Thread)
-		fmt.Println(s.TID, s.Name, len(frames), end)
-	}
-}
-
-// A program names an address of its own.
-func ExampleSelf() {
-	space, err := capture.Self(module.NewStore(nil))
-	if err != nil {
-		log.Fatal(err)
-	}
-	addr := uint64(reflect.ValueOf(strings.Fields).Pointer())
-	locations, _ := symbol.New(nil).AppendProcess(nil, space, addr)
-	fmt.Println(locations[0].Function)
 }

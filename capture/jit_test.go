@@ -198,3 +198,30 @@ func TestPerfMapAsItChanges(t *testing.T) {
 		t.Error("the names went with the file")
 	}
 }
+
+// jitNames returns the name of each address at the end of a jitdump.
+func jitNames(t *testing.T, dump perftest.Dump, addrs []uint64, mappings ...perftest.Mmap) perfRun {
+	e := &perftest.Event{Fields: perftest.FramePointer, Monotonic: true}
+	rec := jitRecording(e)
+	for _, m := range mappings {
+		rec.Add(e.Mmap(m))
+	}
+	rec.Add(e.Sample(perftest.Sample{Time: 99, PID: 7, TID: 7, Callchain: append([]uint64{perftest.ContextUser}, addrs...)}))
+	root := t.TempDir()
+	putPerfFile(t, root+"/tmp/jit-7.dump", dump)
+	return readPerf(t, rec.File(), Options{Root: root})
+}
+
+func TestJitDumpMovesOnlyTheFunctionThatItNames(t *testing.T) {
+	dump := perftest.NewDump(0, 0).Load(10, 0x1000, 1, "steady", jitTestCode).Move(20, 0x1000, 0x1800, 0x20, 2)
+	jitNames(t, dump, []uint64{0x1008, 0x1808}).check(t, "", "steady ?")
+}
+
+// V8 lists the built-in functions of its executable, whose own tables are better.
+func TestJitDumpLeavesFilesAlone(t *testing.T) {
+	dump := perftest.NewDump(0, 0).Load(10, 0x4000, 1, "builtin", jitTestCode)
+	run := jitNames(t, dump, []uint64{0x4008}, perftest.Mmap{Time: 3, PID: 7, Start: 0x4000, Len: 0x1000, Path: "/bin/node"})
+	if m, _ := run.samples[0].Thread.Space.Find(0x4008); m.Name != "/bin/node" {
+		t.Errorf("the mapping is %+v", m)
+	}
+}

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/binary"
+	"errors"
 	"flag"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -440,4 +442,50 @@ func FuzzPerf(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A recording that was cut off names no architecture, and here its files are gone too.
+func TestPerfArchitectureFromRegisters(t *testing.T) {
+	for _, target := range testenv.Targets {
+		p := newPerfProgram(t, testbins.Get(t, target.Arch, "calls-gcc"))
+		p.uname, p.mmap.Path = "", "/no/such/app"
+		rec := p.recording()
+		if got := readPerf(t, rec.File(), Options{}).samples[0].Arch; got != target.Arch {
+			t.Errorf("got %v, want %v", got, target.Arch)
+		}
+	}
+}
+
+func TestPerfRemovedKernelCodeLosesItsName(t *testing.T) {
+	const addr = 0xffffffffc0800000
+	e := &perftest.Event{Fields: perftest.Flat}
+	rec := perftest.Recording{Events: []*perftest.Event{e}}
+	rec.Add(e.Ksymbol(1, addr, 64, "bpf_prog", false), e.Sample(perftest.Sample{Time: 2, Mode: perftest.Kernel, IP: addr}),
+		e.Ksymbol(3, addr, 64, "bpf_prog", true), e.Sample(perftest.Sample{Time: 4, Mode: perftest.Kernel, IP: addr}))
+	readPerf(t, rec.File(), Options{}).check(t, "kernel frames have no names", "bpf_prog", "?")
+}
+
+func TestPerfHeaderOfADirectory(t *testing.T) {
+	rec := perftest.Recording{Events: []*perftest.Event{{Fields: perftest.Flat}}, Folder: true}
+	readPerf(t, rec.File(), Options{}).check(t, "only the header")
+}
+
+func TestPerfMissingKallsyms(t *testing.T) {
+	rec := perftest.Recording{Events: []*perftest.Event{{Fields: perftest.Flat}}}
+	_, err := NewReader(bytes.NewReader(rec.Pipe()), nil, &Options{Kallsyms: filepath.Join(t.TempDir(), "absent")})
+	if !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestPerfSampleOfA32BitProgram(t *testing.T) {
+	const abi32, abi64 = 1, 2 // PERF_SAMPLE_REGS_ABI_*
+	p := x86PerfProgram(t)
+	rec := p.recording()
+	regs := binary.LittleEndian.AppendUint64(nil, abi64)
+	for _, value := range p.sample.Regs {
+		regs = binary.LittleEndian.AppendUint64(regs, value)
+	}
+	rec.Records[0][bytes.Index(rec.Records[0], regs)] = abi32
+	readPerf(t, rec.File(), Options{}).check(t, "32-bit program", p.names[0])
 }

@@ -2,6 +2,7 @@ package capture_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -350,4 +351,53 @@ func withPath(t *testing.T, f testbins.Fixture, path string, keepID bool) []byte
 		text = strings.ReplaceAll(text, `"build_id"`, `"unused"`)
 	}
 	return []byte(text)
+}
+
+func TestWhichRangeIsTheStack(t *testing.T) {
+	const start, size = 0x200000, 3
+	for _, c := range []struct {
+		name    string
+		sp      uint64
+		isStack bool
+	}{
+		{"it holds SP", start + 1, true},
+		{"it ends in the red zone", start + size + 127, true},
+		{"it ends below the red zone", start + size + 128, false},
+		{"SP has overflowed it", start - 1<<20, true},
+		{"SP is below the guard gap", start - 1<<20 - 1, false},
+	} {
+		text := fmt.Sprintf(`{"snapshot":1,"arch":"x86-64"}{"regs":{"rip":1,"rsp":%d},"memory":[{"address":%d,"data":"AAAA"}]}`, c.sp, start)
+		stack := readStream(t, []byte(text), capture.Options{}).only(t).Thread.Stack
+		if got := len(stack.Data) == size; got != c.isStack {
+			t.Errorf("%s: the stack is %+v", c.name, stack)
+		}
+	}
+}
+
+// A JIT compiler has reused an address for a function with another frame size.
+func TestSamplesWithDifferentCodeAtOneAddress(t *testing.T) {
+	const code, stack = 0x10000, 0x20000
+	text := fmt.Sprintf(`{"snapshot":1,"arch":"x86-64","mappings":[{"start":%d,"end":%d}]}`, code, code+0x1000)
+	for _, frameSize := range []byte{8, 24} {
+		generated := make([]byte, 0x1000)
+		copy(generated, []byte{
+			0xe8, 0x01, 0, 0, 0, // 0: call 6
+			0xc3,                        // 5: ret
+			0x48, 0x83, 0xec, frameSize, // 6: sub rsp, frameSize
+			0x48, 0x83, 0xc4, frameSize, // 10: add rsp, frameSize
+			0xc3, // 14: ret
+		})
+		frame := slices.Concat(make([]byte, frameSize), words(code+5, 0))
+		text += fmt.Sprintf(`{"regs":{"rip":%d,"rsp":%d},"memory":[{"address":%d,"data":%q},{"address":%[2]d,"data":%[5]q}]}`,
+			code+10, stack, code, base64.StdEncoding.EncodeToString(generated), base64.StdEncoding.EncodeToString(frame))
+	}
+	o := readStream(t, []byte(text), capture.Options{})
+	if len(o.samples) != 2 {
+		t.Fatalf("got %d samples and error %v", len(o.samples), o.err)
+	}
+	for i, s := range o.samples {
+		if pcs, end := walk(s); !slices.Equal(pcs, []uint64{code + 10, code + 5}) {
+			t.Errorf("sample %d has the frames %#x (%v)", i, pcs, end)
+		}
+	}
 }
