@@ -14,7 +14,11 @@ const (
 	textIndex, textStart, textEnd = 1, 0x1000, 0x9000
 	finiIndex, finiEnd            = 2, 0x9100
 	dataIndex, dataStart          = 3, 0xa000
+	symtabIndex, sectionCount     = 4, 6
 )
+
+// sectionHeaderAt returns the offset of a section header. The symbols follow the last.
+func sectionHeaderAt(index int) int { return 64 + 64*index }
 
 type sym struct {
 	name        string

@@ -17,6 +17,9 @@ import (
 // Where a sectionless image has its code, and the slot of its one import.
 const stubStart, stubSlot = 0x400, 0x2008
 
+// Where it has its tables.
+const dynamicAt, hashAt, symbolsAt, namesAt, relocationsAt = 0x100, 0x200, 0x240, 0x280, 0x2c0
+
 func instructions(words ...uint32) []byte {
 	code, _ := binary.Append(nil, le, words)
 	return code
@@ -36,7 +39,6 @@ var stubExamples = map[string]struct {
 
 // sectionlessImage writes a library that imports "puts" and holds code.
 func sectionlessImage(m elf.Machine, code []byte) []byte {
-	const dynamicAt, hashAt, symbolsAt, namesAt, relocationsAt = 0x100, 0x200, 0x240, 0x280, 0x2c0
 	data := append(make([]byte, stubStart), code...)
 	header := elf.Header64{Type: uint16(elf.ET_DYN), Machine: uint16(m), Phoff: 64, Phentsize: 56, Phnum: 2}
 	copy(header.Ident[:], elf.ELFMAG+"\x02\x01\x01")
