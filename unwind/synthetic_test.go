@@ -96,9 +96,16 @@ func pcs(frames []unwind.Frame) (list []uint64) {
 	return list
 }
 
+// expect holds both Append and a Cursor to the given frames and end.
 func expect(t *testing.T, opts *unwind.Options, thread *unwind.Thread, reason unwind.Reason, want ...uint64) ([]unwind.Frame, unwind.End) {
 	t.Helper()
-	frames, end := walk(t, unwind.New(opts), thread)
+	return expectFrom(t, unwind.New(opts), thread, reason, want...)
+}
+
+// expectFrom is expect for an Unwinder whose cache earlier threads have filled.
+func expectFrom(t *testing.T, u *unwind.Unwinder, thread *unwind.Thread, reason unwind.Reason, want ...uint64) ([]unwind.Frame, unwind.End) {
+	t.Helper()
+	frames, end := walk(t, u, thread)
 	if !slices.Equal(pcs(frames), want) || end.Reason != reason {
 		t.Fatalf("got %x, %v (%v); want %x, %v", pcs(frames), end.Reason, end, want, reason)
 	}
