@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"example.com/unspool/internal/corefile"
+	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"

@@ -19,8 +19,8 @@ import (
 	"github.com/ulikunitz/xz"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/corefile/coretest"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/coretest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"

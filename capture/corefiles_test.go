@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/corefile/coretest"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/coretest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )

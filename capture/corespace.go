@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/unspool/internal/corefile"
-	"example.com/unspool/internal/procmaps"
+	"example.com/unspool/internal/source/core/corefile"
+	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )

@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
-	"example.com/unspool/internal/xz"
+	"example.com/unspool/internal/compress/xz"
 )
 
 const (

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.com/unspool/internal/corefile"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/procmaps"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/core/corefile"
+	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/module"
 )
 
@@ -25,8 +25,8 @@ const (
 )
 
 // ref says where to look for the file that a capture recorded.
-func (in *input) ref(recorded string, id module.BuildID) object.Ref {
-	ref := object.Ref{Path: recorded, BuildID: string(id), Root: in.opts.Root}
+func (in *input) ref(recorded string, id module.BuildID) objfile.Ref {
+	ref := objfile.Ref{Path: recorded, BuildID: string(id), Root: in.opts.Root}
 	// What has the path of a deleted file now is another file, unless a build ID
 	// shows otherwise. Without one the suffix stays, and so nothing is found.
 	if id != "" {
@@ -52,14 +52,14 @@ func (in *input) locate(recorded string) string {
 type moduleKey struct{ path, id, root, first, fallbacks string }
 
 // module returns the one handle for ref.
-func (in *input) module(ref object.Ref) *module.Module {
+func (in *input) module(ref objfile.Ref) *module.Module {
 	key := moduleKey{ref.Path, ref.BuildID, ref.Root, strings.Join(ref.First, "\x00"), strings.Join(ref.Fallbacks, "\x00")}
 	m := in.modules[key]
 	if m == nil {
 		if in.modules == nil || len(in.modules) == rememberedModules {
 			in.modules = map[moduleKey]*module.Module{}
 		}
-		m = (*module.Module)((*object.Store)(in.store).Handle(ref))
+		m = (*module.Module)((*objfile.Store)(in.store).Handle(ref))
 		in.modules[key] = m
 	}
 	return m
@@ -90,7 +90,7 @@ type foundFile struct {
 }
 
 func openFile(m *module.Module) (f foundFile, err error) {
-	err = (*object.Handle)(m).Use(func(o *object.Object) error {
+	err = (*objfile.Handle)(m).Use(func(o *objfile.Object) error {
 		f = foundFile{Image: corefile.Image{Entry: o.Main.Entry, Segments: o.Main.Segments, BuildID: o.Main.BuildID}, path: o.Main.Path}
 		if p := o.Main.Segment(elf.PT_INTERP); p != nil {
 			name := o.Main.At(p.Vaddr)
@@ -118,7 +118,7 @@ func (in *input) findExecutable() error {
 		return nil
 	}
 	in.exe.path = absolute(in.opts.Executable)
-	f, err := openFile(in.module(object.Ref{Path: in.exe.path}))
+	f, err := openFile(in.module(objfile.Ref{Path: in.exe.path}))
 	if err != nil {
 		return fmt.Errorf("the executable: %w", err)
 	}
@@ -138,13 +138,13 @@ func (e *executable) matches(recorded string, id module.BuildID) bool {
 	return path.Base(strings.TrimSuffix(recorded, deletedSuffix)) == filepath.Base(e.path)
 }
 
-func (in *input) useExecutable(ref *object.Ref) {
+func (in *input) useExecutable(ref *objfile.Ref) {
 	e := &in.exe
 	e.used, ref.First = true, []string{e.path}
 	if ref.BuildID == "" || ref.BuildID == string(e.id) || e.warned {
 		return
 	}
-	if _, err := openFile(in.module(object.Ref{Path: e.path, BuildID: ref.BuildID})); err != nil {
+	if _, err := openFile(in.module(objfile.Ref{Path: e.path, BuildID: ref.BuildID})); err != nil {
 		e.warned = true
 		in.warnf("the executable is not the one that ran, and is not used: %w", err)
 	}

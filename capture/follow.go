@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"
@@ -72,7 +72,7 @@ func hasFile(m module.Mapping) bool {
 	if m.Module == nil {
 		return false
 	}
-	_, _, err := (*object.Handle)(m.Module).Key()
+	_, _, err := (*objfile.Handle)(m.Module).Key()
 	return err == nil
 }
 

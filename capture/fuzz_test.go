@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/corefile/coretest"
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/coretest"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"example.com/unspool/internal/spool"
+	"example.com/unspool/internal/compress/spool"
 	"example.com/unspool/module"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/unspool/internal/perfdata/perftest"
+	"example.com/unspool/internal/testing/perftest"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
 	"example.com/unspool/unwind"

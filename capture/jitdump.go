@@ -10,10 +10,10 @@ import (
 	"sync"
 
 	"example.com/unspool/cfi"
-	"example.com/unspool/internal/jitdump"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/perfdata"
-	"example.com/unspool/internal/rangemap"
+	"example.com/unspool/internal/base/rangemap"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/jit/jitdump"
+	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
@@ -48,7 +48,7 @@ func (p *perfSource) openDump(pr *perfProcess, r *perfdata.Mmap) {
 		places[0].path = liveFile(r)
 	}
 	for _, place := range places {
-		if f, err := object.OpenIn(place.root, place.path); err == nil {
+		if f, err := objfile.OpenIn(place.root, place.path); err == nil {
 			pr.dump = &jitDump{name: r.Path, file: f, records: jitdump.NewReader(f)}
 			return
 		}

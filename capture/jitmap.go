@@ -11,9 +11,9 @@ import (
 	"sync"
 	"time"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/symlist"
-	"example.com/unspool/internal/text"
+	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/tables/textsyms"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
 )
@@ -45,7 +45,7 @@ type perfMap struct {
 
 type perfMapLayer struct {
 	start   int64
-	symbols *symlist.PerfMap
+	symbols *textsyms.PerfMap
 }
 
 func perfMapName(pid int) string { return fmt.Sprintf("perf-%d.map", pid) }
@@ -123,19 +123,19 @@ func (m *perfMap) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.
 	return append(dst, s.Location(addr)), nil
 }
 
-func (m *perfMap) lookup(addr uint64) (symlist.Symbol, bool) {
+func (m *perfMap) lookup(addr uint64) (textsyms.Symbol, bool) {
 	for _, layer := range slices.Backward(m.layers) {
 		if s, ok := layer.symbols.Lookup(addr); ok {
 			return s, true
 		}
 	}
-	return symlist.Symbol{}, false
+	return textsyms.Symbol{}, false
 }
 
 // refresh reads what is new. If the file has gone, what was read stays.
 func (m *perfMap) refresh() {
 	for _, place := range m.places {
-		f, err := object.OpenIn(place.root, place.path)
+		f, err := objfile.OpenIn(place.root, place.path)
 		if err != nil {
 			if !errors.Is(err, fs.ErrNotExist) {
 				m.err = err
@@ -165,11 +165,11 @@ func (m *perfMap) readNew(f *os.File) error {
 	for n := len(m.layers) - 1; n >= 0 && start-m.layers[n].start <= 2*(info.Size()-start); n-- {
 		start, m.layers = m.layers[n].start, m.layers[:n]
 	}
-	symbols, err := symlist.ReadPerfMap(io.NewSectionReader(f, start, info.Size()-start))
+	symbols, err := textsyms.ReadPerfMap(io.NewSectionReader(f, start, info.Size()-start))
 	m.layers, m.version = append(m.layers, perfMapLayer{start, symbols}), info
 
 	// An unfinished line is read again, with its rest.
-	last := readBefore(f, info.Size(), min(info.Size()-start, text.MaxLine))
+	last := readBefore(f, info.Size(), min(info.Size()-start, textio.MaxLine))
 	m.end = info.Size() - int64(len(last)-(bytes.LastIndexByte(last, '\n')+1))
 	m.tail = readBefore(f, m.end, tailSize)
 	switch {

@@ -9,7 +9,7 @@ import (
 	"runtime"
 	"time"
 
-	"example.com/unspool/internal/perfdata"
+	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )

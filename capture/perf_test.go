@@ -17,10 +17,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"example.com/unspool/internal/perfdata"
-	"example.com/unspool/internal/perfdata/perftest"
+	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/perftest"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"

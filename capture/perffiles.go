@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/perfdata"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
@@ -132,7 +132,7 @@ func (f *perfFiles) module(r *perfdata.Mmap, launched bool) *module.Module {
 // arch returns the architecture of the first file mapped, or zero.
 func (f *perfFiles) arch() (arch machine.Arch) {
 	if f.first != nil {
-		_ = (*object.Handle)(f.first).Use(func(o *object.Object) error { arch = o.Main.Arch; return nil })
+		_ = (*objfile.Handle)(f.first).Use(func(o *objfile.Object) error { arch = o.Main.Arch; return nil })
 	}
 	return arch
 }
@@ -172,8 +172,8 @@ func (f *perfFiles) offerExecutable(path, id string) {
 	}
 }
 
-func (f *perfFiles) refuse(ref object.Ref, err error) *module.Module {
-	return (*module.Module)((*object.Store)(f.in.store).Failed(ref, err))
+func (f *perfFiles) refuse(ref objfile.Ref, err error) *module.Module {
+	return (*module.Module)((*objfile.Store)(f.in.store).Failed(ref, err))
 }
 
 // identify finds the build ID of a mapping that has none of its own. If the
@@ -248,7 +248,7 @@ func sameBuildID(whole, recorded string) bool {
 }
 
 func (f *perfFiles) buildIDAt(path string) string {
-	found, _ := openFile(f.in.module(object.Ref{Path: path})) // without a file there is no ID
+	found, _ := openFile(f.in.module(objfile.Ref{Path: path})) // without a file there is no ID
 	return found.BuildID
 }
 
@@ -297,13 +297,13 @@ func (f *perfFiles) vdso(r *perfdata.Mmap) *module.Module {
 			}
 		}
 	}
-	return f.refuse(object.Ref{Path: vdsoName, BuildID: id},
+	return f.refuse(objfile.Ref{Path: vdsoName, BuildID: id},
 		fmt.Errorf("%s: %w: it is not this kernel's, nor in perf's build ID cache", vdsoName, fs.ErrNotExist))
 }
 
 // readPrefix returns what can be read of the first n bytes of a file.
 func readPrefix(path string, n int64) []byte {
-	file, err := object.OpenIn("", path)
+	file, err := objfile.OpenIn("", path)
 	if err != nil {
 		return nil
 	}

@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"example.com/unspool/internal/perfdata"
-	"example.com/unspool/internal/perfdata/perftest"
+	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/perftest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/perfdata"
-	"example.com/unspool/internal/procmaps"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/perf/perfdata"
+	"example.com/unspool/internal/source/procmaps"
 )
 
 // What this machine can tell of a recording that was made on it. Off Linux
@@ -27,7 +27,7 @@ type fileStatus struct {
 }
 
 func statFile(root, path string) (fileStatus, bool) {
-	f, err := object.OpenIn(root, path)
+	f, err := objfile.OpenIn(root, path)
 	if err != nil {
 		return fileStatus{}, false
 	}
@@ -93,7 +93,7 @@ var thisMachine = sync.OnceValues(func() (name, release string) {
 // kernelBuildID returns the build ID of the running kernel, or "".
 var kernelBuildID = sync.OnceValue(func() string {
 	notes, _ := os.ReadFile("/sys/kernel/notes")
-	return object.BuildIDIn(notes, 4)
+	return objfile.BuildIDIn(notes, 4)
 })
 
 // ownVDSO returns a copy of this process's vDSO, or nil.

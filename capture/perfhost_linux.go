@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.com/unspool/internal/perfdata"
+	"example.com/unspool/internal/source/perf/perfdata"
 )
 
 // fsIocGetVersion is FS_IOC_GETVERSION, which gives an inode's generation.

@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/perfdata"
-	"example.com/unspool/internal/symlist"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/source/perf/perfdata"
+	"example.com/unspool/internal/tables/textsyms"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
@@ -46,7 +46,7 @@ type perfKernel struct {
 	searched bool
 	image    *module.Module // a vmlinux
 	offset   uint64         // of the anchor in image
-	symbols  *symlist.Kallsyms
+	symbols  *textsyms.Kallsyms
 	shift    uint64 // from symbols to the recording
 }
 
@@ -65,7 +65,7 @@ func (k *perfKernel) mmap(r *perfdata.Mmap) {
 }
 
 func (k *perfKernel) ksymbol(r *perfdata.Ksymbol) {
-	s := &symlist.Symbol{Start: r.Start, End: rangeEnd(r.Start, r.Len), Name: r.Name}
+	s := &textsyms.Symbol{Start: r.Start, End: rangeEnd(r.Start, r.Len), Name: r.Name}
 	if r.Removed {
 		k.space = k.space.Unmap(s.Start, s.End)
 	} else {
@@ -129,12 +129,12 @@ func (k *perfKernel) findSymbols() error {
 		return errKernelHidden
 	}
 	if id != "" {
-		_ = k.useImage(object.Ref{BuildID: id, Root: k.files.in.opts.Root, Fallbacks: k.imagePlaces(id)}, true) // there seldom is one
+		_ = k.useImage(objfile.Ref{BuildID: id, Root: k.files.in.opts.Root, Fallbacks: k.imagePlaces(id)}, true) // there seldom is one
 	}
 	err := errors.New("the recording is not known to be of the running kernel: give its kallsyms or vmlinux")
 	// The cache is much quicker to read than /proc, but may be of an earlier boot.
 	for _, path := range k.files.cached(id, "kallsyms") {
-		if cacheErr := k.useKallsyms(path, true); errors.Is(cacheErr, symlist.ErrHidden) {
+		if cacheErr := k.useKallsyms(path, true); errors.Is(cacheErr, textsyms.ErrHidden) {
 			err = cacheErr
 		}
 	}
@@ -154,7 +154,7 @@ func (k *perfKernel) useGiven(path, id string) error {
 	if k.text == nil {
 		return errKernelHidden
 	}
-	return k.useImage(object.Ref{Path: path, BuildID: id}, id != "")
+	return k.useImage(objfile.Ref{Path: path, BuildID: id}, id != "")
 }
 
 // imagePlaces lists where distributions put a vmlinux.
@@ -162,7 +162,7 @@ func (k *perfKernel) imagePlaces(id string) []string {
 	places := k.files.cached(id, "elf")
 	if release := k.files.header.Release; release != "" && !strings.ContainsAny(release, `/\`) {
 		modules := filepath.Join("lib/modules", release)
-		for _, dir := range append([]string{"/"}, (*object.Store)(k.files.in.store).DebugDirs()...) {
+		for _, dir := range append([]string{"/"}, (*objfile.Store)(k.files.in.store).DebugDirs()...) {
 			for _, name := range []string{"boot/vmlinux-" + release, modules + "/vmlinux", modules + "/build/vmlinux"} {
 				places = append(places, filepath.Join(k.files.in.opts.Root, dir, name))
 			}
@@ -172,9 +172,9 @@ func (k *perfKernel) imagePlaces(id string) []string {
 }
 
 // useImage takes a vmlinux. certain says that a build ID vouches for it.
-func (k *perfKernel) useImage(ref object.Ref, certain bool) error {
+func (k *perfKernel) useImage(ref objfile.Ref, certain bool) error {
 	image := k.files.in.module(ref)
-	return (*object.Handle)(image).Use(func(o *object.Object) error {
+	return (*objfile.Handle)(image).Use(func(o *objfile.Object) error {
 		text := o.Main.Find(".text")
 		if text == nil {
 			return fmt.Errorf("%s: not a vmlinux", o.Main.Path)
@@ -197,7 +197,7 @@ func (k *perfKernel) useImage(ref object.Ref, certain bool) error {
 	})
 }
 
-func (k *perfKernel) fitsImage(o *object.Object, anchor, textEnd uint64) bool {
+func (k *perfKernel) fitsImage(o *objfile.Object, anchor, textEnd uint64) bool {
 	sizes := []uint64{textEnd - anchor}
 	if table, err := symtab.Of(o); err == nil {
 		for _, name := range []string{"_etext", "_edata"} {
@@ -216,7 +216,7 @@ func (k *perfKernel) useKallsyms(path string, certain bool) error {
 		return err
 	}
 	defer func() { _ = f.Close() }()
-	symbols, err := symlist.ReadKallsyms(f)
+	symbols, err := textsyms.ReadKallsyms(f)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
@@ -232,7 +232,7 @@ func (k *perfKernel) useKallsyms(path string, certain bool) error {
 }
 
 // fitsKallsyms takes symbols of another boot only on the evidence of an exact size.
-func (k *perfKernel) fitsKallsyms(symbols *symlist.Kallsyms, anchor uint64) bool {
+func (k *perfKernel) fitsKallsyms(symbols *textsyms.Kallsyms, anchor uint64) bool {
 	etext, hasEnd := symbols.Find("_etext")
 	edata, _ := symbols.Find("_edata")
 	return k.hasSize(etext-anchor, edata-anchor) || anchor == k.anchorAddr() && (!hasEnd || k.mayHold(etext-anchor))
@@ -252,7 +252,7 @@ func (k *perfKernel) mayHold(size uint64) bool {
 
 // kernelSymbols names the code of the kernel or of one module.
 type kernelSymbols struct {
-	list   *symlist.Kallsyms
+	list   *textsyms.Kallsyms
 	shift  uint64
 	module string // whose symbols alone will do, if not empty
 }
@@ -265,7 +265,7 @@ func (k kernelSymbols) Resolve(dst []sourceline.Location, addr uint64) ([]source
 }
 
 // oneSymbol names a mapping that is one function.
-type oneSymbol struct{ symbol *symlist.Symbol }
+type oneSymbol struct{ symbol *textsyms.Symbol }
 
 func (s oneSymbol) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Location, error) {
 	return append(dst, s.symbol.Location(addr)), nil

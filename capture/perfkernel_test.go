@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"testing"
 
-	"example.com/unspool/internal/perfdata/perftest"
+	"example.com/unspool/internal/testing/perftest"
 )
 
 func TestPerfKernelSymbols(t *testing.T) {

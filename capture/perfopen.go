@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/perfdata"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/perf/perfdata"
 )
 
 // maxPerfFiles limits the files of a recording's folder, which has one for each CPU.
@@ -46,7 +46,7 @@ func openPerf(in *input, head []byte) (source, error) {
 // openPerfFolder reads what "perf record --threads" writes.
 func openPerfFolder(in *input, folder string) (source, error) {
 	open := func(name string) (perfdata.File, error) {
-		f, err := object.OpenIn("", filepath.Join(folder, name))
+		f, err := objfile.OpenIn("", filepath.Join(folder, name))
 		if err != nil {
 			return perfdata.File{}, err
 		}

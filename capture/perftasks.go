@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"math"
 
-	"example.com/unspool/internal/perfdata"
-	"example.com/unspool/internal/procmaps"
-	"example.com/unspool/internal/rangemap"
+	"example.com/unspool/internal/base/rangemap"
+	"example.com/unspool/internal/source/perf/perfdata"
+	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/module"
 )
 

@@ -12,8 +12,8 @@ import (
 	"slices"
 	"strconv"
 
-	"example.com/unspool/internal/corefile"
-	"example.com/unspool/internal/ptrace"
+	"example.com/unspool/internal/source/core/corefile"
+	"example.com/unspool/internal/source/live/ptrace"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )

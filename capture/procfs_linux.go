@@ -12,10 +12,10 @@ import (
 	"sort"
 	"strings"
 
-	"example.com/unspool/internal/corefile"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/procmaps"
-	"example.com/unspool/internal/ptrace"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/core/corefile"
+	"example.com/unspool/internal/source/live/ptrace"
+	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/module"
 )
 
@@ -184,7 +184,7 @@ func (p *proc) lead(path string) []string {
 func (p *proc) openFiles() {
 	for m := range p.space.All() {
 		if m.Module != nil {
-			_, _, _ = (*object.Handle)(m.Module).Key() // an error ends the stacks that need the file
+			_, _, _ = (*objfile.Handle)(m.Module).Key() // an error ends the stacks that need the file
 		}
 	}
 }

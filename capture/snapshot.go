@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/procmaps"
-	"example.com/unspool/internal/rangemap"
-	"example.com/unspool/internal/snapshot"
+	"example.com/unspool/internal/base/rangemap"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/procmaps"
+	"example.com/unspool/internal/source/snapshot/snapfile"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
@@ -23,7 +23,7 @@ import (
 // A snapshotSource turns the objects of a snapshot into samples.
 type snapshotSource struct {
 	in      *input
-	decoder *snapshot.Decoder
+	decoder *snapfile.Decoder
 	samples int
 
 	space    *module.Space
@@ -38,11 +38,11 @@ type snapshotSource struct {
 const maxImageShare = 16
 
 func openSnapshot(in *input) (source, error) {
-	s := &snapshotSource{in: in, decoder: snapshot.NewDecoder(in.stream)}
+	s := &snapshotSource{in: in, decoder: snapfile.NewDecoder(in.stream)}
 	first, err := s.decoder.Next() // a process, or an error
 	if err == io.EOF {             //nolint:errorlint // a wrapped one is a failure
 		return nil, foreign(nil)
-	} else if errors.Is(err, snapshot.ErrNoProcess) {
+	} else if errors.Is(err, snapfile.ErrNoProcess) {
 		return nil, fmt.Errorf("%w: %w", ErrFormat, err)
 	} else if err != nil {
 		return nil, err
@@ -78,13 +78,13 @@ func (s *snapshotSource) next(sample *Sample) error {
 // findMainProgram decides what Options.Executable stands for when neither its
 // build ID nor its name is in the snapshot: the first file that is not a
 // library, unless the snapshot turns out to hold other programs too.
-func (s *snapshotSource) findMainProgram(first *snapshot.Object) {
+func (s *snapshotSource) findMainProgram(first *snapfile.Object) {
 	main, matched := s.mainProgram(first)
 	if matched {
 		return
 	}
 	if s.in.file != nil { // a stream cannot be looked ahead in
-		ahead := snapshot.NewDecoder(io.NewSectionReader(s.in.file, 0, s.in.size))
+		ahead := snapfile.NewDecoder(io.NewSectionReader(s.in.file, 0, s.in.size))
 		for o, err := ahead.Next(); err == nil; o, err = ahead.Next() {
 			if other, matched := s.mainProgram(o); matched || other != "" && other != main {
 				return
@@ -94,7 +94,7 @@ func (s *snapshotSource) findMainProgram(first *snapshot.Object) {
 	s.in.exe.recorded = main
 }
 
-func (s *snapshotSource) mainProgram(o *snapshot.Object) (main string, matched bool) {
+func (s *snapshotSource) mainProgram(o *snapfile.Object) (main string, matched bool) {
 	for _, m := range o.Mappings {
 		name := cmp.Or(m.OriginalPath, m.Path)
 		if !m.Executable || !procmaps.IsFile(m.Path) {
@@ -111,7 +111,7 @@ func (s *snapshotSource) mainProgram(o *snapshot.Object) (main string, matched b
 	return main, false
 }
 
-func (s *snapshotSource) startProcess(o *snapshot.Object) {
+func (s *snapshotSource) startProcess(o *snapfile.Object) {
 	s.memory.process = sortRanges(slices.Clone(o.Memory))
 	s.imageRoom = maxImageShare * s.memory.process.size()
 	mappings := make([]module.Mapping, 0, len(o.Mappings))
@@ -123,7 +123,7 @@ func (s *snapshotSource) startProcess(o *snapshot.Object) {
 	s.space = new(module.Space).Map(mappings...)
 }
 
-func (s *snapshotSource) mapping(m snapshot.Mapping) module.Mapping {
+func (s *snapshotSource) mapping(m snapfile.Mapping) module.Mapping {
 	name := cmp.Or(m.OriginalPath, m.Path)
 	out := module.Mapping{Start: m.Start, End: m.End, Offset: m.Offset, Name: strings.TrimSuffix(name, deletedSuffix)}
 	if procmaps.IsFile(m.Path) {
@@ -136,7 +136,7 @@ func (s *snapshotSource) mapping(m snapshot.Mapping) module.Mapping {
 
 // ref prefers the path at which the writer found the file, except under a root,
 // which is laid out as the process saw it.
-func (s *snapshotSource) ref(m snapshot.Mapping) object.Ref {
+func (s *snapshotSource) ref(m snapfile.Mapping) objfile.Ref {
 	id := module.BuildID(m.BuildID)
 	if m.OriginalPath == "" {
 		return s.in.ref(m.Path, id)
@@ -165,7 +165,7 @@ func (s *snapshotSource) imageIn(memory ranges, m module.Mapping) *module.Module
 	return image
 }
 
-func (s *snapshotSource) fill(sample *Sample, o *snapshot.Object) {
+func (s *snapshotSource) fill(sample *Sample, o *snapfile.Object) {
 	s.recorded = s.recorded[:0]
 	for _, a := range o.Recorded {
 		s.recorded = append(s.recorded, unwind.Frame{PC: a.PC, Method: unwind.Recorded, Exact: a.Exact})
@@ -209,7 +209,7 @@ func (s *snapshotSource) takeStack(own ranges, sp uint64) (stack machine.Bytes, 
 func (s *snapshotSource) withOwnCode(own ranges) *module.Space {
 	space := s.space
 	s.imageRoom = maxImageShare * own.size()
-	code := rangemap.Map[object.Keyed[module.Mapping]](*space)
+	code := rangemap.Map[objfile.Keyed[module.Mapping]](*space)
 	for _, r := range own {
 		for e := code.Below(end(r)); e != nil && e.End > r.Addr; e = code.Below(e.Start) {
 			if m, _ := space.Find(e.Start); m.Module == nil {
@@ -230,7 +230,7 @@ func (s savedSymbols) Resolve(dst []sourceline.Location, addr uint64) ([]sourcel
 	return append(dst, s[addr]...), nil
 }
 
-func withSymbols(space *module.Space, symbols []snapshot.Symbol) *module.Space {
+func withSymbols(space *module.Space, symbols []snapfile.Symbol) *module.Space {
 	if len(symbols) == 0 {
 		return space
 	}

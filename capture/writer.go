@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/procmaps"
-	"example.com/unspool/internal/snapshot"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/procmaps"
+	"example.com/unspool/internal/source/snapshot/snapfile"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
@@ -76,7 +76,7 @@ func (w *Writer) Write(s *Sample) error {
 	if !slices.Equal(header, w.header) {
 		w.line = append(w.line, header...)
 	}
-	if w.line, err = snapshot.Append(w.line, w.sampleObject(s)); err != nil {
+	if w.line, err = snapfile.Append(w.line, w.sampleObject(s)); err != nil {
 		w.process = processKey{}
 		return err
 	}
@@ -107,11 +107,11 @@ func (w *Writer) processObject(key processKey, shared ranges) ([]byte, error) {
 	if key == w.process {
 		return w.header, nil
 	}
-	o := snapshot.Object{IsProcess: true, Arch: key.arch, Attributes: snapshot.Attributes{PID: key.pid}, Memory: slices.Clone(shared)}
+	o := snapfile.Object{IsProcess: true, Arch: key.arch, Attributes: snapfile.Attributes{PID: key.pid}, Memory: slices.Clone(shared)}
 	w.process, w.resolvers = processKey{}, false
 	for m := range key.space.All() {
 		f := w.file(m)
-		saved := snapshot.Mapping{Start: m.Start, End: m.End, Offset: m.Offset, Executable: true, Path: f.path, BuildID: f.buildID}
+		saved := snapfile.Mapping{Start: m.Start, End: m.End, Offset: m.Offset, Executable: true, Path: f.path, BuildID: f.buildID}
 		if m.Name != strings.TrimSuffix(f.path, deletedSuffix) {
 			saved.OriginalPath = m.Name
 		}
@@ -121,20 +121,20 @@ func (w *Writer) processObject(key processKey, shared ranges) ([]byte, error) {
 		o.Mappings, w.resolvers = append(o.Mappings, saved), w.resolvers || m.Resolver != nil
 	}
 	o.Memory = sortRanges(o.Memory)
-	return snapshot.Append(nil, &o)
+	return snapfile.Append(nil, &o)
 }
 
-func (w *Writer) sampleObject(s *Sample) *snapshot.Object {
+func (w *Writer) sampleObject(s *Sample) *snapfile.Object {
 	t := &s.Thread
-	o := &snapshot.Object{
-		Attributes: snapshot.Attributes{
+	o := &snapfile.Object{
+		Attributes: snapfile.Attributes{
 			TID: s.TID, Name: s.Name, Signal: s.Signal, Time: int64(s.Time), Event: s.Event, Weight: s.Weight, PACMask: t.PACMask,
 		},
 		Regs:   t.Regs,
 		Memory: slices.Clone(s.Ranges),
 	}
 	for _, f := range t.Recorded {
-		o.Recorded = append(o.Recorded, snapshot.Address{PC: f.PC, Exact: f.Exact})
+		o.Recorded = append(o.Recorded, snapfile.Address{PC: f.PC, Exact: f.Exact})
 	}
 	var frames []unwind.Frame
 	copied, isCopied := t.Memory.(*copiedMemory)
@@ -163,7 +163,7 @@ func sharesBytes(a, b []byte) bool { return len(a) == len(b) && len(a) > 0 && &a
 
 // resolved returns the names that Resolvers give the frames: they come from a
 // JIT or a kernel that will not be there when the snapshot is read.
-func resolved(space *module.Space, frames []unwind.Frame) (symbols []snapshot.Symbol) {
+func resolved(space *module.Space, frames []unwind.Frame) (symbols []snapfile.Symbol) {
 	seen := map[uint64]bool{}
 	var locations []sourceline.Location
 	for _, f := range frames {
@@ -174,7 +174,7 @@ func resolved(space *module.Space, frames []unwind.Frame) (symbols []snapshot.Sy
 		seen[f.Addr()] = true
 		locations, _ = m.Resolver.Resolve(locations[:0], f.Addr()) // a frame without a name is still a frame
 		for _, l := range locations {
-			symbols = append(symbols, snapshot.Symbol{Addr: f.Addr(), Location: l})
+			symbols = append(symbols, snapfile.Symbol{Addr: f.Addr(), Location: l})
 		}
 	}
 	return symbols
@@ -199,7 +199,7 @@ func (w *Writer) file(m module.Mapping) savedFile {
 		if w.files == nil || len(w.files) == rememberedModules {
 			w.files = map[*module.Module]savedFile{}
 		}
-		f = describe((*object.Handle)(m.Module), m.Name)
+		f = describe((*objfile.Handle)(m.Module), m.Name)
 		w.files[m.Module] = f
 	}
 	if f.path == "" {
@@ -210,9 +210,9 @@ func (w *Writer) file(m module.Mapping) savedFile {
 
 // describe names a file so that it is found again from any folder and with no
 // options, and so that no other file is taken for it.
-func describe(h *object.Handle, name string) (f savedFile) {
+func describe(h *objfile.Handle, name string) (f savedFile) {
 	ref := h.Ref()
-	err := h.Use(func(o *object.Object) error {
+	err := h.Use(func(o *objfile.Object) error {
 		if f.buildID = o.Main.BuildID; h.IsImage() || name == vdsoName {
 			f.image = slices.Clone(o.Main.Bytes())
 		} else {

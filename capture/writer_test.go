@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/corefile/coretest"
+	"example.com/unspool/internal/testing/coretest"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )

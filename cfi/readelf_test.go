@@ -12,7 +12,7 @@ import (
 
 	"example.com/unspool/cfi"
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 )
 

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"strconv"
 
-	"example.com/unspool/internal/callframe"
+	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/machine"
 )
 
@@ -18,7 +18,7 @@ type Row struct {
 	Signal             bool        // the caller was interrupted rather than calling
 	Signed             bool        // arm64: the return address is authenticated
 
-	row callframe.Row
+	row dwarfcfi.Row
 }
 
 // publish sets the exported fields from r.row.
@@ -29,8 +29,8 @@ func (r *Row) publish() {
 	r.CFA, r.ReturnReg, r.Signal, r.Signed = r.rule(s.CFA), s.ReturnReg, s.Signal, s.Signed
 }
 
-func (r *Row) rule(c callframe.Cell) Rule {
-	if c.Kind == callframe.AtExpr || c.Kind == callframe.ValueExpr {
+func (r *Row) rule(c dwarfcfi.Cell) Rule {
+	if c.Kind == dwarfcfi.AtExpr || c.Kind == dwarfcfi.ValueExpr {
 		return Rule{Kind: Kind(c.Kind), Expr: r.row.Expression(c)}
 	}
 	return Rule{Kind: Kind(c.Kind), Reg: c.Reg, Offset: c.Offset}

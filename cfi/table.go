@@ -11,13 +11,13 @@ import (
 	"iter"
 	"sync"
 
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
 // ErrNotCovered reports that no entry covers an address.
-var ErrNotCovered = callframe.ErrNotCovered
+var ErrNotCovered = dwarfcfi.ErrNotCovered
 
 // A FormatError locates malformed data within its section.
 type FormatError struct {
@@ -26,10 +26,10 @@ type FormatError struct {
 }
 
 // Error implements error.
-func (e *FormatError) Error() string { return "cfi: " + (*callframe.FormatError)(e).Error() }
+func (e *FormatError) Error() string { return "cfi: " + (*dwarfcfi.FormatError)(e).Error() }
 
 func publicError(err error) error {
-	if e, ok := errors.AsType[*callframe.FormatError](err); ok {
+	if e, ok := errors.AsType[*dwarfcfi.FormatError](err); ok {
 		return &FormatError{e.Offset, e.Reason}
 	}
 	return err
@@ -56,23 +56,23 @@ type Section struct {
 }
 
 // A Table is safe for concurrent use. It is a module.Stepper.
-type Table callframe.Table
+type Table dwarfcfi.Table
 
 // New returns the Table of s. Malformed entries are reported when they are reached.
 func New(s Section) (*Table, error) {
-	if frame.ABIOf(s.Arch) == nil {
+	if rule.ABIOf(s.Arch) == nil {
 		return nil, fmt.Errorf("cfi: unsupported architecture %v", s.Arch)
 	}
 	if s.Format != EHFrame && s.Format != DebugFrame {
 		return nil, fmt.Errorf("cfi: unknown format %d", s.Format)
 	}
-	return (*Table)(callframe.New(callframe.Section{
+	return (*Table)(dwarfcfi.New(dwarfcfi.Section{
 		Arch: s.Arch, Debug: s.Format == DebugFrame,
 		Data: s.Data, Addr: s.Addr, Index: s.Index, IndexAddr: s.IndexAddr,
 	})), nil
 }
 
-func (t *Table) table() *callframe.Table { return (*callframe.Table)(t) }
+func (t *Table) table() *dwarfcfi.Table { return (*dwarfcfi.Table)(t) }
 
 // Row fills row with the rules in force at addr, reusing its storage.
 func (t *Table) Row(row *Row, addr uint64) error {
@@ -106,10 +106,10 @@ func (t *Table) Rows() iter.Seq2[*Row, error] {
 
 // scratch is what one Step works in.
 type scratch struct {
-	row    callframe.Row
-	rule   frame.Rule
-	memory frame.Memory
-	step   frame.Step
+	row    dwarfcfi.Row
+	rule   rule.Rule
+	memory rule.Memory
+	step   rule.Step
 }
 
 var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
@@ -124,7 +124,7 @@ func (t *Table) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (machi
 	}
 	s := scratchPool.Get().(*scratch)
 	defer func() {
-		s.memory = frame.Memory{}
+		s.memory = rule.Memory{}
 		scratchPool.Put(s)
 	}()
 	if err := t.table().Row(&s.row, addr); errors.Is(err, ErrNotCovered) {
@@ -140,9 +140,9 @@ func (t *Table) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (machi
 		return machine.Declined, fmt.Errorf("cfi: %w", err)
 	}
 	*regs = s.step.Regs
-	frame.DropScratch(regs, s.step.Scratch)
+	rule.DropScratch(regs, s.step.Scratch)
 	if s.row.Signed {
-		regs.SetPC(regs.PC() &^ frame.DefaultPACMask)
+		regs.SetPC(regs.PC() &^ rule.DefaultPACMask)
 	}
 	if s.rule.Interrupted {
 		return machine.Interrupted, nil

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"example.com/unspool/internal/english"
+	"example.com/unspool/internal/base/plural"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
@@ -73,7 +73,7 @@ func shortfall(s Share, none, some string) string {
 	if s.Have == 0 {
 		return none
 	}
-	return fmt.Sprintf(some, english.Percent(s.Have, s.Of))
+	return fmt.Sprintf(some, plural.Percent(s.Have, s.Of))
 }
 
 // compileWith allows that the user may have given the flag already, and that

@@ -5,12 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/unspool/internal/walk"
+	"example.com/unspool/internal/stacks"
 	"example.com/unspool/unwind"
 )
 
 // unnamedCause is why a site has no name.
-func unnamedCause(site *walk.Site) Problem {
+func unnamedCause(site *stacks.Site) Problem {
 	switch {
 	case isKernel(site):
 		return NoKernelSymbols
@@ -26,12 +26,12 @@ func unnamedCause(site *walk.Site) Problem {
 
 // isKernel holds on all three architectures, which give the kernel the upper
 // half of the address space.
-func isKernel(site *walk.Site) bool {
+func isKernel(site *stacks.Site) bool {
 	return int64(site.Addr) < 0 && (site.Mapped() || site.Addr>>56 == 0xff)
 }
 
 // blameEnd finds the cause of a stack that ended early.
-func (d *diagnosis) blameEnd(st *walk.Stack) {
+func (d *diagnosis) blameEnd(st *stacks.MachineStack) {
 	switch st.End.Reason {
 	case unwind.Complete:
 	case unwind.ZeroLink:
@@ -56,7 +56,7 @@ func (d *diagnosis) blameEnd(st *walk.Stack) {
 
 // isIdleInGo knows a thread that its goroutine has left in Go's scheduler. It
 // has no more callers, so no capture would give them.
-func isIdleInGo(st *walk.Stack) bool {
+func isIdleInGo(st *stacks.MachineStack) bool {
 	if st.End.Err == nil || len(st.Sites) == 0 {
 		return false // the way back may merely be missing from the capture
 	}
@@ -66,7 +66,7 @@ func isIdleInGo(st *walk.Stack) bool {
 
 // blameChain judges a stack that the kernel walked, nearly always by frame
 // pointer, by the functions on it.
-func (d *diagnosis) blameChain(sites []*walk.Site) {
+func (d *diagnosis) blameChain(sites []*stacks.Site) {
 	sites = withoutStrays(sites)
 	for _, site := range sites[:startUp(sites)] {
 		if d.lacksFramePointer(site) {
@@ -80,7 +80,7 @@ func (d *diagnosis) blameChain(sites []*walk.Site) {
 
 // withoutStrays drops the unmapped addresses at which a chain ends: those are
 // what a walk reads once the frame pointer register holds something else.
-func withoutStrays(sites []*walk.Site) []*walk.Site {
+func withoutStrays(sites []*stacks.Site) []*stacks.Site {
 	for len(sites) > 0 && unnamedCause(sites[len(sites)-1]) == UnmappedCode {
 		sites = sites[:len(sites)-1]
 	}
@@ -90,7 +90,7 @@ func withoutStrays(sites []*walk.Site) []*walk.Site {
 // breakIn returns the site at which a chain stopped for want of a frame
 // pointer, or nil. A leaf needs none, so its module is judged as well: the
 // caller that lacked one is not on the chain.
-func (d *diagnosis) breakIn(sites []*walk.Site) *walk.Site {
+func (d *diagnosis) breakIn(sites []*stacks.Site) *stacks.Site {
 	if len(sites) == 0 {
 		return nil
 	}
@@ -105,14 +105,14 @@ func (d *diagnosis) breakIn(sites []*walk.Site) *walk.Site {
 }
 
 // mayBeOutermost allows that a stripped C library has no names for its start-up code.
-func mayBeOutermost(site *walk.Site) bool {
+func mayBeOutermost(site *stacks.Site) bool {
 	return hasStartUpName(site) || !site.Exact && !site.Named() && isCLibrary(site.Mapping.Name)
 }
 
 // blameUnnamed counts the frames without a name. Those that a broken chain
 // strayed to count against what broke it.
-func (d *diagnosis) blameUnnamed(st *walk.Stack) {
-	var broken *walk.Site
+func (d *diagnosis) blameUnnamed(st *stacks.MachineStack) {
+	var broken *stacks.Site
 	kept := withoutStrays(st.Sites)
 	if st.End.Reason == unwind.RecordedOnly {
 		broken = d.breakIn(kept)
@@ -131,7 +131,7 @@ func (d *diagnosis) blameUnnamed(st *walk.Stack) {
 }
 
 // stepCause is why the step from a stack's last frame failed, and where.
-func stepCause(st *walk.Stack) (Problem, *walk.Site) {
+func stepCause(st *stacks.MachineStack) (Problem, *stacks.Site) {
 	if len(st.Sites) == 0 {
 		return MissingRegisters, nil
 	}
@@ -165,7 +165,7 @@ func stepCause(st *walk.Stack) (Problem, *walk.Site) {
 // How their walk ended does not tell: it passes a function without a frame
 // pointer unawares, one frame short, and nearly always stops in the C library.
 // So every frame of the whole stack is put to the test.
-func (d *diagnosis) blameMethods(chosen, whole *walk.Stack) {
+func (d *diagnosis) blameMethods(chosen, whole *stacks.MachineStack) {
 	body := startUp(whole.Sites)
 	samePC := func(a, b unwind.Frame) bool { return a.PC == b.PC }
 	if len(chosen.Frames) >= body && slices.EqualFunc(chosen.Frames[:body], whole.Frames[:body], samePC) {
@@ -190,7 +190,7 @@ func (d *diagnosis) blameMethods(chosen, whole *walk.Stack) {
 	}
 }
 
-func (d *diagnosis) lacksFramePointer(site *walk.Site) bool {
+func (d *diagnosis) lacksFramePointer(site *stacks.Site) bool {
 	if site.Module == nil || !site.HasELFAddr || isKernel(site) {
 		return false
 	}
@@ -203,7 +203,7 @@ func (d *diagnosis) lacksFramePointer(site *walk.Site) bool {
 
 // startUp returns the index at which the C library's start-up frames begin.
 // Losing those that lie above main or a thread's function costs nothing.
-func startUp(sites []*walk.Site) int {
+func startUp(sites []*stacks.Site) int {
 	n := len(sites)
 	// The program's own _start stands above the C library's frames.
 	if n > 1 && isStartUp(sites[n-2]) {
@@ -215,11 +215,11 @@ func startUp(sites []*walk.Site) int {
 	return n
 }
 
-func isStartUp(site *walk.Site) bool {
+func isStartUp(site *stacks.Site) bool {
 	return hasStartUpName(site) || site.Module != nil && isCLibrary(site.Mapping.Name)
 }
 
-func hasStartUpName(site *walk.Site) bool {
+func hasStartUpName(site *stacks.Site) bool {
 	switch site.Locations[0].Function {
 	case "_start", "__libc_start_main", "__libc_start_main_impl", "__libc_start_call_main", "libc_start_main_stage2",
 		"start_thread", "thread_start", "__thread_start", "clone", "__clone", "clone3", "__clone3":

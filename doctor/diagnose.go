@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/walk"
+	"example.com/unspool/internal/stacks"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -43,7 +43,7 @@ type diagnosis struct {
 	methods []unwind.Method
 	// chosen walks as the user asked. If that is with only some methods,
 	// reference walks with all.
-	chosen, reference *walk.Walker
+	chosen, reference *stacks.Tracer
 
 	lone    int // samples that are one recorded address
 	links   map[linkKey]*link
@@ -88,7 +88,7 @@ func newDiagnosis(opts *Options) *diagnosis {
 		modules: map[*module.Module]*seenModule{},
 		spaces:  map[int]*module.Space{},
 	}
-	walking := walk.Options{Unwinder: unwind.New(&opts.Unwind), Symbolizer: symbol.New(&symbol.Options{NoLines: true, Names: symbol.Mangled})}
+	walking := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Symbolizer: symbol.New(&symbol.Options{NoLines: true, Names: symbol.Mangled})}
 	if opts.Prepare != nil {
 		prepared := map[*module.Module]bool{} // by either walker
 		walking.Prepare = func(m *module.Module) {
@@ -98,18 +98,18 @@ func newDiagnosis(opts *Options) *diagnosis {
 			}
 		}
 	}
-	d.chosen = walk.New(walking)
+	d.chosen = stacks.NewTracer(walking)
 	if d.methods != nil {
 		all := opts.Unwind
 		all.Methods = nil
 		walking.Unwinder = unwind.New(&all)
-		d.reference = walk.New(walking)
+		d.reference = stacks.NewTracer(walking)
 	}
 	return d
 }
 
 func (d *diagnosis) add(s *capture.Sample) {
-	st := d.chosen.Walk(s)
+	st := d.chosen.Unwind(s)
 	d.report.Stacks++
 	d.report.Ends[st.End.Reason]++
 	d.report.Frames += len(st.Frames)
@@ -118,7 +118,7 @@ func (d *diagnosis) add(s *capture.Sample) {
 		d.lone++
 	}
 	if d.reference != nil && st.End.Reason != unwind.RecordedOnly {
-		whole := d.reference.Walk(s)
+		whole := d.reference.Unwind(s)
 		d.blameMethods(st, whole)
 		st = whole
 	}
@@ -159,7 +159,7 @@ func (d *diagnosis) noteMapped() {
 
 // link returns the tally of a problem at site, which is nil for a problem of
 // the capture.
-func (d *diagnosis) link(p Problem, site *walk.Site) *link {
+func (d *diagnosis) link(p Problem, site *stacks.Site) *link {
 	key := linkKey{problem: p}
 	if site != nil && site.Module != nil {
 		key.module = d.note(&site.Mapping)
@@ -175,7 +175,7 @@ func (d *diagnosis) link(p Problem, site *walk.Site) *link {
 }
 
 // blame counts the current stack against a problem, at most once.
-func (d *diagnosis) blame(p Problem, site *walk.Site) {
+func (d *diagnosis) blame(p Problem, site *stacks.Site) {
 	if l := d.link(p, site); l.lastStack != d.report.Stacks {
 		l.lastStack = d.report.Stacks
 		l.stacks++

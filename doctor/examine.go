@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/pclntab"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/tables/pclntab"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 )
@@ -39,12 +39,12 @@ func (e *exam) isVDSO() bool { return e.Name == "[vdso]" }
 
 // examine takes the name of m's mapping, if it has one.
 func examine(m *module.Module, name string) *exam {
-	ref := (*object.Handle)(m).Ref()
+	ref := (*objfile.Handle)(m).Ref()
 	e := &exam{Module: Module{Name: cmp.Or(name, ref.Path, ref.BuildID)}}
 	var probes []span
 	if e.Info, e.Err = m.Info(); e.Err == nil {
 		e.debugErr = e.DebugErr
-		e.Err = (*object.Handle)(m).Use(func(o *object.Object) error {
+		e.Err = (*objfile.Handle)(m).Use(func(o *objfile.Object) error {
 			if o.Main.Type == elf.ET_REL {
 				return fmt.Errorf("%s: an object file, not a linked program or library", e.Path)
 			}
@@ -63,7 +63,7 @@ func examine(m *module.Module, name string) *exam {
 }
 
 // read measures all but the lines, and returns the functions to probe for those.
-func (e *exam) read(o *object.Object) (probes []span) {
+func (e *exam) read(o *objfile.Object) (probes []span) {
 	symbols, err := symtab.Of(o)
 	if err == nil {
 		err = symbols.Sources().Damage // another table stood in

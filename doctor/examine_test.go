@@ -9,7 +9,7 @@ import (
 
 	"example.com/unspool/doctor"
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )

@@ -3,9 +3,9 @@ package doctor
 import (
 	"encoding/binary"
 
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/frame"
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -19,31 +19,31 @@ type frameJudge struct {
 	special bool // an outermost frame, a trampoline or a PLT
 }
 
-func (j *frameJudge) see(row *callframe.Row, arch machine.Arch) {
-	abi := frame.ABIOf(arch)
+func (j *frameJudge) see(row *dwarfcfi.Row, arch machine.Arch) {
+	abi := rule.ABIOf(arch)
 	cfa, fp, ret := row.CFA, row.Cell(abi.FP), row.Cell(row.ReturnReg)
-	onFP := cfa.Kind == callframe.ValueReg && cfa.Reg == abi.FP
-	paired := fp.Kind == callframe.AtOffset && ret.Kind == callframe.AtOffset && fp.Offset == ret.Offset-8
-	j.special = j.special || row.Signal || ret.Kind == callframe.Undefined
+	onFP := cfa.Kind == dwarfcfi.ValueReg && cfa.Reg == abi.FP
+	paired := fp.Kind == dwarfcfi.AtOffset && ret.Kind == dwarfcfi.AtOffset && fp.Offset == ret.Offset-8
+	j.special = j.special || row.Signal || ret.Kind == dwarfcfi.Undefined
 
 	switch arch {
 	case machine.AMD64:
 		// Even a leaf has the return address on the stack. A function that
 		// realigns its stack finds the saved rbp by an expression on rbp.
-		j.framed = j.framed || cfa.Kind == callframe.ValueReg && (cfa.Reg != abi.SP || cfa.Offset != 8)
-		j.pointer = j.pointer || onFP && paired && cfa.Offset == 16 || fp.Kind == callframe.AtExpr
+		j.framed = j.framed || cfa.Kind == dwarfcfi.ValueReg && (cfa.Reg != abi.SP || cfa.Offset != 8)
+		j.pointer = j.pointer || onFP && paired && cfa.Offset == 16 || fp.Kind == dwarfcfi.AtExpr
 	case machine.ARM64:
-		j.framed = j.framed || ret.Kind == callframe.AtOffset
+		j.framed = j.framed || ret.Kind == dwarfcfi.AtOffset
 		j.record = j.record || paired
 		// A function's cold part starts with the frame already made.
 		j.pointer = j.pointer || paired && (onFP || row.Start == row.FuncStart)
 	case machine.RISCV64:
-		j.framed = j.framed || ret.Kind == callframe.AtOffset
+		j.framed = j.framed || ret.Kind == dwarfcfi.AtOffset
 		j.pointer = j.pointer || onFP && paired
 	}
 }
 
-func (j *frameJudge) verdict(f *object.File) frameKind {
+func (j *frameJudge) verdict(f *objfile.File) frameKind {
 	switch {
 	case j.special:
 		return noFrame

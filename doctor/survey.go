@@ -6,13 +6,13 @@ import (
 	"slices"
 	"sort"
 
-	"example.com/unspool/internal/analysis"
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/elfcfi"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/pclntab"
-	"example.com/unspool/internal/sframe"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/elfcfi"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/internal/tables/pclntab"
+	"example.com/unspool/internal/tables/sframe"
+	"example.com/unspool/internal/unwinding/codeflow"
 	"example.com/unspool/machine"
 )
 
@@ -57,7 +57,7 @@ func (l functionList) framePointers() (s Share) {
 // A survey finds a module's functions, and how each can be unwound. Start-up
 // code is left out: every program has it, and no compiler flag changes it.
 type survey struct {
-	o    *object.Object
+	o    *objfile.Object
 	code []span
 	err  error // the first from an unwind table
 
@@ -69,7 +69,7 @@ type survey struct {
 }
 
 // newSurvey takes nil for either table.
-func newSurvey(o *object.Object, symbols *symtab.Table, goTable *pclntab.Table) *survey {
+func newSurvey(o *objfile.Object, symbols *symtab.Table, goTable *pclntab.Table) *survey {
 	s := &survey{o: o, code: codeSpans(o.Main)}
 	if goTable != nil {
 		s.readGo(goTable)
@@ -126,7 +126,7 @@ func isStartUpHelper(name string) bool {
 }
 
 // readCFI adds the functions that no earlier table had.
-func (s *survey) readCFI(table *callframe.Table, err error) {
+func (s *survey) readCFI(table *dwarfcfi.Table, err error) {
 	if s.err = cmp.Or(s.err, err); table == nil {
 		return
 	}
@@ -191,7 +191,7 @@ func (s *survey) functionAt(addr uint64) span {
 
 // readCode classifies, by their instructions, the functions outside classified.
 func (s *survey) readCode(classified []span) {
-	code, err := analysis.Of(s.o)
+	code, err := codeflow.Of(s.o)
 	if err != nil || code == nil {
 		return
 	}

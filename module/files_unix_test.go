@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/module"
 )
 
@@ -122,7 +122,7 @@ func TestNewModuleSeesARewriteThatKeptSizeAndTime(t *testing.T) {
 
 func TestTruncationInTheMiddleOfUse(t *testing.T) {
 	path := write(t, filepath.Join(t.TempDir(), "prog"), read(t, program(t).Program))
-	err := (*object.Handle)(newStore(t, nil).Module(module.Ref{Path: path})).Use(func(o *object.Object) error {
+	err := (*objfile.Handle)(newStore(t, nil).Module(module.Ref{Path: path})).Use(func(o *objfile.Object) error {
 		must(t, os.Truncate(path, 0))
 		t.Errorf("read byte %d of an empty file", o.Main.Bytes()[1])
 		return nil

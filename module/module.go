@@ -13,7 +13,7 @@ import (
 	"context"
 	"fmt"
 
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/machine"
 )
 
@@ -21,10 +21,10 @@ import (
 // after Close is fs.ErrClosed.
 var (
 	// ErrMismatch reports a file that is not the one asked for.
-	ErrMismatch = object.ErrMismatch
+	ErrMismatch = objfile.ErrMismatch
 	// ErrChanged reports a file that was truncated, rewritten, replaced or
 	// deleted after it was first opened, where that kept it from being read.
-	ErrChanged = object.ErrChanged
+	ErrChanged = objfile.ErrChanged
 )
 
 // BuildID is a build ID in lowercase hexadecimal.
@@ -33,9 +33,9 @@ type BuildID string
 // A Module is one ELF file with its debug files. It is safe for concurrent use
 // and needs no Close. It finds its file on first use, and from then on stands
 // for that version of that file, or for the failure to find it.
-type Module object.Handle
+type Module objfile.Handle
 
-func (m *Module) handle() *object.Handle { return (*object.Handle)(m) }
+func (m *Module) handle() *objfile.Handle { return (*objfile.Handle)(m) }
 
 // Info describes a Module.
 type Info struct {
@@ -52,10 +52,10 @@ type Info struct {
 func (m *Module) Info() (Info, error) {
 	ref := m.handle().Ref()
 	info := Info{Path: ref.Path, BuildID: BuildID(ref.BuildID)}
-	err := m.handle().Use(func(o *object.Object) error {
+	err := m.handle().Use(func(o *objfile.Object) error {
 		info = Info{Path: o.Main.Path, BuildID: BuildID(o.Main.BuildID), Arch: o.Main.Arch}
 		if o.Main.Stored(".debug_info") == nil {
-			var debug *object.File
+			var debug *objfile.File
 			if debug, info.DebugErr = o.Debug(); debug != nil {
 				info.DebugPath = debug.Path
 			}
@@ -67,7 +67,7 @@ func (m *Module) Info() (Info, error) {
 
 // Addr converts a file offset to the address the ELF file gives it.
 func (m *Module) Addr(offset uint64) (addr uint64, err error) {
-	err = m.handle().Use(func(o *object.Object) error {
+	err = m.handle().Use(func(o *objfile.Object) error {
 		var ok bool
 		if addr, ok = o.Main.Addr(offset); !ok {
 			return fmt.Errorf("%s: offset %#x is in no loaded segment", o.Main.Path, offset)

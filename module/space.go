@@ -3,8 +3,8 @@ package module
 import (
 	"iter"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/rangemap"
+	"example.com/unspool/internal/base/rangemap"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/machine"
 	"example.com/unspool/sourceline"
 )
@@ -35,11 +35,11 @@ type Mapping struct {
 
 // A Space is an immutable set of executable mappings; nil is the empty one.
 // A sample keeps the Space of its moment, and fork is an assignment.
-type Space rangemap.Map[object.Keyed[Mapping]]
+type Space rangemap.Map[objfile.Keyed[Mapping]]
 
 type (
-	ranges = rangemap.Map[object.Keyed[Mapping]]
-	entry  = rangemap.Entry[object.Keyed[Mapping]]
+	ranges = rangemap.Map[objfile.Keyed[Mapping]]
+	entry  = rangemap.Entry[objfile.Keyed[Mapping]]
 )
 
 func (s *Space) ranges() ranges {
@@ -56,7 +56,7 @@ func (s *Space) Map(m ...Mapping) *Space {
 	r := s.ranges()
 	for _, m := range m {
 		if m.Start < m.End {
-			r = r.With(entry{Start: m.Start, End: m.End, Value: object.NewKeyed(m, m.End-m.Start)})
+			r = r.With(entry{Start: m.Start, End: m.End, Value: objfile.NewKeyed(m, m.End-m.Start)})
 		}
 	}
 	return (*Space)(&r)

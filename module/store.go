@@ -5,8 +5,8 @@ import (
 	"io"
 	"io/fs"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/procmaps"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source/procmaps"
 )
 
 // A Ref names a file by path, build ID or both. Given both, a file with
@@ -32,21 +32,21 @@ type Options struct {
 // are told apart by identity on disk: a build ID verifies and locates, but
 // stripped and unstripped copies have the same one.
 // It is safe for concurrent use, Close included.
-type Store object.Store
+type Store objfile.Store
 
 // NewStore returns an empty Store.
 func NewStore(opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
 	}
-	return (*Store)(object.NewStore(opts.DebugDirs, opts.MaxBytes))
+	return (*Store)(objfile.NewStore(opts.DebugDirs, opts.MaxBytes))
 }
 
-func (s *Store) store() *object.Store { return (*object.Store)(s) }
+func (s *Store) store() *objfile.Store { return (*objfile.Store)(s) }
 
 // Module returns a new handle without touching the disk. Errors surface on use.
 func (s *Store) Module(ref Ref) *Module {
-	return (*Module)(s.store().Handle(object.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root}))
+	return (*Module)(s.store().Handle(objfile.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root}))
 }
 
 // Image returns a module for an ELF image that has no file, such as a vDSO. r
@@ -88,7 +88,7 @@ func (s *Store) ReadMaps(r io.Reader, root string) (*Space, error) {
 }
 
 func (s *Store) mapped(row procmaps.Row, root string) *Module {
-	ref := object.Ref{Path: row.Path, Root: root}
+	ref := objfile.Ref{Path: row.Path, Root: root}
 	if row.Deleted {
 		return (*Module)(s.store().Failed(ref, fmt.Errorf("%s: deleted since it was mapped: %w", row.Path, fs.ErrNotExist)))
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/testbins"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -72,7 +72,7 @@ func TestFileIsSharedByIdentity(t *testing.T) {
 	store, dir := newStore(t, nil), t.TempDir()
 	data := read(t, program(t).Program)
 	key := func(path string) uint64 {
-		base, _, err := (*object.Handle)(store.Module(module.Ref{Path: path})).Key()
+		base, _, err := (*objfile.Handle)(store.Module(module.Ref{Path: path})).Key()
 		if err != nil {
 			t.Fatal(err)
 		}

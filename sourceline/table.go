@@ -13,7 +13,7 @@ import (
 	"errors"
 	"iter"
 
-	"example.com/unspool/internal/dwarf"
+	"example.com/unspool/internal/tables/dwarf"
 )
 
 // Sections supplies decompressed sections, such as ".debug_info", on demand.

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"

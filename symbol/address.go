@@ -6,10 +6,10 @@ import (
 	"strings"
 	"unicode"
 
-	"example.com/unspool/internal/names"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/pclntab"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/lang/demangle"
+	"example.com/unspool/internal/tables/pclntab"
 	"example.com/unspool/module"
 )
 
@@ -20,7 +20,7 @@ func (s *Symbolizer) Address(m *module.Module, name string) (addr uint64, err er
 	if m == nil {
 		return 0, unknownName(name)
 	}
-	err = (*object.Handle)(m).Use(func(o *object.Object) (err error) {
+	err = (*objfile.Handle)(m).Use(func(o *objfile.Object) (err error) {
 		addr, err = findAddress(o, name)
 		return err
 	})
@@ -33,7 +33,7 @@ type unknownName string
 func (e unknownName) Error() string { return fmt.Sprintf("symbol: nothing is named %q", string(e)) }
 func (e unknownName) Unwrap() error { return ErrNotFound }
 
-func findAddress(o *object.Object, name string) (uint64, error) {
+func findAddress(o *objfile.Object, name string) (uint64, error) {
 	if o.Main.Type == elf.ET_REL {
 		return 0, errNotLinked(o.Main)
 	}
@@ -61,11 +61,11 @@ func findAddress(o *object.Object, name string) (uint64, error) {
 func findDemangled(table *symtab.Table, name string) (addr uint64, err error) {
 	hint, match := mangledHint(name), ""
 	for sym := range table.All() {
-		if !names.IsMangled(sym.Name) || !strings.Contains(sym.Name, hint) || names.TrimClone(sym.Name) != sym.Name {
+		if !demangle.IsMangled(sym.Name) || !strings.Contains(sym.Name, hint) || demangle.TrimClone(sym.Name) != sym.Name {
 			continue
 		}
-		full := names.Demangle(sym.Name, names.Full)
-		if full != name && names.Demangle(sym.Name, names.Short) != name {
+		full := demangle.Demangle(sym.Name, demangle.Full)
+		if full != name && demangle.Demangle(sym.Name, demangle.Short) != name {
 			continue
 		}
 		if match != "" {

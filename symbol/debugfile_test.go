@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 )

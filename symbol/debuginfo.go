@@ -7,10 +7,10 @@ import (
 	"strings"
 	"unsafe"
 
-	"example.com/unspool/internal/dwarf"
-	"example.com/unspool/internal/names"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/lang/demangle"
+	"example.com/unspool/internal/tables/dwarf"
 )
 
 // debugInfo is the DWARF of a module, wherever it was found.
@@ -19,9 +19,9 @@ type debugInfo struct {
 	path  string
 }
 
-var debugInfoSlot = object.NewSlot(openDebugInfo)
+var debugInfoSlot = objfile.NewSlot(openDebugInfo)
 
-func openDebugInfo(o *object.Object) (debugInfo, error) {
+func openDebugInfo(o *objfile.Object) (debugInfo, error) {
 	f, err := o.DWARF()
 	if f == nil {
 		return debugInfo{}, err
@@ -55,7 +55,7 @@ func openDebugInfo(o *object.Object) (debugInfo, error) {
 
 // A splitFile is a .dwo or .dwp. GCC gives each type unit a .debug_info.dwo of
 // its own, ahead of the one that has the code.
-type splitFile struct{ *object.File }
+type splitFile struct{ *objfile.File }
 
 func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
 	if name == ".debug_info.dwo" {
@@ -69,7 +69,7 @@ func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
 }
 
 // preferSymbol reconciles DWARF's name for the code at start with its symbol's.
-func preferSymbol(o *object.Object, fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
+func preferSymbol(o *objfile.Object, fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
 	table, _ := symtab.Of(o) // DWARF's name will do
 	if table == nil {
 		return fn, start
@@ -78,7 +78,7 @@ func preferSymbol(o *object.Object, fn *dwarf.Function, start uint64) (*dwarf.Fu
 	if ok && sym.Name == fn.Symbol {
 		return fn, sym.Start
 	}
-	isClone := names.TrimClone(sym.Name) == fn.Symbol
+	isClone := demangle.TrimClone(sym.Name) == fn.Symbol
 	if !ok || !isClone && sym.Start != start {
 		return fn, start // its own symbol was stripped
 	}
@@ -88,7 +88,7 @@ func preferSymbol(o *object.Object, fn *dwarf.Function, start uint64) (*dwarf.Fu
 	} else {
 		// A more public alias, or the mangled name that GCC leaves out of the
 		// DWARF of a static function.
-		renamed.Linkage = names.TrimClone(renamed.Symbol)
+		renamed.Linkage = demangle.TrimClone(renamed.Symbol)
 	}
 	o.Charge(int64(unsafe.Sizeof(*renamed)) + int64(len(sym.Name)))
 	return renamed, sym.Start
@@ -96,7 +96,7 @@ func preferSymbol(o *object.Object, fn *dwarf.Function, start uint64) (*dwarf.Fu
 
 // codeStart returns the address of the lowest section of code. A separate debug
 // file has those sections too, without their bytes.
-func codeStart(f *object.File) uint64 {
+func codeStart(f *objfile.File) uint64 {
 	start := uint64(math.MaxUint64)
 	for i := range f.Sections {
 		if s := &f.Sections[i]; s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 {

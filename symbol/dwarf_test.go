@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/symbol"
 )
 

@@ -8,16 +8,16 @@ import (
 	"sync"
 	"unsafe"
 
-	"example.com/unspool/internal/dwarf"
-	"example.com/unspool/internal/names"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/pclntab"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/lang/demangle"
+	"example.com/unspool/internal/tables/dwarf"
+	"example.com/unspool/internal/tables/pclntab"
 )
 
 // A lookup is the search for one address in one open file.
 type lookup struct {
-	object *object.Object
+	object *objfile.Object
 	names  Names
 	addr   uint64
 	err    error // the first
@@ -30,7 +30,7 @@ func (l *lookup) note(err error) {
 }
 
 // resolve appends at least one Location.
-func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Location, error) {
+func (s *Symbolizer) resolve(dst []Location, o *objfile.Object, q query) ([]Location, error) {
 	l := lookup{object: o, names: s.opts.Names, addr: q.value}
 	if o.Main.Type == elf.ET_REL {
 		return append(dst, Location{}), errNotLinked(o.Main)
@@ -66,7 +66,7 @@ func (s *Symbolizer) resolve(dst []Location, o *object.Object, q query) ([]Locat
 	return dst, l.err
 }
 
-func errNotLinked(f *object.File) error {
+func errNotLinked(f *objfile.File) error {
 	return fmt.Errorf("%s: it is an object file, whose code has no addresses until it is linked", f.Path)
 }
 
@@ -119,7 +119,7 @@ func (l *lookup) nameBySymbol(loc *Location) bool {
 	return ok
 }
 
-func (l *lookup) setName(loc *Location, name *names.Name, linkage string) {
+func (l *lookup) setName(loc *Location, name *demangle.Name, linkage string) {
 	loc.Function, loc.Linkage = linkage, linkage
 	if l.names == Mangled {
 		return
@@ -133,20 +133,20 @@ func (l *lookup) setName(loc *Location, name *names.Name, linkage string) {
 // symbolNames holds a copy of each name that was taken from a symbol table.
 type symbolNames struct {
 	mu     sync.RWMutex
-	copies map[string]*names.Name
+	copies map[string]*demangle.Name
 }
 
-var symbolNamesSlot = object.NewSlot(func(*object.Object) (*symbolNames, error) {
-	return &symbolNames{copies: map[string]*names.Name{}}, nil
+var symbolNamesSlot = objfile.NewSlot(func(*objfile.Object) (*symbolNames, error) {
+	return &symbolNames{copies: map[string]*demangle.Name{}}, nil
 })
 
 // intern returns the Name of a symbol, whose own name may be mapped bytes.
-func (l *lookup) intern(mapped string) *names.Name {
+func (l *lookup) intern(mapped string) *demangle.Name {
 	all, _ := symbolNamesSlot.Get(l.object)
 	if name := all.find(mapped); name != nil {
 		return name
 	}
-	name := &names.Name{Linkage: strings.Clone(mapped)}
+	name := &demangle.Name{Linkage: strings.Clone(mapped)}
 	const mapEntrySize = 48
 	l.object.Charge(int64(len(mapped)) + int64(unsafe.Sizeof(*name)) + mapEntrySize)
 	all.mu.Lock()
@@ -155,7 +155,7 @@ func (l *lookup) intern(mapped string) *names.Name {
 	return name
 }
 
-func (s *symbolNames) find(mapped string) *names.Name {
+func (s *symbolNames) find(mapped string) *demangle.Name {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.copies[mapped]

@@ -19,8 +19,8 @@ import (
 	"cmp"
 	"errors"
 
-	"example.com/unspool/internal/names"
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/lang/demangle"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
 )
@@ -47,11 +47,11 @@ const (
 	Mangled              // same as Linkage
 )
 
-func (n Names) form() names.Form {
+func (n Names) form() demangle.Form {
 	if n == Short {
-		return names.Short
+		return demangle.Short
 	}
-	return names.Full
+	return demangle.Full
 }
 
 // Options configures a Symbolizer. Nil is the zero value.
@@ -115,9 +115,9 @@ func (s *Symbolizer) rename(locs []Location) {
 		switch {
 		case s.opts.Names == Mangled:
 			l.Function = cmp.Or(l.Linkage, l.Function)
-		case names.IsMangled(l.Function):
+		case demangle.IsMangled(l.Function):
 			l.Linkage = cmp.Or(l.Linkage, l.Function)
-			l.Function = names.Demangle(l.Function, s.opts.Names.form())
+			l.Function = demangle.Demangle(l.Function, s.opts.Names.form())
 		}
 	}
 }
@@ -137,7 +137,7 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 	if m == nil {
 		return append(dst, Location{}), ErrNotFound
 	}
-	h := (*object.Handle)(m)
+	h := (*objfile.Handle)(m)
 	var err error
 	if s.cache != nil {
 		if q.file, _, err = h.Key(); err != nil {
@@ -148,7 +148,7 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 		}
 	}
 	n := len(dst)
-	useErr := h.Use(func(o *object.Object) error {
+	useErr := h.Use(func(o *objfile.Object) error {
 		dst, err = s.resolve(dst, o, q)
 		return nil
 	})

@@ -13,7 +13,7 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"

@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"io"
 
-	"example.com/unspool/internal/symlist"
+	"example.com/unspool/internal/tables/textsyms"
 	"example.com/unspool/sourceline"
 )
 
 // A Table is an immutable list of symbols, for code that has no ELF file. It is
 // a module.Resolver. The zero Table is empty.
 type Table struct {
-	lookup func(addr uint64) (symlist.Symbol, bool)
+	lookup func(addr uint64) (textsyms.Symbol, bool)
 }
 
 // ReadPerfMap reads what a JIT compiler writes to /tmp/perf-PID.map: lines of
@@ -21,7 +21,7 @@ type Table struct {
 // An error names the first line that was not understood. The Table is never
 // nil, and holds the other lines.
 func ReadPerfMap(r io.Reader) (*Table, error) {
-	list, err := symlist.ReadPerfMap(r)
+	list, err := textsyms.ReadPerfMap(r)
 	if err != nil {
 		err = fmt.Errorf("reading perf map: %w", err)
 	}
@@ -32,7 +32,7 @@ func ReadPerfMap(r io.Reader) (*Table, error) {
 // reaches to the next symbol. Errors are as for [ReadPerfMap]; a list whose
 // addresses kptr_restrict has hidden is one too.
 func ReadKallsyms(r io.Reader) (*Table, error) {
-	list, err := symlist.ReadKallsyms(r)
+	list, err := textsyms.ReadKallsyms(r)
 	if err != nil {
 		err = fmt.Errorf("reading kallsyms: %w", err)
 	}

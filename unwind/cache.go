@@ -37,7 +37,7 @@ type cache struct {
 	_  [64]byte // keeps writers off the readers' cache line
 	mu sync.Mutex
 	// Thousands of addresses share each distinct rule.
-	distinct  map[uint64]*rule
+	distinct  map[uint64]*frameRule
 	ruleBytes int64
 }
 
@@ -47,7 +47,7 @@ type table struct {
 	slots []slot
 	// The whole rules stand apart, so that the sprinter's slots stay small. One is
 	// nil until a walker has needed it.
-	rules []atomic.Pointer[rule]
+	rules []atomic.Pointer[frameRule]
 	used  int
 }
 
@@ -57,7 +57,7 @@ type slot struct {
 }
 
 const (
-	slotBytes  = int64(unsafe.Sizeof(slot{}) + unsafe.Sizeof(&rule{}))
+	slotBytes  = int64(unsafe.Sizeof(slot{}) + unsafe.Sizeof(&frameRule{}))
 	minSlots   = 1 << 6
 	firstSlots = 1 << 12
 )
@@ -65,7 +65,7 @@ const (
 var ruleSeed = maphash.MakeSeed()
 
 func newTable(slots int) *table {
-	return &table{slots: make([]slot, slots), rules: make([]atomic.Pointer[rule], slots)}
+	return &table{slots: make([]slot, slots), rules: make([]atomic.Pointer[frameRule], slots)}
 }
 
 // home is Fibonacci hashing.
@@ -81,7 +81,7 @@ func (t *table) probe(key cacheKey) (i uint64, found bool) {
 	}
 }
 
-func (t *table) fill(i uint64, key cacheKey, short uint64, r *rule) {
+func (t *table) fill(i uint64, key cacheKey, short uint64, r *frameRule) {
 	t.used++
 	if r != nil {
 		t.rules[i].Store(r)
@@ -91,7 +91,7 @@ func (t *table) fill(i uint64, key cacheKey, short uint64, r *rule) {
 }
 
 // find returns the whole rule for key, or nil, and its slot.
-func (c *cache) find(key cacheKey) (*rule, *slot) {
+func (c *cache) find(key cacheKey) (*frameRule, *slot) {
 	if t := c.tables[key&1].Load(); t != nil {
 		if i, found := t.probe(key); found {
 			return t.rules[i].Load(), &t.slots[i]
@@ -102,7 +102,7 @@ func (c *cache) find(key cacheKey) (*rule, *slot) {
 
 // add caches the short form of a rule and, unless r is nil, a copy of the whole.
 // It returns what find would.
-func (c *cache) add(key cacheKey, r *rule, short shortRule) (*rule, *slot) {
+func (c *cache) add(key cacheKey, r *frameRule, short shortRule) (*frameRule, *slot) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.tableWithRoom(&c.tables[key&1])
@@ -118,7 +118,7 @@ func (c *cache) add(key cacheKey, r *rule, short shortRule) (*rule, *slot) {
 	return r, &t.slots[i]
 }
 
-func (c *cache) intern(r *rule) *rule {
+func (c *cache) intern(r *frameRule) *frameRule {
 	hash := maphash.Comparable(ruleSeed, r.Rule) + uint64(r.method) + uint64(r.reason)<<8 + uint64(r.crossing)<<16
 	if had := c.distinct[hash]; had != nil && *had == *r {
 		return had
@@ -140,7 +140,7 @@ func (c *cache) tableWithRoom(current *atomic.Pointer[table]) *table {
 	full := t != nil && t.used >= len(t.slots)/4*3
 	switch {
 	case t == nil || c.ruleBytes > share || full && len(t.slots) == maxSlots:
-		c.distinct, c.ruleBytes = map[uint64]*rule{}, 0
+		c.distinct, c.ruleBytes = map[uint64]*frameRule{}, 0
 		for i := range c.tables {
 			c.tables[i].Store(newTable(min(firstSlots, maxSlots)))
 		}

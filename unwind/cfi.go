@@ -3,11 +3,11 @@ package unwind
 import (
 	"errors"
 
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/elfcfi"
+	"example.com/unspool/internal/elf/elfcfi"
+	"example.com/unspool/internal/tables/dwarfcfi"
 )
 
-func ehFrameRule(s *site, r *rule) (bool, error) {
+func ehFrameRule(s *site, r *frameRule) (bool, error) {
 	t, err := elfcfi.EHFrame(s.object)
 	if t == nil {
 		return false, err
@@ -15,7 +15,7 @@ func ehFrameRule(s *site, r *rule) (bool, error) {
 	return callFrameRule(t, s, r)
 }
 
-func debugFrameRule(s *site, r *rule) (bool, error) {
+func debugFrameRule(s *site, r *frameRule) (bool, error) {
 	t, err := elfcfi.DebugFrame(s.object)
 	if t == nil {
 		return false, err
@@ -23,8 +23,8 @@ func debugFrameRule(s *site, r *rule) (bool, error) {
 	return callFrameRule(t, s, r)
 }
 
-func callFrameRule(t *callframe.Table, s *site, r *rule) (bool, error) {
-	if err := t.Row(s.row, s.addr()); errors.Is(err, callframe.ErrNotCovered) {
+func callFrameRule(t *dwarfcfi.Table, s *site, r *frameRule) (bool, error) {
+	if err := t.Row(s.row, s.addr()); errors.Is(err, dwarfcfi.ErrNotCovered) {
 		return false, nil
 	} else if err != nil {
 		return false, err

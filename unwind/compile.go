@@ -3,9 +3,9 @@ package unwind
 import (
 	"fmt"
 
-	"example.com/unspool/internal/analysis"
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/internal/unwinding/codeflow"
 	"example.com/unspool/machine"
 )
 
@@ -17,16 +17,16 @@ type site struct {
 
 	// With a file: the file, and what it adds to an ELF address to give a process
 	// address. They are valid only during the call that is given the site.
-	object *object.Object
+	object *objfile.Object
 	bias   uint64
 	// Without one, code is read from memory, within the mapping [start, end).
 	memory     machine.Memory
 	start, end uint64
 	captured   *capturedCode
 
-	row    *callframe.Row // scratch space
+	row    *dwarfcfi.Row // scratch space
 	buffer [64]byte
-	glance analysis.Glance
+	glance codeflow.Glance
 }
 
 // addr returns the ELF address to look up, which for a return address lies in
@@ -59,7 +59,7 @@ func (w *walker) visit(fn func(*site)) error {
 		s.captured = nil
 		return nil
 	}
-	return r.file.Use(func(o *object.Object) error {
+	return r.file.Use(func(o *objfile.Object) error {
 		inside := max(f.Addr(), r.start)
 		addr, ok := o.Main.Addr(r.offset(inside))
 		if o.Main.Arch != w.arch {
@@ -118,7 +118,7 @@ func (w *walker) ruleInRegion(whole bool) *slot {
 	if w.rule == nil {
 		w.rule = &w.compiled
 		if err := w.visit(w.compile); err != nil {
-			w.compiled, cached = rule{reason: NoModule, err: err}, false
+			w.compiled, cached = frameRule{reason: NoModule, err: err}, false
 		}
 		w.compiled.generated = r.mapping != nil && r.mapping.Module == nil && w.compiled.doubtful(w.arch, f.Exact)
 		if w.short = w.rule.shorten(w.arch, f.Exact); !cached {
@@ -137,7 +137,7 @@ func (w *walker) ruleInRegion(whole bool) *slot {
 // they are asked. Each fills the rule and reports true, or declines.
 var tableMethods = [...]struct {
 	method  Method
-	compile func(*site, *rule) (bool, error)
+	compile func(*site, *frameRule) (bool, error)
 }{
 	{GoTable, goTableRule},
 	{CFI, ehFrameRule},
@@ -147,7 +147,7 @@ var tableMethods = [...]struct {
 
 // tableRule fills r from the first table that has an answer. Otherwise it
 // returns the first damage that it met.
-func (u *Unwinder) tableRule(s *site, r *rule) (damage error) {
+func (u *Unwinder) tableRule(s *site, r *frameRule) (damage error) {
 	for _, m := range tableMethods {
 		if !u.allows(m.method) {
 			continue
@@ -157,7 +157,7 @@ func (u *Unwinder) tableRule(s *site, r *rule) (damage error) {
 			r.method = m.method
 			return nil
 		}
-		if *r = (rule{}); err != nil && damage == nil {
+		if *r = (frameRule{}); err != nil && damage == nil {
 			damage = fmt.Errorf("%s: %w", s.object.Main.Path, err)
 		}
 	}
@@ -167,7 +167,7 @@ func (u *Unwinder) tableRule(s *site, r *rule) (damage error) {
 // compile fills w.compiled from the first method that has an answer.
 func (w *walker) compile(s *site) {
 	u, r := w.u, &w.compiled
-	*r = rule{}
+	*r = frameRule{}
 	var damage error
 	if s.object != nil {
 		damage = u.tableRule(s, r)
@@ -181,7 +181,7 @@ func (w *walker) compile(s *site) {
 	case w.region.mapping != nil:
 		w.compileWithoutTables(s, damage)
 	case !s.exact || !u.allows(Instructions) || !strayRule(s, r):
-		*r = rule{reason: Unmapped}
+		*r = frameRule{reason: Unmapped}
 	}
 	r.afterClone = mayFollowClone(s, r)
 }
@@ -202,11 +202,11 @@ func (w *walker) compileWithoutTables(s *site, damage error) {
 	}
 	switch {
 	case damage != nil:
-		*r = rule{reason: BadRule, err: damage}
+		*r = frameRule{reason: BadRule, err: damage}
 	case mayKeepFP && u.allows(FramePointer):
 		*r = recordRules[s.arch]
 	default:
-		*r = rule{reason: NoRule}
+		*r = frameRule{reason: NoRule}
 	}
 }
 

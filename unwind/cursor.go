@@ -1,7 +1,7 @@
 package unwind
 
 import (
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -41,7 +41,7 @@ func (c *Cursor) Next() bool {
 		return false
 	}
 	c.frame, c.regs = w.frame, w.regs
-	frame.DropScratch(&c.regs, w.scratch)
+	rule.DropScratch(&c.regs, w.scratch)
 	c.more = w.leave()
 	c.cfa = w.cfa
 	return true

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
@@ -21,7 +21,7 @@ func (w *walker) stepper() module.Stepper {
 func (w *walker) stepCustom(stepper module.Stepper) (ok, answered bool) {
 	regs := &w.step.Regs
 	*regs, w.mem.Failed = w.regs, false
-	frame.DropScratch(regs, w.scratch)
+	rule.DropScratch(regs, w.scratch)
 	outcome, err := stepper.Step(regs, &w.mem, w.frame.Addr())
 	switch {
 	case err != nil:
@@ -50,7 +50,7 @@ func (w *walker) stepCustom(stepper module.Stepper) (ok, answered bool) {
 }
 
 func (w *walker) stepperFailed(err error) bool {
-	if ours, ok := errors.AsType[*frame.Error](err); ok {
+	if ours, ok := errors.AsType[*rule.Error](err); ok {
 		return w.stopAtFault(ours.Fault)
 	}
 	if !w.mem.Failed {

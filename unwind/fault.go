@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -13,18 +13,18 @@ import (
 const maxStackReach = 64 << 20
 
 // fail ends the stack because r could not be applied.
-func (w *walker) fail(fault frame.Fault, r *rule) bool {
+func (w *walker) fail(fault rule.Fault, r *frameRule) bool {
 	if w.region.mapping == nil && !r.trampoline { // r was only a guess at a bad call
 		return w.stop(Unmapped, w.frame.PC, nil)
 	}
 	return w.stopAtFault(fault)
 }
 
-func (w *walker) stopAtFault(fault frame.Fault) bool {
+func (w *walker) stopAtFault(fault rule.Fault) bool {
 	switch fault.Kind {
-	case frame.Unreadable:
+	case rule.Unreadable:
 		return w.stopUnreadable(fault.Addr)
-	case frame.Unknown:
+	case rule.Unknown:
 		if w.unread.Has(fault.Reg) {
 			// The copy may have ended inside the very frame that led to another stack.
 			w.moved = w.moved && w.unreadAt-w.mem.Stack.Addr > uint64(len(w.mem.Stack.Data))+maxSignalFrame
@@ -40,10 +40,10 @@ func (w *walker) stopAtFault(fault frame.Fault) bool {
 
 // unknownRegister holds the errors ready, as samples with few registers are
 // common and must not allocate.
-var unknownRegister = func() (errs [machine.RISCV64 + 1][48]frame.Error) {
+var unknownRegister = func() (errs [machine.RISCV64 + 1][48]rule.Error) {
 	for a := range errs {
 		for reg := range errs[a] {
-			errs[a][reg] = frame.Error{Arch: machine.Arch(a), Fault: frame.Fault{Kind: frame.Unknown, Reg: machine.Reg(reg)}}
+			errs[a][reg] = rule.Error{Arch: machine.Arch(a), Fault: rule.Fault{Kind: rule.Unknown, Reg: machine.Reg(reg)}}
 		}
 	}
 	return errs

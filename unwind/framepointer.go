@@ -4,37 +4,37 @@ import (
 	"errors"
 	"fmt"
 
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
 // recordRules follow a frame record: the caller's frame pointer, and after it
 // the return address.
-var recordRules = [...]rule{
+var recordRules = [...]frameRule{
 	machine.AMD64:   recordRule(machine.AMD64, 16),
 	machine.ARM64:   recordRule(machine.ARM64, 16),
 	machine.RISCV64: recordRule(machine.RISCV64, 0), // s0 points past the record
 }
 
-func recordRule(a machine.Arch, fpToEnd int32) rule {
-	abi := frame.ABIOf(a)
-	r := rule{method: FramePointer}
-	r.CFA = frame.Loc{Kind: frame.RegPlus, Reg: abi.FP, Offset: fpToEnd}
-	r.Return = frame.Loc{Kind: frame.AtCFA, Offset: -8}
+func recordRule(a machine.Arch, fpToEnd int32) frameRule {
+	abi := rule.ABIOf(a)
+	r := frameRule{method: FramePointer}
+	r.CFA = rule.Loc{Kind: rule.RegPlus, Reg: abi.FP, Offset: fpToEnd}
+	r.Return = rule.Loc{Kind: rule.AtCFA, Offset: -8}
 	for reg := range abi.NumRegs {
-		r.Regs[reg].Kind = frame.Lost
+		r.Regs[reg].Kind = rule.Lost
 	}
-	r.Regs[abi.FP] = frame.Loc{Kind: frame.AtCFA, Offset: -16}
+	r.Regs[abi.FP] = rule.Loc{Kind: rule.AtCFA, Offset: -16}
 	if a != machine.ARM64 { // there the record may be anywhere in the frame
-		r.Regs[abi.SP].Kind = frame.Default
+		r.Regs[abi.SP].Kind = rule.Default
 	}
 	return r
 }
 
 // riscvLeafRule is for a GCC leaf, which saves only s0 and leaves the return address in ra.
-var riscvLeafRule = func() rule {
-	r, abi := recordRule(machine.RISCV64, 0), frame.ABIOf(machine.RISCV64)
-	r.Return, r.Regs[abi.FP].Offset = frame.Loc{Kind: frame.RegPlus, Reg: abi.Link}, -8
+var riscvLeafRule = func() frameRule {
+	r, abi := recordRule(machine.RISCV64, 0), rule.ABIOf(machine.RISCV64)
+	r.Return, r.Regs[abi.FP].Offset = rule.Loc{Kind: rule.RegPlus, Reg: abi.Link}, -8
 	return r
 }()
 
@@ -42,9 +42,9 @@ var errNoRecord = errors.New("the frame pointer does not point to a frame record
 
 // chooseRecord returns the rule for the record that regs point to, or nil if the
 // frame pointer is none: a record is aligned, and lies at or above floor.
-func chooseRecord(regs *machine.Regs, mem *frame.Memory, floor uint64, exact bool) *rule {
+func chooseRecord(regs *machine.Regs, mem *rule.Memory, floor uint64, exact bool) *frameRule {
 	a := regs.Arch()
-	fp, known := regs.Get(frame.ABIOf(a).FP)
+	fp, known := regs.Get(rule.ABIOf(a).FP)
 	r := &recordRules[a]
 	if !known {
 		return r // which will say so
@@ -71,7 +71,7 @@ type FramePointers struct{}
 // the frame pointer are known afterwards, and on arm64 not SP. It is right only
 // for code that keeps a frame pointer, and is past its prologue.
 func (FramePointers) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (machine.Outcome, error) {
-	abi := frame.ABIOf(regs.Arch())
+	abi := rule.ABIOf(regs.Arch())
 	if abi == nil {
 		return machine.Declined, fmt.Errorf("unwind: unsupported architecture %v", regs.Arch())
 	}
@@ -97,7 +97,7 @@ func (FramePointers) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (
 		if next, _ := caller.Get(abi.FP); next == fp { // with no SP, nothing else would end the loop
 			return machine.Declined, nil
 		}
-		caller.SetPC(caller.PC() &^ frame.DefaultPACMask)
+		caller.SetPC(caller.PC() &^ rule.DefaultPACMask)
 	}
 	*regs = *caller
 	return machine.Called, nil
@@ -131,20 +131,20 @@ func (w *walker) trustsLinks(f Frame, method Method) bool {
 
 // recordServes reports whether the frame record can stand in for a rule that
 // failed: the size of an SVE frame is unknown without the vector length.
-func (w *walker) recordServes(r *rule, fault frame.Fault) bool {
+func (w *walker) recordServes(r *frameRule, fault rule.Fault) bool {
 	const vg = 46
-	return fault.Kind == frame.Unknown && fault.Reg == vg && w.arch == machine.ARM64 &&
-		r.Regs[w.abi.FP].Kind > frame.Same && w.u.allows(FramePointer)
+	return fault.Kind == rule.Unknown && fault.Reg == vg && w.arch == machine.ARM64 &&
+		r.Regs[w.abi.FP].Kind > rule.Same && w.u.allows(FramePointer)
 }
 
 // recoverSP works out the stack pointer that an arm64 frame record did not give.
 // If r says where this frame has its own record, that is where x29 points.
 // Otherwise the callee's record is taken to have ended its frame, as is usual in
 // clang's and hand-written code. Either is a guess.
-func (w *walker) recoverSP(r *rule) {
+func (w *walker) recoverSP(r *frameRule) {
 	sp, record := w.floor, r.Regs[w.abi.FP]
 	fp, known := w.regs.Get(w.abi.FP)
-	if known && record.Kind == frame.AtCFA && r.CFA.Kind == frame.RegPlus && r.CFA.Reg == w.abi.SP {
+	if known && record.Kind == rule.AtCFA && r.CFA.Kind == rule.RegPlus && r.CFA.Reg == w.abi.SP {
 		if own := fp - uint64(record.Offset) - uint64(r.CFA.Offset); own-w.floor < maxStackReach {
 			sp = own
 		}

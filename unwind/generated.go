@@ -3,7 +3,7 @@ package unwind
 import (
 	"math"
 
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -17,22 +17,22 @@ import (
 const maxPrologue = 16
 
 // pushedRule is for an x86-64 function between "push %rbp" and "mov %rsp,%rbp".
-var pushedRule = func() rule {
+var pushedRule = func() frameRule {
 	r := recordRule(machine.AMD64, 16)
-	r.CFA.Reg = frame.ABIOf(machine.AMD64).SP
+	r.CFA.Reg = rule.ABIOf(machine.AMD64).SP
 	return r
 }()
 
 // doubtful reports whether r, found for code with no file, is for stepGenerated.
-func (r *rule) doubtful(a machine.Arch, exact bool) bool {
+func (r *frameRule) doubtful(a machine.Arch, exact bool) bool {
 	if r.method == FramePointer {
 		return exact
 	}
-	return r.method == Instructions && !r.Outermost && r.CFA.Reg != frame.ABIOf(a).FP
+	return r.method == Instructions && !r.Outermost && r.CFA.Reg != rule.ABIOf(a).FP
 }
 
 // stepGenerated leaves a frame of generated code, whose rule is r.
-func (w *walker) stepGenerated(r *rule) bool {
+func (w *walker) stepGenerated(r *frameRule) bool {
 	if r.method == FramePointer {
 		if r = w.prologueRule(); r == nil {
 			return w.stepFramePointer()
@@ -58,9 +58,9 @@ const (
 	toCode
 )
 
-func (w *walker) leads(r *rule) lead {
+func (w *walker) leads(r *frameRule) lead {
 	switch {
-	case r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact).Kind != frame.OK:
+	case r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact).Kind != rule.OK:
 		return nowhere
 	case w.space.Find(w.step.Regs.PC()&w.mask-1) == nil && w.space.Find(w.step.Regs.PC()&w.mask) == nil: // a trampoline may start its mapping
 		return toData
@@ -71,7 +71,7 @@ func (w *walker) leads(r *rule) lead {
 // prologueRule returns the rule of a function that was interrupted before it had
 // made its frame record, which the frame pointer would skip the caller of. It
 // has only the function's start to go by, and returns nil if that is far or unknown.
-func (w *walker) prologueRule() *rule {
+func (w *walker) prologueRule() *frameRule {
 	offset := w.offsetInFunction(w.frame.PC)
 	if offset > maxPrologue || offset > 0 && w.arch != machine.AMD64 ||
 		offset == 0 && w.offsetInFunction(w.frame.PC+1) != 1 { // a Resolver need not give offsets
@@ -79,7 +79,7 @@ func (w *walker) prologueRule() *rule {
 	}
 	fp, _ := w.regs.Get(w.abi.FP)
 	r := &w.compiled
-	*r = rule{Rule: frame.Entry(w.arch), method: FramePointer}
+	*r = frameRule{Rule: rule.Entry(w.arch), method: FramePointer}
 	if top, ok := w.mem.Word(w.regs.SP()); ok && top == fp && w.arch == machine.AMD64 {
 		r = &pushedRule
 	}

@@ -3,21 +3,21 @@ package unwind
 import (
 	"errors"
 
-	"example.com/unspool/internal/goframe"
-	"example.com/unspool/internal/pclntab"
+	"example.com/unspool/internal/tables/pclntab"
+	"example.com/unspool/internal/unwinding/gorule"
 )
 
 // A crossing is a place where the Go runtime changes stacks, which no
 // frame.Rule can describe. Zero is none.
-type crossing = goframe.Switch
+type crossing = gorule.Switch
 
 // goTableRule fills r for Go code. See tableMethods.
-func goTableRule(s *site, r *rule) (found bool, err error) {
+func goTableRule(s *site, r *frameRule) (found bool, err error) {
 	t, err := pclntab.Of(s.object)
 	if t == nil {
 		return false, errors.Unwrap(err) // the caller adds the file's name
 	}
-	r.crossing, found = goframe.Find(&r.Rule, s.object.Main, t, s.addr(), s.exact)
+	r.crossing, found = gorule.Find(&r.Rule, s.object.Main, t, s.addr(), s.exact)
 	return found, nil
 }
 
@@ -27,18 +27,18 @@ var (
 )
 
 // cross leaves a frame whose rule has a crossing, with all registers at hand.
-func (w *walker) cross(r *rule) bool {
+func (w *walker) cross(r *frameRule) bool {
 	regs := w.regs
 	switch r.crossing.Cross(&w.regs, &w.mem) {
-	case goframe.Outermost:
+	case gorule.Outermost:
 		w.stop(Complete, 0, nil)
-	case goframe.Stranded:
+	case gorule.Stranded:
 		w.stop(OtherStack, 0, nil)
-	case goframe.Departed:
+	case gorule.Departed:
 		w.stop(OtherStack, 0, errDeparted)
-	case goframe.Unsettled:
+	case gorule.Unsettled:
 		w.stop(NoRule, w.frame.PC, errUnsettled)
-	case goframe.Crossed:
+	case gorule.Crossed:
 		if w.apply(r) {
 			return true
 		}

@@ -5,11 +5,11 @@ import (
 	"runtime"
 	"testing"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/pclntab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/tables/pclntab"
 )
 
-// The stacks themselves are tested in internal/goframe. This holds, for the
+// The stacks themselves are tested in internal/unwinding/gorule. This holds, for the
 // architecture that the test runs on, that compiled Go code takes the fast path.
 func TestGoFramesHaveShortRules(t *testing.T) {
 	if runtime.GOOS != "linux" {
@@ -22,7 +22,7 @@ func TestGoFramesHaveShortRules(t *testing.T) {
 	pcs := make([]uintptr, 2) // in this function and in testing.tRunner
 	runtime.Callers(1, pcs)
 	self := runtime.FuncForPC(pcs[0])
-	err = object.NewStore(nil, 1<<30).Handle(object.Ref{Path: path}).Use(func(o *object.Object) error {
+	err = objfile.NewStore(nil, 1<<30).Handle(objfile.Ref{Path: path}).Use(func(o *objfile.Object) error {
 		table, err := pclntab.Of(o)
 		if err != nil {
 			return err
@@ -35,7 +35,7 @@ func TestGoFramesHaveShortRules(t *testing.T) {
 		}
 		for _, pc := range pcs {
 			s.pc = uint64(pc)
-			r := rule{method: GoTable}
+			r := frameRule{method: GoTable}
 			if found, err := goTableRule(&s, &r); !found || r.shorten(s.arch, s.exact)&notShort != 0 {
 				t.Errorf("at %#x: found %v, %v: %+v", pc, found, err, r)
 			}

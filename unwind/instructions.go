@@ -1,8 +1,8 @@
 package unwind
 
 import (
-	"example.com/unspool/internal/analysis"
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/codeflow"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -16,7 +16,7 @@ const (
 )
 
 // instructionRule fills r.Rule by analysis of code that no table covers.
-func instructionRule(s *site, r *rule) verdict {
+func instructionRule(s *site, r *frameRule) verdict {
 	if s.object == nil {
 		// A JIT keeps to conventions of its own, and as a rule a frame pointer.
 		if a := s.captured.analyzer(s); a != nil && a.Rule(&r.Rule, s.addr()) {
@@ -24,7 +24,7 @@ func instructionRule(s *site, r *rule) verdict {
 		}
 		return unsure
 	}
-	a, err := analysis.Of(s.object)
+	a, err := codeflow.Of(s.object)
 	switch {
 	case err != nil || !a.Holds(s.addr()):
 		return unsure
@@ -37,21 +37,21 @@ func instructionRule(s *site, r *rule) verdict {
 // correctRule replaces a table's rule, and its method, if the code shows it to
 // be wrong. The code is read only at an interrupted address, or for a rule that
 // makes no sense on its face.
-func correctRule(s *site, r *rule) {
+func correctRule(s *site, r *frameRule) {
 	var start, end uint64
 	if r.method == CFI {
 		start, end = s.row.FuncStart, s.row.FuncEnd
 	}
-	if !analysis.Implausible(s.arch, &r.Rule, !s.exact) && (!s.exact || !doubtsRule(s, r)) {
+	if !codeflow.Implausible(s.arch, &r.Rule, !s.exact) && (!s.exact || !doubtsRule(s, r)) {
 		return
 	}
-	if a, err := analysis.Of(s.object); err == nil && a.Correct(&r.Rule, s.addr(), start, end) {
+	if a, err := codeflow.Of(s.object); err == nil && a.Correct(&r.Rule, s.addr(), start, end) {
 		r.method = Instructions
 	}
 }
 
 // doubtsRule takes a quick look at the code of an interrupted address.
-func doubtsRule(s *site, r *rule) bool {
+func doubtsRule(s *site, r *frameRule) bool {
 	f, row := s.object.Main, s.row
 	if r.method == CFI {
 		// The table of arm64's start-up code leaves out its first instruction, and
@@ -60,7 +60,7 @@ func doubtsRule(s *site, r *rule) bool {
 			return true
 		}
 		// Some of glibc's assembly has an entry with nothing in it.
-		empty := row.Start == row.FuncStart && row.End == row.FuncEnd && r.CFA == frame.Entry(s.arch).CFA
+		empty := row.Start == row.FuncStart && row.End == row.FuncEnd && r.CFA == rule.Entry(s.arch).CFA
 		if empty && s.glance.OpensFrame(s.arch, f.At(row.FuncStart), row.FuncStart) {
 			return true
 		}
@@ -75,14 +75,14 @@ func doubtsRule(s *site, r *rule) bool {
 
 // strayRule fills r for an interrupted address in no mapping: after a call
 // through a bad pointer the caller is intact.
-func strayRule(s *site, r *rule) bool {
-	r.Rule, r.method = frame.Entry(s.arch), Instructions
+func strayRule(s *site, r *frameRule) bool {
+	r.Rule, r.method = rule.Entry(s.arch), Instructions
 	return true
 }
 
 // mayBeReturnAddress reports whether s.pc follows a call, or its code cannot be read.
 func mayBeReturnAddress(s *site) bool {
-	for n := analysis.MaxCallSize; n > 0; n-- { // fewer, at the very start of the code
+	for n := codeflow.MaxCallSize; n > 0; n-- { // fewer, at the very start of the code
 		if before := s.code(s.pc-uint64(n), n); before != nil {
 			return s.glance.EndsInCall(s.arch, before, s.pc)
 		}

@@ -5,7 +5,7 @@ import (
 	"sort"
 	"sync"
 
-	"example.com/unspool/internal/analysis"
+	"example.com/unspool/internal/unwinding/codeflow"
 	"example.com/unspool/machine"
 )
 
@@ -28,14 +28,14 @@ type tileKey struct {
 }
 
 type tile struct {
-	analysis.Text
-	analyzer *analysis.Analyzer
+	codeflow.Text
+	analyzer *codeflow.Analyzer
 }
 
 // analyzer returns one for the code around s, or nil if that was not captured.
 // Processes have different code at one address, and a JIT rewrites its own, so a
 // tile serves only while the bytes are the same.
-func (c *capturedCode) analyzer(s *site) *analysis.Analyzer {
+func (c *capturedCode) analyzer(s *site) *codeflow.Analyzer {
 	text := readTile(s)
 	if len(text.Code) == 0 {
 		return nil
@@ -48,7 +48,7 @@ func (c *capturedCode) analyzer(s *site) *analysis.Analyzer {
 		if c.tiles == nil || len(c.tiles) == maxTiles {
 			c.tiles = map[tileKey]*tile{}
 		}
-		t = &tile{text, analysis.New(analysis.Source{Arch: s.arch, Texts: []analysis.Text{text}, Generated: true})}
+		t = &tile{text, codeflow.New(codeflow.Source{Arch: s.arch, Texts: []codeflow.Text{text}, Generated: true})}
 		c.tiles[key] = t
 	}
 	return t.analyzer
@@ -56,10 +56,10 @@ func (c *capturedCode) analyzer(s *site) *analysis.Analyzer {
 
 // readTile returns as much of the tile of s, and of its margins, as can be read
 // without a break.
-func readTile(s *site) analysis.Text {
+func readTile(s *site) codeflow.Text {
 	addr := s.addr()
 	if addr < s.start || addr >= s.end || s.code(addr, 1) == nil {
-		return analysis.Text{}
+		return codeflow.Text{}
 	}
 	offset := addr & (tileSize - 1)
 	before, after := min(tileSize+offset, addr-s.start), min(2*tileSize-offset, s.end-addr)
@@ -74,5 +74,5 @@ func readTile(s *site) analysis.Text {
 		readsFrom(skip)
 	}
 	n, _ := s.memory.ReadMemory(code[before:], addr)
-	return analysis.Text{Addr: addr - before + uint64(skip), Code: code[skip : int(before)+min(max(n, 0), int(after))]}
+	return codeflow.Text{Addr: addr - before + uint64(skip), Code: code[skip : int(before)+min(max(n, 0), int(after))]}
 }

@@ -23,7 +23,7 @@ var cloneCalls = [...]struct {
 }
 
 // mayFollowClone reports whether s is interrupted right after what may be a clone.
-func mayFollowClone(s *site, r *rule) bool {
+func mayFollowClone(s *site, r *frameRule) bool {
 	// The Go table has its own way, and on x86-64 the FDE ends before the call.
 	if !s.exact || r.method == GoTable || s.arch == machine.AMD64 && r.method == CFI {
 		return false

@@ -4,15 +4,15 @@ import (
 	"fmt"
 	"math/bits"
 
-	"example.com/unspool/internal/frame"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/rangemap"
+	"example.com/unspool/internal/base/rangemap"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
 
 // A space is a module.Space, seen without copying its mappings.
-type space = rangemap.Map[object.Keyed[module.Mapping]]
+type space = rangemap.Map[objfile.Keyed[module.Mapping]]
 
 func spaceOf(s *module.Space) space {
 	if s == nil {
@@ -26,7 +26,7 @@ type region struct {
 	mapping    *module.Mapping // as first mapped, which may be more than is left
 	start, end uint64          // the part that is left and has numbers
 	origin     uint64          // plus an address, the number of that byte
-	file       *object.Handle  // nil if there is no file that can be used
+	file       *objfile.Handle // nil if there is no file that can be used
 	err        error           // why the mapping's Module cannot be used
 }
 
@@ -39,8 +39,8 @@ func (r *region) find(s space, addr uint64) bool {
 	}
 	m := &e.Value.Value
 	r.mapping, r.start, r.file, r.err = m, e.Start, nil, nil
-	base, size := e.Value.Key, uint64(object.MaxKeyRange)
-	if file := (*object.Handle)(m.Module); file != nil {
+	base, size := e.Value.Key, uint64(objfile.MaxKeyRange)
+	if file := (*objfile.Handle)(m.Module); file != nil {
 		var fileBase, fileSize uint64
 		if fileBase, fileSize, r.err = file.Key(); r.err == nil {
 			r.file, base, size = file, fileBase+m.Offset, fileSize-min(m.Offset, fileSize)
@@ -64,7 +64,7 @@ func (r *region) errOutsideFile(addr uint64) error {
 // how the stack ends.
 func (t *Thread) hasRegisters() (End, bool) {
 	switch {
-	case frame.ABIOf(t.Regs.Arch()) != nil:
+	case rule.ABIOf(t.Regs.Arch()) != nil:
 		return End{}, true
 	case len(t.Recorded) > 0:
 		return End{Reason: RecordedOnly}, false

@@ -3,14 +3,14 @@ package unwind
 import (
 	"math"
 
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
-// A rule is the answer for one address. It is comparable, and does not change
+// A frameRule is the answer for one address. It is comparable, and does not change
 // once it is cached.
-type rule struct {
-	frame.Rule
+type frameRule struct {
+	rule.Rule
 	method     Method // 0 if no method has an answer
 	trampoline bool   // the code is a signal trampoline
 	generated  bool   // see stepGenerated
@@ -23,7 +23,7 @@ type rule struct {
 }
 
 // guesses reports whether the return address that r finds must be vetted.
-func (r *rule) guesses() bool { return r.method == Instructions || r.method == FramePointer }
+func (r *frameRule) guesses() bool { return r.method == Instructions || r.method == FramePointer }
 
 // A shortRule is what the sprinter needs of a rule, in one word:
 //
@@ -76,9 +76,9 @@ func (s shortRule) fpMask() uint64 { return uint64(int64(int8(s)) >> 63) }
 
 // shorten returns the short form of r, if r needs no register but SP and FP
 // and no memory but two slots of its frame.
-func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
+func (r *frameRule) shorten(a machine.Arch, exact bool) shortRule {
 	const none = notShort | unvetted
-	abi := frame.ABIOf(a)
+	abi := rule.ABIOf(a)
 	switch {
 	case r.method == 0 || r.crossing != 0 || r.afterClone || r.generated:
 		return none
@@ -86,7 +86,7 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 		return none
 	case r.Outermost:
 		return outermost | unvetted
-	case r.Interrupted || r.CFA.Kind != frame.RegPlus || r.Return.Kind != frame.AtCFA || r.Return.Offset >= 0:
+	case r.Interrupted || r.CFA.Kind != rule.RegPlus || r.Return.Kind != rule.AtCFA || r.Return.Offset >= 0:
 		return none
 	}
 	s, ok := unvetted, true
@@ -107,20 +107,20 @@ func (r *rule) shorten(a machine.Arch, exact bool) shortRule {
 		return none
 	}
 	switch fp := r.Regs[abi.FP]; fp.Kind {
-	case frame.Default, frame.Same:
-	case frame.AtCFA:
+	case rule.Default, rule.Same:
+	case rule.AtCFA:
 		s |= savesFP
 		put(fpAtShift, int64(fp.Offset)-ret, math.MinInt8, 0)
-	case frame.Lost:
+	case rule.Lost:
 		s |= losesFP
-	case frame.AtReg: // Go's arm64 frames keep it below SP, and none needs it
+	case rule.AtReg: // Go's arm64 frames keep it below SP, and none needs it
 		ok, s = ok && r.method == GoTable, s|losesFP
 	default:
 		return none
 	}
 	sp := r.Regs[abi.SP]
-	if !ok || sp.Kind > frame.Lost && sp != (frame.Loc{Kind: frame.CFAPlus}) {
+	if !ok || sp.Kind > rule.Lost && sp != (rule.Loc{Kind: rule.CFAPlus}) {
 		return none
 	}
-	return s | stepBy(r.method, sp.Kind != frame.Lost, r.guesses())
+	return s | stepBy(r.method, sp.Kind != rule.Lost, r.guesses())
 }

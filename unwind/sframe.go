@@ -1,9 +1,9 @@
 package unwind
 
-import "example.com/unspool/internal/sframe"
+import "example.com/unspool/internal/tables/sframe"
 
 // sframeRule fills r from .sframe. See tableMethods.
-func sframeRule(s *site, r *rule) (bool, error) {
+func sframeRule(s *site, r *frameRule) (bool, error) {
 	t, err := sframe.Of(s.object)
 	if t == nil {
 		return false, err

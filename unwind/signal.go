@@ -3,7 +3,7 @@ package unwind
 import (
 	"errors"
 
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -42,7 +42,7 @@ var signalFrames = [...]signalFrame{
 var errSignalForbidden = errors.New("it is a signal trampoline, and the signal method is not allowed")
 
 // crossesSignal replaces r, which a table may have filled, if s is a trampoline.
-func (u *Unwinder) crossesSignal(s *site, r *rule) bool {
+func (u *Unwinder) crossesSignal(s *site, r *frameRule) bool {
 	if u.allows(Signal) {
 		return signalRule(s, r)
 	}
@@ -50,18 +50,18 @@ func (u *Unwinder) crossesSignal(s *site, r *rule) bool {
 		return false
 	}
 	// No call precedes it, so the rule of the byte before is another function's.
-	*r = rule{trampoline: true, reason: NoRule, err: errSignalForbidden}
+	*r = frameRule{trampoline: true, reason: NoRule, err: errSignalForbidden}
 	return true
 }
 
-func signalRule(s *site, r *rule) bool {
+func signalRule(s *site, r *frameRule) bool {
 	f := &signalFrames[s.arch]
 	if !f.isTrampoline(s) {
 		return false
 	}
-	*r = rule{method: Signal, trampoline: true}
-	abi := frame.ABIOf(s.arch)
-	saved := func(at int32) frame.Loc { return frame.Loc{Kind: frame.AtReg, Reg: abi.SP, Offset: at} }
+	*r = frameRule{method: Signal, trampoline: true}
+	abi := rule.ABIOf(s.arch)
+	saved := func(at int32) rule.Loc { return rule.Loc{Kind: rule.AtReg, Reg: abi.SP, Offset: at} }
 	for i := range abi.NumRegs {
 		reg, at := machine.Reg(i), f.regsAt+8*int32(i)
 		if f.regs != nil {
@@ -78,7 +78,7 @@ func signalRule(s *site, r *rule) bool {
 // insideFunction reports whether r, from a table, shows an address to lie
 // in an ordinary function. That spares reading the code, which is a miss in every
 // cache. A trampoline's own FDE covers a few instructions.
-func insideFunction(s *site, r *rule) bool {
+func insideFunction(s *site, r *frameRule) bool {
 	const maxTrampolineFDE = 64
 	return r.method == CFI && !r.Interrupted &&
 		s.row.FuncEnd-s.row.FuncStart > maxTrampolineFDE && s.pc-s.bias < s.row.FuncEnd

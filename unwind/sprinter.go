@@ -5,8 +5,8 @@ import (
 	"slices"
 	"unsafe"
 
-	"example.com/unspool/internal/frame"
-	"example.com/unspool/internal/prefetch"
+	"example.com/unspool/internal/base/prefetch"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -67,7 +67,7 @@ func (s *sprinter) resume(w *walker) {
 
 func (s *sprinter) load(regs *machine.Regs, floor uint64, m Method, exact, guessed bool) {
 	s.pc, s.sp, s.fp, s.exact, s.last = regs.PC(), floor, unknownFP, exact, stepBy(m, regs.SP() != 0, guessed)
-	if fp, known := regs.Get(frame.ABIOf(s.arch).FP); known {
+	if fp, known := regs.Get(rule.ABIOf(s.arch).FP); known {
 		s.fp = fp
 	}
 }

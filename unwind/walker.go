@@ -3,8 +3,8 @@ package unwind
 import (
 	"errors"
 
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/frame"
+	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 	"example.com/unspool/sourceline"
 )
@@ -15,14 +15,14 @@ import (
 type walker struct {
 	u     *Unwinder
 	arch  machine.Arch
-	abi   *frame.ABI
+	abi   *rule.ABI
 	mask  uint64
 	space space
-	mem   frame.Memory
+	mem   rule.Memory
 
 	position
 	region region // of the frame; its mapping is nil if there is none
-	rule   *rule
+	rule   *frameRule
 	short  shortRule
 	cfa    uint64 // of the frame last left; 0 if unknown
 	end    End
@@ -33,11 +33,11 @@ type walker struct {
 	checkpoint position
 
 	// Scratch space, here to keep it off the heap.
-	step     frame.Step
+	step     rule.Step
 	site     site
-	compiled rule
+	compiled frameRule
 	names    [1]sourceline.Location
-	row      callframe.Row
+	row      dwarfcfi.Row
 }
 
 // A position is all that one frame passes on to the next.
@@ -46,20 +46,20 @@ type position struct {
 	callee  Frame // the frame before
 	count   int   // frames accepted so far
 	regs    machine.Regs
-	scratch frame.RegSet // in regs, but not to be relied on; see frame.Step
-	floor   uint64       // SP, or a lower bound if that is unknown
-	guessed bool         // frame.PC must be vetted
-	moved   bool         // the walk has changed stacks
+	scratch rule.RegSet // in regs, but not to be relied on; see frame.Step
+	floor   uint64      // SP, or a lower bound if that is unknown
+	guessed bool        // frame.PC must be vetted
+	moved   bool        // the walk has changed stacks
 	cycle   cycleFinder
 
 	// Registers that were ever lost for want of memory, and where the last was.
-	unread   frame.RegSet
+	unread   rule.RegSet
 	unreadAt uint64
 }
 
 func (w *walker) reset(u *Unwinder, t *Thread) {
-	w.u, w.arch, w.abi = u, t.Regs.Arch(), frame.ABIOf(t.Regs.Arch())
-	w.mask, w.space, w.mem = t.addressMask(), spaceOf(t.Space), frame.Memory{Stack: t.Stack, Rest: t.Memory}
+	w.u, w.arch, w.abi = u, t.Regs.Arch(), rule.ABIOf(t.Regs.Arch())
+	w.mask, w.space, w.mem = t.addressMask(), spaceOf(t.Space), rule.Memory{Stack: t.Stack, Rest: t.Memory}
 	w.position = position{count: len(t.Recorded), regs: t.Regs, floor: t.Regs.SP()}
 	w.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: true}
 	w.region, w.end, w.partial = region{}, End{}, false
@@ -67,7 +67,7 @@ func (w *walker) reset(u *Unwinder, t *Thread) {
 
 // release returns w to the pool, without its hold on the caller's memory.
 func (w *walker) release() {
-	w.u, w.space, w.mem, w.region, w.end = nil, space{}, frame.Memory{}, region{}, End{}
+	w.u, w.space, w.mem, w.region, w.end = nil, space{}, rule.Memory{}, region{}, End{}
 	walkers.Put(w)
 }
 
@@ -83,7 +83,7 @@ func (w *walker) jump(s *sprinter, callee Frame, count int) {
 	}
 	w.frame, w.callee, w.count = s.frame(), callee, count
 	w.floor, w.guessed = s.sp, s.last.rulesOut(unvetted)
-	frame.DropScratch(&w.regs, w.abi.General())
+	rule.DropScratch(&w.regs, w.abi.General())
 	w.regs.SetPC(s.pc)
 	if !s.last.rulesOut(usesSP) {
 		w.regs.SetSP(s.sp)
@@ -176,11 +176,11 @@ func (w *walker) leave() bool {
 }
 
 // apply steps by r.
-func (w *walker) apply(r *rule) bool {
-	if w.regs.SP() == 0 && w.floor != 0 && (r.CFA.Reg != w.abi.FP || r.CFA.Kind != frame.RegPlus) {
+func (w *walker) apply(r *frameRule) bool {
+	if w.regs.SP() == 0 && w.floor != 0 && (r.CFA.Reg != w.abi.FP || r.CFA.Kind != rule.RegPlus) {
 		w.recoverSP(r)
 	}
-	if fault := r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact); fault.Kind != frame.OK {
+	if fault := r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact); fault.Kind != rule.OK {
 		if w.recordServes(r, fault) {
 			return w.stepFramePointer()
 		}
@@ -190,13 +190,13 @@ func (w *walker) apply(r *rule) bool {
 	if !r.Interrupted {
 		s.Regs.SetPC(s.Regs.PC() & w.mask)
 	}
-	floor, inRegister := s.Regs.SP(), r.Return.Kind == frame.RegPlus
+	floor, inRegister := s.Regs.SP(), r.Return.Kind == rule.RegPlus
 	if floor == 0 {
 		floor = s.CFA
 	}
 	// The stack pointer rises, unless the frame is empty or the rule changes stacks.
-	changesStacks := r.Interrupted || r.crossing != 0 || r.Regs[w.abi.SP].Kind > frame.Same
-	if !changesStacks && (floor < w.floor || floor == w.floor && r.Return.Kind == frame.AtCFA && !w.frame.Exact) ||
+	changesStacks := r.Interrupted || r.crossing != 0 || r.Regs[w.abi.SP].Kind > rule.Same
+	if !changesStacks && (floor < w.floor || floor == w.floor && r.Return.Kind == rule.AtCFA && !w.frame.Exact) ||
 		inRegister && !w.frame.Exact && s.Regs.PC() == w.frame.PC {
 		return w.stop(NoProgress, w.frame.PC, nil)
 	}
@@ -206,7 +206,7 @@ func (w *walker) apply(r *rule) bool {
 	}
 	w.guessed = w.guessed || r.guesses()
 	w.partial = w.partial && !r.trampoline
-	if r.Regs[w.abi.SP].Kind != frame.Lost {
+	if r.Regs[w.abi.SP].Kind != rule.Lost {
 		w.cfa = s.CFA
 	}
 	return w.enter(&s.Regs, floor, r.method, r.Interrupted, changesStacks)

@@ -13,8 +13,8 @@ import (
 	"runtime/metrics"
 	"unicode"
 
-	"example.com/unspool/internal/names"
-	"example.com/unspool/internal/text"
+	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/lang/demangle"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 )
@@ -75,7 +75,7 @@ func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store
 
 func (t *translator) translateInput() error {
 	in := bufio.NewReaderSize(flushingReader{t.env.stdin, t.flush}, 512<<10)
-	for line, err := range text.Lines(in, text.MaxLine) {
+	for line, err := range textio.Lines(in, textio.MaxLine) {
 		if err != nil {
 			return cmp.Or(t.flush(), fmt.Errorf("standard input: %w", err))
 		}
@@ -136,7 +136,7 @@ func (t *translator) appendAnswer(b []byte, q question) []byte {
 		t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
 		t.warn(err)
 		l := &t.locations[0]
-		t.demangled = t.demangled || names.IsMangled(l.Linkage) && t.format.demangles()
+		t.demangled = t.demangled || demangle.IsMangled(l.Linkage) && t.format.demangles()
 		if l.File == "" && l.Function != "" && !l.Inlined {
 			l.File = t.fileOfSymbol(t.base + q.addr)
 		}
@@ -146,11 +146,11 @@ func (t *translator) appendAnswer(b []byte, q question) []byte {
 
 // parse reads a hexadecimal address, or SYMBOL[+OFFSET].
 func (t *translator) parse(line []byte) question {
-	addr, ok := text.ParseHex(line)
+	addr, ok := textio.ParseHex(line)
 	if !ok {
 		// As GNU does, ignore what follows an address in a log or a listing.
-		field, _ := text.Field(line)
-		addr, ok = text.ParseHex(bytes.TrimRight(field, ",:;"))
+		field, _ := textio.Field(line)
+		addr, ok = textio.ParseHex(bytes.TrimRight(field, ",:;"))
 	}
 	if ok {
 		return question{addr, addr <= t.last}

@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/bits"
 
-	"example.com/unspool/internal/prefetch"
+	"example.com/unspool/internal/base/prefetch"
 )
 
 // A batch holds the questions that have been read and not answered. Lookups

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/pprof/profile"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 // runWithOurAddr2line runs a program whose PATH has nothing but a link to unspool.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"example.com/unspool/internal/names"
-	"example.com/unspool/internal/text"
+	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/lang/demangle"
 	"example.com/unspool/symbol"
 )
 
@@ -56,7 +56,7 @@ func (o *addr2lineFormat) separate(b []byte, pretty string) []byte {
 func (o *addr2lineFormat) functionOf(l *symbol.Location) string {
 	// Mangled keeps the ".cold" of a symbol. GNU prints the name in DWARF.
 	if !o.demangles() && l.StartLine != 0 && !strings.HasSuffix(l.File, ".go") {
-		return names.TrimClone(l.Function)
+		return demangle.TrimClone(l.Function)
 	}
 	return l.Function
 }
@@ -85,7 +85,7 @@ func (n *lastName) append(b []byte, name string) []byte {
 		return append(b, "??"...)
 	}
 	if name != n.raw {
-		n.raw, n.clean = name, text.Clean(name)
+		n.raw, n.clean = name, textio.Clean(name)
 	}
 	return append(b, n.clean...)
 }

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/relocate"
-	"example.com/unspool/internal/symtab"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/relocate"
+	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/module"
 )
 
@@ -24,10 +24,10 @@ type addr2lineTarget struct {
 }
 
 func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (addr2lineTarget, error) {
-	t := addr2lineTarget{module: (*module.Module)((*object.Store)(store).Handle(opts.ref())), last: math.MaxUint64}
+	t := addr2lineTarget{module: (*module.Module)((*objfile.Store)(store).Handle(opts.ref())), last: math.MaxUint64}
 	newFetcher(env).ensure(t.module)
 	var linked []byte
-	err := t.use(func(o *object.Object) (err error) {
+	err := t.use(func(o *objfile.Object) (err error) {
 		if o.Main.Type == elf.ET_REL {
 			debug, _ := o.DWARF()
 			linked, err = relocate.Link(cmp.Or(debug, o.Main))
@@ -40,18 +40,18 @@ func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (
 	if err != nil || opts.section == "" && linked == nil {
 		return t, err
 	}
-	err = t.use(func(o *object.Object) error { return t.selectSection(o.Main, opts.section) })
+	err = t.use(func(o *objfile.Object) error { return t.selectSection(o.Main, opts.section) })
 	return t, err
 }
 
-func (t *addr2lineTarget) use(fn func(*object.Object) error) error {
-	return (*object.Handle)(t.module).Use(fn)
+func (t *addr2lineTarget) use(fn func(*objfile.Object) error) error {
+	return (*objfile.Handle)(t.module).Use(fn)
 }
 
 // fileOfSymbol returns what GNU and LLVM print for code that has no lines. The
 // library does not give it: it is no path, and for Rust not even a file.
 func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
-	_ = t.use(func(o *object.Object) error { // the lookup has reported any error
+	_ = t.use(func(o *objfile.Object) error { // the lookup has reported any error
 		table, err := symtab.Of(o)
 		if err == nil {
 			name = strings.Clone(table.SourceFile(addr))
@@ -62,8 +62,8 @@ func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
 }
 
 // selectSection takes the first section of code if name is empty.
-func (t *addr2lineTarget) selectSection(f *object.File, name string) error {
-	i := slices.IndexFunc(f.Sections, func(s object.Section) bool {
+func (t *addr2lineTarget) selectSection(f *objfile.File, name string) error {
+	i := slices.IndexFunc(f.Sections, func(s objfile.Section) bool {
 		return s.Size > 0 && (name != "" && s.Name == name || name == "" && s.Flags&elf.SHF_EXECINSTR != 0)
 	})
 	if i < 0 {
@@ -75,16 +75,16 @@ func (t *addr2lineTarget) selectSection(f *object.File, name string) error {
 
 // ref names the file. With a sysroot, that is a path inside it, with or without
 // the sysroot in front, or else a file elsewhere whose debug files are inside.
-func (o *addr2lineOptions) ref() object.Ref {
+func (o *addr2lineOptions) ref() objfile.Ref {
 	if o.sysroot == "" {
-		return object.Ref{Path: o.exe}
+		return objfile.Ref{Path: o.exe}
 	}
 	root, _ := filepath.Abs(o.sysroot)
 	exe, _ := filepath.Abs(o.exe)
 	if inside, err := filepath.Rel(root, exe); err == nil && filepath.IsLocal(inside) {
-		return object.Ref{Path: "/" + filepath.ToSlash(inside), Root: root}
+		return objfile.Ref{Path: "/" + filepath.ToSlash(inside), Root: root}
 	}
-	ref := object.Ref{Path: o.exe, Root: root}
+	ref := objfile.Ref{Path: o.exe, Root: root}
 	if _, err := os.Lstat(filepath.Join(root, o.exe)); err != nil {
 		ref.First = []string{o.exe}
 	}

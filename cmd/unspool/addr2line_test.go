@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 // inlinedCall returns an address in a fixture at which two calls are inlined,

@@ -7,10 +7,10 @@ import (
 	"fmt"
 
 	"example.com/unspool/cfi"
-	"example.com/unspool/internal/callframe"
-	"example.com/unspool/internal/elfcfi"
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/text"
+	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/elf/elfcfi"
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/machine"
 )
 
@@ -37,13 +37,13 @@ func runCFI(env *environment, args []string) error {
 	p := cfiPrinter{env: env, out: bufio.NewWriter(env.stdout), path: flags.Arg(0)}
 	if p.single = flags.NArg() == 2; p.single {
 		var ok bool
-		if p.addr, ok = text.ParseHex([]byte(flags.Arg(1))); !ok {
+		if p.addr, ok = textio.ParseHex([]byte(flags.Arg(1))); !ok {
 			return usagef("%q is not a hexadecimal address", flags.Arg(1))
 		}
 	}
-	store := object.NewStore(*debugDirs, 0)
+	store := objfile.NewStore(*debugDirs, 0)
 	defer store.Close()
-	err := store.Handle(object.Ref{Path: p.path}).Use(p.file)
+	err := store.Handle(objfile.Ref{Path: p.path}).Use(p.file)
 	return errors.Join(err, p.out.Flush())
 }
 
@@ -59,14 +59,14 @@ type cfiPrinter struct {
 	damage error // the first found
 }
 
-func (p *cfiPrinter) file(o *object.Object) error {
+func (p *cfiPrinter) file(o *objfile.Object) error {
 	if o.Main.Type == elf.ET_REL { // its tables have no addresses until they are relocated
 		return fmt.Errorf("%s: an object file, not a linked program or library", p.path)
 	}
 	p.arch = o.Main.Arch
 	for _, section := range []struct {
 		name string
-		load func(*object.Object) (*callframe.Table, error)
+		load func(*objfile.Object) (*dwarfcfi.Table, error)
 	}{{".eh_frame", elfcfi.EHFrame}, {".debug_frame", elfcfi.DebugFrame}} {
 		table, err := section.load(o)
 		switch {

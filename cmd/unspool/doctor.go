@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"example.com/unspool/doctor"
-	"example.com/unspool/internal/corefile"
-	"example.com/unspool/internal/report"
+	"example.com/unspool/internal/output"
+	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/module"
 )
 
@@ -78,9 +78,9 @@ func (c *doctorCommand) binary() error {
 		return err
 	}
 	if c.json {
-		return out.finish(report.ModuleJSON(out, &facts))
+		return out.finish(output.ModuleJSON(out, &facts))
 	}
-	return out.finish(report.ModuleText(out, &facts, wantsColour(out)))
+	return out.finish(output.ModuleText(out, &facts, wantsColour(out)))
 }
 
 func (c *doctorCommand) capture(src *input) error {
@@ -93,9 +93,9 @@ func (c *doctorCommand) capture(src *input) error {
 	switch {
 	case damage != nil && r.Stacks == 0:
 	case c.json:
-		err = report.DiagnosisJSON(out, r)
+		err = output.DiagnosisJSON(out, r)
 	default:
-		err = report.DiagnosisText(out, r, wantsColour(out))
+		err = output.DiagnosisText(out, r, wantsColour(out))
 	}
 	return out.finish(cmp.Or(damage, err))
 }

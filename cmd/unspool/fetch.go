@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"example.com/unspool/internal/object"
-	"example.com/unspool/internal/text"
+	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/module"
 	"example.com/unspool/module/debuginfod"
 )
@@ -60,7 +60,7 @@ func (f *fetcher) ensure(m *module.Module) {
 		return
 	}
 	f.tried[m] = true
-	f.subject = text.Clean(filepath.Base((*object.Handle)(m).Ref().Path))
+	f.subject = textio.Clean(filepath.Base((*objfile.Handle)(m).Ref().Path))
 
 	asked := recordingFetcher{Fetcher: f.client}
 	err := interruptible(func(ctx context.Context) error {
@@ -72,7 +72,7 @@ func (f *fetcher) ensure(m *module.Module) {
 	case err == nil || errors.Is(err, fs.ErrNotExist):
 		f.failures = 0
 	default:
-		f.env.warnf("%s", text.Clean(err.Error()))
+		f.env.warnf("%s", textio.Clean(err.Error()))
 		if f.failures++; f.failures == maxFetchFailures {
 			f.env.warnf("debuginfod: giving up after %d failures in a row", maxFetchFailures)
 		}

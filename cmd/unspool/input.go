@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/object"
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/module"
 )
 
@@ -126,7 +126,7 @@ func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
 
 // isPlainELF is false for standard input, a pipe and a compressed file.
 func isPlainELF(path string) bool {
-	f, err := object.OpenIn("", path)
+	f, err := objfile.OpenIn("", path)
 	if err != nil {
 		return false
 	}

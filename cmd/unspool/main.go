@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"example.com/unspool/internal/text"
+	"example.com/unspool/internal/base/textio"
 )
 
 // Exit statuses.
@@ -105,5 +105,5 @@ func isTerminal(w io.Writer) bool {
 
 // oneLine makes a message, which may quote the input, one line of plain text.
 func oneLine(message string) string {
-	return text.Clean(strings.ReplaceAll(message, "\n", "; "))
+	return textio.Clean(strings.ReplaceAll(message, "\n", "; "))
 }

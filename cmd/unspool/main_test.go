@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 )
 

@@ -11,9 +11,9 @@ import (
 	"strings"
 )
 
-// An output is where a command's results go. A regular file is written under
+// A out is where a command's results go. A regular file is written under
 // another name and renamed when it is whole.
-type output struct {
+type out struct {
 	io.Writer
 	name   string   // as the user gave it
 	file   *os.File // nil for a standard stream
@@ -22,11 +22,11 @@ type output struct {
 }
 
 // createOutput opens the argument of -o. A new file gets the permissions perm.
-func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.FileInfo) (*output, error) {
+func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.FileInfo) (*out, error) {
 	if name == "" || name == "-" {
-		return &output{Writer: env.stdout, name: "standard output"}, nil
+		return &out{Writer: env.stdout, name: "standard output"}, nil
 	}
-	o := &output{name: name}
+	o := &out{name: name}
 	existing, err := os.Stat(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, o.wrap(err)
@@ -46,7 +46,7 @@ func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.F
 	return o, nil
 }
 
-func (o *output) open(env *environment, existing fs.FileInfo, perm fs.FileMode) error {
+func (o *out) open(env *environment, existing fs.FileInfo, perm fs.FileMode) error {
 	target, descriptor, err := followLinks(o.name)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (o *output) open(env *environment, existing fs.FileInfo, perm fs.FileMode) 
 	return nil
 }
 
-func (o *output) createTemp(target string, perm fs.FileMode) error {
+func (o *out) createTemp(target string, perm fs.FileMode) error {
 	temp := filepath.Join(filepath.Dir(target), fmt.Sprintf(".unspool-%016x.tmp", rand.Uint64()))
 	stop := onInterrupt(func() { _ = os.Remove(temp) })
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
@@ -123,13 +123,13 @@ func statStream(stream any) fs.FileInfo {
 	return nil
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *out) Write(p []byte) (int, error) {
 	n, err := o.Writer.Write(p)
 	return n, o.wrap(err)
 }
 
 // wrap names the output as the user knows it, not by its temporary name.
-func (o *output) wrap(err error) error {
+func (o *out) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -149,7 +149,7 @@ func cause(err error) error {
 
 // finish keeps the output if failure is nil, and otherwise leaves the target
 // as it was. It returns the first error.
-func (o *output) finish(failure error) error {
+func (o *out) finish(failure error) error {
 	if o.file == nil {
 		return failure
 	}

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 func filesIn(t *testing.T, dir string) int {

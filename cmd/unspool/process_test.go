@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 // The built command on a compiled program that waits under 100,000 frames.

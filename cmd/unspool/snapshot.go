@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/english"
+	"example.com/unspool/internal/base/plural"
 )
 
 const snapshotHelp = `Usage: unspool snapshot [flags] FILE | - | --pid PID
@@ -52,7 +52,7 @@ func runSnapshot(env *environment, args []string) error {
 		return err
 	}
 	if !to.quiet {
-		fmt.Fprintf(env.stderr, "unspool: saved %s\n", english.Count(n, "sample"))
+		fmt.Fprintf(env.stderr, "unspool: saved %s\n", plural.Count(n, "sample"))
 	}
 	return nil
 }

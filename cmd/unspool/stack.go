@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"os"
 
-	"example.com/unspool/internal/report"
-	"example.com/unspool/internal/walk"
+	"example.com/unspool/internal/output"
+	"example.com/unspool/internal/stacks"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
 )
@@ -46,7 +46,7 @@ func runStack(env *environment, args []string) error {
 		return err
 	}
 
-	opts := walk.Options{Unwinder: unwind.New(&unwinding.Options)}
+	opts := stacks.Options{Unwinder: unwind.New(&unwinding.Options)}
 	if !*noSymbols {
 		style := []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
 		// The walker keeps the answers, so the symbolizer need not.
@@ -69,43 +69,43 @@ func runStack(env *environment, args []string) error {
 	}
 	src.showBar = !to.quiet && isTerminal(env.stderr) && !scrolls
 
-	ends, err := printStacks(src, walk.New(opts), newStackWriter(format.String(), out), scrolls)
+	ends, err := printStacks(src, stacks.NewTracer(opts), newStackWriter(format.String(), out), scrolls)
 	if err := out.finish(err); err != nil {
 		return err
 	}
 	if !to.quiet {
-		fmt.Fprintf(env.stderr, "unspool: %s\n", report.Summary(ends))
+		fmt.Fprintf(env.stderr, "unspool: %s\n", output.Summary(ends))
 	}
 	return nil
 }
 
-func newStackWriter(format string, out *output) report.Writer {
+func newStackWriter(format string, out *out) output.Writer {
 	switch format {
 	case "json":
-		return report.NewJSON(out)
+		return output.NewJSON(out)
 	case "folded":
-		return report.NewFolded(out)
+		return output.NewFolded(out)
 	case "pprof":
-		return report.NewPprof(out)
+		return output.NewPprof(out)
 	}
-	return report.NewText(out, wantsColour(out))
+	return output.NewText(out, wantsColour(out))
 }
 
 // wantsColour follows the convention of no-color.org.
-func wantsColour(out *output) bool {
+func wantsColour(out *out) bool {
 	return isTerminal(out.Writer) && os.Getenv("NO_COLOR") == ""
 }
 
 // printStacks counts the stacks by how they ended. If the input turns out to
 // be damaged, the stacks before the damage are still printed.
-func printStacks(src *input, walker *walk.Walker, w report.Writer, flushEach bool) (map[unwind.Reason]int, error) {
+func printStacks(src *input, walker *stacks.Tracer, w output.Writer, flushEach bool) (map[unwind.Reason]int, error) {
 	ends := map[unwind.Reason]int{}
 	for s, err := range src.samples() {
 		if err != nil {
 			src.clear()
 			return ends, cmp.Or(w.Flush(), err)
 		}
-		stack := walker.Walk(s)
+		stack := walker.Unwind(s)
 		ends[stack.End.Reason]++
 		if err = w.Write(stack); err == nil && flushEach {
 			err = w.Flush()

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 func TestPrintsEachArchitectureFromAnyFolder(t *testing.T) {

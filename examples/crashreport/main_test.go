@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 func TestReportsACoreOnStandardInput(t *testing.T) {

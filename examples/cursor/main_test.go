@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"example.com/unspool/internal/testbins"
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 func TestRun(t *testing.T) {

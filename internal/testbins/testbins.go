@@ -21,7 +21,7 @@
 //	signals-clang   the same from clang and lld, with frame pointers too
 package testbins
 
-//go:generate go run ./generate
+//go:generate go run ../tools/genfixtures
 
 import (
 	"encoding/json"
@@ -29,7 +29,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
 )
 

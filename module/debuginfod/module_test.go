@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"example.com/unspool/internal/testenv"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 )

@@ -3,4 +3,4 @@
 // truth grades the unwinder on them. It exports nothing.
 package steps
 
-//go:generate go run ../../truth/measure fixtures
+//go:generate go run ../../tools/accuracy fixtures

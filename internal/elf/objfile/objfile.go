@@ -1,0 +1,169 @@
+package objfile
+
+import (
+	"math"
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// An Object is an open ELF file with its debug files and all that has been
+// built from them. It is valid only inside Handle.Use.
+type Object struct {
+	Main *File
+
+	store   *Store
+	source  *source
+	origin  place  // where Main was found, for finding its debug files
+	sysroot string // the Ref's Root, which Main may lie outside
+
+	pins    atomic.Int64 // one for the Store, and one for each Use
+	used    atomic.Uint64
+	charged atomic.Int64
+	slots   [maxSlots]slotValue
+
+	mu      sync.Mutex
+	files   []*mapped                 // all that must be unmapped
+	watched atomic.Pointer[[]*mapped] // those whose fingerprints Use checks
+	splits  splitFiles
+}
+
+// evicted is Object.charged once the Store no longer counts the Object.
+const evicted = math.MinInt64
+
+// maxWatched bounds the cost of Use: a program may have thousands of .dwo files.
+const maxWatched = 4
+
+func newObject(s *Store, src *source, origin place, main *File) *Object {
+	o := &Object{Main: main, store: s, source: src, origin: origin}
+	main.owner = o
+	o.pins.Store(2) // the Store's and the opener's
+	o.used.Store(s.clock.Add(1))
+	return o
+}
+
+// adopt makes o responsible for a mapped file.
+func (o *Object) adopt(m *mapped) *File {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	m.owner = o
+	o.files = append(o.files, m)
+	watched := o.files[:min(len(o.files), maxWatched)]
+	o.watched.Store(&watched)
+	// A Store that is dropped without Close must not leak its mappings.
+	runtime.AddCleanup(o, func(unmap func()) { unmap() }, m.unmap)
+	return m.File
+}
+
+// pin fails if the last user has gone.
+func (o *Object) pin() bool {
+	for {
+		n := o.pins.Load()
+		if n == 0 {
+			return false
+		}
+		if o.pins.CompareAndSwap(n, n+1) {
+			break
+		}
+	}
+	if clock := &o.store.clock; o.used.Load() != clock.Load() {
+		o.used.Store(clock.Add(1))
+	}
+	return true
+}
+
+func (o *Object) unpin() {
+	if o.pins.Add(-1) == 0 {
+		for _, m := range o.files {
+			m.unmap()
+		}
+	}
+}
+
+// unchanged gives ErrChanged, or faults, if a file was rewritten in place.
+func (o *Object) unchanged() error {
+	if watched := o.watched.Load(); watched != nil {
+		for _, m := range *watched {
+			if !m.print.matches(m.data) {
+				return errFault
+			}
+		}
+	}
+	return nil
+}
+
+// changed is unchanged for a caller that is not guarded.
+func (o *Object) changed() bool { return guard(o.unchanged, func() bool { return true }) != nil }
+
+// Charge accounts heap memory to the Store's limit, which may evict other
+// objects. It does nothing on a nil Object.
+func (o *Object) Charge(bytes int64) {
+	if o == nil {
+		return
+	}
+	for {
+		old := o.charged.Load()
+		if old == evicted {
+			return
+		}
+		if o.charged.CompareAndSwap(old, old+bytes) {
+			break
+		}
+	}
+	if o.store.bytes.Add(bytes); o.store.overLimit() {
+		o.store.trim(o)
+	}
+}
+
+// maxSlots is the number of Slots that the whole program may make.
+const maxSlots = 24
+
+var slotCount atomic.Int32
+
+// A Slot names a piece of state that each Object builds on first use.
+type Slot[T any] struct {
+	index int
+	build func(*Object) (T, error)
+}
+
+type slotValue struct {
+	mu     sync.Mutex
+	result atomic.Value // *slotResult[T]
+}
+
+type slotResult[T any] struct {
+	value T
+	err   error
+}
+
+// NewSlot returns a new Slot, to be kept in a package variable. build may get
+// other slots, but not its own.
+func NewSlot[T any](build func(*Object) (T, error)) *Slot[T] {
+	index := int(slotCount.Add(1)) - 1
+	if index >= maxSlots {
+		panic("object: too many slots: raise maxSlots")
+	}
+	return &Slot[T]{index, build}
+}
+
+// Get returns the slot's value for o. An error is remembered like a value.
+func (s *Slot[T]) Get(o *Object) (T, error) {
+	v := &o.slots[s.index]
+	r, ok := v.result.Load().(*slotResult[T])
+	if !ok {
+		r = s.fill(o, v)
+	}
+	return r.value, r.err
+}
+
+func (s *Slot[T]) fill(o *Object, v *slotValue) *slotResult[T] {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	r, ok := v.result.Load().(*slotResult[T])
+	if !ok {
+		r = new(slotResult[T])
+		r.value, r.err = s.build(o)
+		v.result.Store(r)
+	}
+	return r
+}

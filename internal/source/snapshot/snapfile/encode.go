@@ -1,0 +1,221 @@
+package snapfile
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"example.com/unspool/machine"
+)
+
+// Append appends o to dst as one line. It refuses an object that a Decoder
+// would refuse for its size.
+func Append(dst []byte, o *Object) ([]byte, error) {
+	if err := o.checkSize(); err != nil {
+		return dst, err
+	}
+	e := encoder{append(dst, '{')}
+	if o.IsProcess {
+		e.int("snapshot", Version)
+		e.text("arch", o.Arch.String())
+	}
+	e.attributes(&o.Attributes)
+	list(&e, "mappings", o.Mappings, e.mapping)
+	if o.Regs.Arch() != 0 {
+		e.registers(&o.Regs)
+	}
+	if !o.IsProcess && (len(o.Recorded) > 0 || o.Regs.Arch() == 0) {
+		e.recorded(o.Recorded)
+	}
+	list(&e, "symbols", o.Symbols, e.symbol)
+	list(&e, "memory", o.Memory, e.memoryRange)
+	return append(e.buf, '}', '\n'), nil
+}
+
+func (o *Object) checkSize() error {
+	size := 0
+	for _, m := range o.Memory {
+		size += len(m.Data)
+	}
+	if size > MaxMemory {
+		return fmt.Errorf("%d bytes of memory are more than a snapshot's limit of %d MiB in one object", size, MaxMemory>>20)
+	}
+	if n := max(len(o.Mappings), len(o.Memory), len(o.Recorded), len(o.Symbols)); n > MaxElements {
+		return fmt.Errorf("%d elements are more than a snapshot's limit of %d in one array", n, MaxElements)
+	}
+	return nil
+}
+
+// An encoder builds one line of JSON. Optional values are left out when zero.
+type encoder struct{ buf []byte }
+
+// separate writes a comma unless an object or array has just begun.
+func (e *encoder) separate() {
+	if last := e.buf[len(e.buf)-1]; last != '{' && last != '[' {
+		e.buf = append(e.buf, ',')
+	}
+}
+
+func (e *encoder) raw(s string) { e.buf = append(e.buf, s...) }
+
+func (e *encoder) key(key string) {
+	e.separate()
+	e.buf = append(append(append(e.buf, '"'), key...), '"', ':')
+}
+
+func (e *encoder) hex(v uint64) {
+	e.buf = append(strconv.AppendUint(append(e.buf, `"0x`...), v, 16), '"')
+}
+
+func (e *encoder) address(key string, v uint64) {
+	e.key(key)
+	e.hex(v)
+}
+
+func (e *encoder) int(key string, v int64) {
+	if v != 0 {
+		e.key(key)
+		e.buf = strconv.AppendInt(e.buf, v, 10)
+	}
+}
+
+// text writes a name, with U+FFFD for bytes that are not UTF-8.
+func (e *encoder) text(key, s string) {
+	if s != "" {
+		e.quoted(key, s, false)
+	}
+}
+
+// quoted writes a string in which nothing can act on a terminal.
+func (e *encoder) quoted(key, s string, keepBytes bool) {
+	const longest = MaxString / 3 // a bad byte becomes three
+	s = s[:min(len(s), longest)]
+	e.key(key)
+	e.raw(`"`)
+	for len(s) > 0 {
+		r, size := utf8.DecodeRuneInString(s)
+		switch {
+		case r == utf8.RuneError && size == 1 && keepBytes:
+			e.buf = fmt.Appendf(e.buf, `\u%04x`, byteEscapes+int(s[0]))
+		case r == '"' || r == '\\':
+			e.buf = append(e.buf, '\\', byte(r))
+		case unicode.IsPrint(r):
+			e.buf = utf8.AppendRune(e.buf, r)
+		default:
+			for _, unit := range utf16.AppendRune(nil, r) {
+				e.buf = fmt.Appendf(e.buf, `\u%04x`, unit)
+			}
+		}
+		s = s[size:]
+	}
+	e.raw(`"`)
+}
+
+// list writes an array of objects, unless it is empty.
+func list[T any](e *encoder, key string, items []T, members func(*T)) {
+	if len(items) == 0 {
+		return
+	}
+	e.key(key)
+	e.raw("[")
+	for i := range items {
+		e.separate()
+		e.raw("{")
+		members(&items[i])
+		e.raw("}")
+	}
+	e.raw("]")
+}
+
+func (e *encoder) attributes(a *Attributes) {
+	e.int("pid", int64(a.PID))
+	e.int("tid", int64(a.TID))
+	e.text("name", a.Name)
+	e.int("signal", int64(a.Signal))
+	e.int("time", a.Time)
+	e.text("event", a.Event)
+	if a.Weight != 0 {
+		e.key("weight")
+		e.buf = strconv.AppendUint(e.buf, a.Weight, 10)
+	}
+	if a.PACMask != 0 {
+		e.address("pac_mask", a.PACMask)
+	}
+}
+
+func (e *encoder) mapping(m *Mapping) {
+	e.address("start", m.Start)
+	e.address("end", m.End)
+	e.address("offset", m.Offset)
+	if m.Executable {
+		e.text("perms", "r-xp")
+	} else {
+		e.text("perms", "r--p")
+	}
+	e.quoted("path", m.Path, true)
+	if m.OriginalPath != "" {
+		e.quoted("original_path", m.OriginalPath, true)
+	}
+	e.text("build_id", m.BuildID)
+}
+
+func (e *encoder) registers(regs *machine.Regs) {
+	arch := regs.Arch()
+	e.key("regs")
+	e.raw("{")
+	e.address(pcName(arch), regs.PC())
+	for r, v := range regs.All() {
+		e.address(arch.RegName(r), v)
+	}
+	e.raw("}")
+}
+
+func (e *encoder) recorded(addrs []Address) {
+	usual := true
+	e.key("recorded")
+	e.raw("[")
+	for i, a := range addrs {
+		e.separate()
+		e.hex(a.PC)
+		usual = usual && a.Exact == exactByDefault(addrs, i)
+	}
+	e.raw("]")
+	if usual {
+		return
+	}
+	e.key("recorded_exact")
+	e.raw("[")
+	for i, a := range addrs {
+		if a.Exact {
+			e.separate()
+			e.buf = strconv.AppendInt(e.buf, int64(i), 10)
+		}
+	}
+	e.raw("]")
+}
+
+func (e *encoder) symbol(s *Symbol) {
+	e.address("address", s.Addr)
+	e.text("function", s.Function)
+	e.text("linkage", s.Linkage)
+	if s.Offset != 0 {
+		e.address("offset", s.Offset)
+	}
+	e.text("file", s.File)
+	e.int("line", int64(s.Line))
+	e.int("column", int64(s.Column))
+	e.int("start_line", int64(s.StartLine))
+	if s.Inlined {
+		e.key("inlined")
+		e.raw("true")
+	}
+}
+
+func (e *encoder) memoryRange(b *machine.Bytes) {
+	e.address("address", b.Addr)
+	e.key("data")
+	e.buf = append(base64.StdEncoding.AppendEncode(append(e.buf, '"'), b.Data), '"')
+}

@@ -1,0 +1,83 @@
+// Package snapfile decodes and encodes the snapshot format, which
+// docs/formats.md defines: a sequence of JSON objects, each describing a
+// process or one sample of it.
+//
+// Nearly all of a snapshot is base64, and encoding/json takes a hundred times
+// longer over a sample than unwinding does. So this package has its own JSON
+// scanner, which decodes memory straight from the read buffer.
+package snapfile
+
+import (
+	"example.com/unspool/machine"
+	"example.com/unspool/sourceline"
+)
+
+// Version is the value of the "snapshot" key.
+const Version = 1
+
+// Limits on one object.
+const (
+	// MaxMemory bounds the decoded bytes of all ranges together.
+	MaxMemory = 256 << 20
+	// MaxElements bounds each array: mappings, ranges, addresses, symbols.
+	MaxElements = 1 << 20
+	// MaxString bounds a key, a path or a name.
+	MaxString = 64 << 10
+	// maxText bounds all paths and names together.
+	maxText = 256 << 20
+	// maxDepth bounds the nesting of a value under an unknown key.
+	maxDepth = 1000
+)
+
+// An Object is a process or a sample.
+type Object struct {
+	IsProcess bool
+	Arch      machine.Arch
+	Memory    []machine.Bytes
+	Attributes
+
+	// Of a process only.
+	Mappings []Mapping
+
+	// Of a sample only.
+	Regs     machine.Regs // the zero value if there are none
+	Recorded []Address
+	Symbols  []Symbol
+}
+
+// Attributes are the optional scalars. Those of a process are the defaults for
+// its samples.
+type Attributes struct {
+	PID, TID, Signal int
+	Time             int64
+	Weight, PACMask  uint64
+	Name, Event      string
+}
+
+// A Mapping is a row of /proc/PID/maps.
+type Mapping struct {
+	Start, End, Offset uint64
+	Executable         bool
+	Path               string // where the file is
+	OriginalPath       string // what the process called it, if that differs
+	BuildID            string // lower-case hexadecimal
+}
+
+// An Address is a frame that was walked before the snapshot was written.
+type Address struct {
+	PC    uint64
+	Exact bool // an interrupted instruction, not a return address
+}
+
+// A Symbol names one address of code that has no file.
+type Symbol struct {
+	Addr uint64
+	sourceline.Location
+}
+
+// exactByDefault reports whether recorded[i] is an interrupted instruction when
+// the sample does not say: the first address is, and so is the first in user
+// space after the kernel's, which are in the upper half of the address space.
+func exactByDefault(recorded []Address, i int) bool {
+	return i == 0 || int64(recorded[i-1].PC) < 0 && int64(recorded[i].PC) >= 0
+}

@@ -1,0 +1,190 @@
+package dwarf
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+
+	"example.com/unspool/internal/base/binread"
+)
+
+// A file is the sections of the program, of its supplement or of a split unit.
+type file struct {
+	table *Table
+
+	info, abbrev, aranges, line    *section
+	str, lineStr, strOffsets, addr *section
+	ranges, rnglists               *section
+
+	units      map[uint64]*unit // by offset
+	abbrevs    map[abbrevKey]*abbrevTable
+	bounds     []extent // of the units found so far, in order
+	boundsEnd  uint64   // where the search for units goes on
+	boundsErr  error    // the first header that was damaged
+	knownUnits []uint64 // sorted offsets of units, from .debug_aranges
+}
+
+func (t *Table) newFile(src Source, suffix string) *file {
+	open := func(name string) *section { return &section{table: t, src: src, name: name + suffix} }
+	return &file{
+		table: t,
+		info:  open(".debug_info"), abbrev: open(".debug_abbrev"),
+		aranges: open(".debug_aranges"), line: open(".debug_line"),
+		str: open(".debug_str"), lineStr: open(".debug_line_str"),
+		strOffsets: open(".debug_str_offsets"), addr: open(".debug_addr"),
+		ranges: open(".debug_ranges"), rnglists: open(".debug_rnglists"),
+		units: map[uint64]*unit{}, abbrevs: map[abbrevKey]*abbrevTable{},
+	}
+}
+
+// A section is fetched only as far as it is read, since inflating a whole one
+// costs more than anything else that a first lookup does.
+type section struct {
+	table *Table
+	src   Source
+	name  string
+	data  []byte
+	whole bool
+	err   error // why there is no more
+}
+
+var errTruncated = errors.New("it is cut short")
+
+// from returns the bytes from offset on: at least n, unless the section ends.
+func (s *section) from(offset, n uint64) []byte {
+	end := offset + n
+	if end < offset {
+		end = math.MaxUint64
+	}
+	if uint64(len(s.data)) < end && !s.whole {
+		var data []byte
+		data, s.err = s.src.Prefix(s.name, end)
+		s.whole = s.err != nil || uint64(len(data)) < end
+		if len(data) > len(s.data) {
+			s.table.loaded += int64(len(data) - len(s.data))
+			s.data = data
+		}
+	}
+	return s.data[min(offset, uint64(len(s.data))):]
+}
+
+// slice returns exactly n bytes at offset.
+func (s *section) slice(offset, n uint64) ([]byte, error) {
+	data := s.from(offset, n)
+	if uint64(len(data)) < n {
+		return nil, s.shortAt(offset)
+	}
+	return data[:n], nil
+}
+
+func (s *section) shortAt(offset uint64) error {
+	if s.err != nil {
+		return s.err
+	}
+	return fmt.Errorf("what starts at %#x in %s runs past its end at %#x", offset, s.name, len(s.data))
+}
+
+// scan runs parse on data of unknown length at offset. If parse reports
+// errTruncated and the section has more, it runs again from the start.
+func (s *section) scan(offset uint64, parse func(data []byte) error) error {
+	for n := uint64(256); ; {
+		data := s.from(offset, n)
+		if err := parse(data); !errors.Is(err, errTruncated) {
+			return err
+		}
+		if s.whole {
+			return s.shortAt(offset)
+		}
+		n = 4 * uint64(len(data))
+	}
+}
+
+// maxString bounds the search for the end of a name or path.
+const maxString = 1 << 20
+
+var errLongString = fmt.Errorf("a string exceeds the limit of %d bytes", maxString)
+
+// cString returns the bytes at offset up to a NUL.
+func (s *section) cString(offset uint64) (text []byte, err error) {
+	err = s.scan(offset, func(data []byte) error {
+		n := bytes.IndexByte(data[:min(len(data), maxString)], 0)
+		switch {
+		case n >= 0:
+			text = data[:n]
+			return nil
+		case len(data) >= maxString:
+			return errLongString
+		}
+		return errTruncated
+	})
+	return text, err
+}
+
+// element returns entry i of the table of size-byte numbers at base.
+func (s *section) element(base, i uint64, size uint8) (uint64, error) {
+	if i > math.MaxUint32 || base > math.MaxInt64 {
+		return 0, fmt.Errorf("index %d is outside %s", i, s.name)
+	}
+	data, err := s.slice(base+i*uint64(size), uint64(size))
+	r := binread.New(data)
+	return sized(&r, size), err
+}
+
+// contribution returns the unit at offset that starts with its own length
+// (7.4), a Reader that is past that length, and the size of its offsets.
+func (s *section) contribution(offset uint64) (data []byte, r binread.Reader, offsetSize uint8, err error) {
+	size, offsetSize, err := s.contributionSize(offset)
+	if err == nil {
+		data, err = s.slice(offset, size)
+	}
+	r = binread.New(data)
+	r.Skip(lengthSize(offsetSize))
+	return data, r, offsetSize, err
+}
+
+// maxUnitSize lets offsets within a unit be 32-bit.
+const maxUnitSize = math.MaxInt32
+
+func (s *section) contributionSize(offset uint64) (size uint64, offsetSize uint8, err error) {
+	const dwarf64, reserved = 0xffffffff, 0xfffffff0
+	r := binread.New(s.from(offset, 12))
+	length, offsetSize := uint64(r.U32()), uint8(4)
+	if length == dwarf64 {
+		length, offsetSize = r.U64(), 8
+	} else if length >= reserved {
+		return 0, 0, fmt.Errorf("the length at %#x in %s is the reserved value %#x", offset, s.name, length)
+	}
+	if r.Failed() {
+		return 0, 0, s.shortAt(offset)
+	}
+	if length > maxUnitSize-lengthSize(offsetSize) {
+		return 0, 0, fmt.Errorf("the length at %#x in %s exceeds the limit of %d bytes", offset, s.name, maxUnitSize)
+	}
+	return lengthSize(offsetSize) + length, offsetSize, nil
+}
+
+func lengthSize(offsetSize uint8) uint64 {
+	if offsetSize == 8 {
+		return 12
+	}
+	return 4
+}
+
+// sized reads a number of up to 8 bytes.
+func sized(r *binread.Reader, size uint8) uint64 {
+	switch size {
+	case 1:
+		return uint64(r.U8())
+	case 2:
+		return uint64(r.U16())
+	case 3:
+		return uint64(r.U16()) | uint64(r.U8())<<16
+	case 4:
+		return uint64(r.U32())
+	case 8:
+		return r.U64()
+	}
+	r.Skip(uint64(size))
+	return 0
+}

@@ -1,0 +1,138 @@
+// Package dwarfcfi interprets .eh_frame and .debug_frame. Package cfi is its
+// public face.
+//
+// The formats are those of DWARF 5, section 6.4, and of the Linux Standard
+// Base, "Exception Frames". Where they are silent, libgcc is followed.
+package dwarfcfi
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	"example.com/unspool/machine"
+)
+
+// ErrNotCovered reports that no entry covers an address.
+var ErrNotCovered = errors.New("cfi: address not covered")
+
+// A FormatError locates malformed data within its section.
+type FormatError struct {
+	Offset uint64
+	Reason string
+}
+
+func (e *FormatError) Error() string {
+	return fmt.Sprintf("call frame information at offset %#x: %s", e.Offset, e.Reason)
+}
+
+func malformed(offset int, reason string) error { return &FormatError{uint64(offset), reason} }
+
+// Section is the input to New. The bytes are borrowed.
+type Section struct {
+	Arch      machine.Arch
+	Debug     bool // the format is .debug_frame
+	Data      []byte
+	Addr      uint64
+	Index     []byte // .eh_frame_hdr
+	IndexAddr uint64
+	// Floor is the lowest address of code. Entries below it are what the linker
+	// left of discarded functions.
+	Floor uint64
+	// Charge, if set, is told of the memory that the Table takes as it grows.
+	Charge func(bytes int64)
+}
+
+// A Table is safe for concurrent use.
+type Table struct {
+	section Section
+	search  []byte // the table in .eh_frame_hdr, if it is usable
+
+	index    atomic.Pointer[index]
+	indexing sync.Mutex
+
+	lastCIE atomic.Pointer[cie]
+	mu      sync.RWMutex
+	cies    map[int]*cie
+}
+
+// New returns a Table. It decodes nothing but the header of the index.
+func New(s Section) *Table {
+	t := &Table{section: s}
+	if !s.Debug {
+		_, t.search = parseHeader(s.Index, s.IndexAddr)
+	}
+	return t
+}
+
+// Arch returns the architecture that t was made for.
+func (t *Table) Arch() machine.Arch { return t.section.Arch }
+
+func (t *Table) charge(bytes int) {
+	if t.section.Charge != nil {
+		t.section.Charge(int64(bytes))
+	}
+}
+
+// Row fills row with the rules in force at addr, reusing its storage.
+func (t *Table) Row(row *Row, addr uint64) error {
+	f, err := t.find(addr)
+	if err != nil {
+		return err
+	}
+	p := t.start(row, &f)
+	return p.runPast(addr)
+}
+
+// Function returns the range of the entry that covers addr.
+func (t *Table) Function(addr uint64) (start, end uint64, err error) {
+	f, err := t.find(addr)
+	return f.start, f.end, err
+}
+
+// Functions yields the ranges of all entries, in address order.
+func (t *Table) Functions() iter.Seq2[uint64, uint64] {
+	return func(yield func(start, end uint64) bool) {
+		for _, e := range t.ownIndex().entries {
+			if !yield(e.start, e.end) {
+				return
+			}
+		}
+	}
+}
+
+// Rows yields every row in address order, reusing one Row. An error stands for
+// the rest of one entry, and the last may be about the section as a whole.
+func (t *Table) Rows() iter.Seq2[*Row, error] {
+	return func(yield func(*Row, error) bool) {
+		var row Row
+		index := t.ownIndex()
+		for _, e := range index.entries {
+			if !t.entryRows(&row, e.offset, yield) {
+				return
+			}
+		}
+		if index.damage != nil {
+			yield(nil, index.damage)
+		}
+	}
+}
+
+func (t *Table) entryRows(row *Row, offset int, yield func(*Row, error) bool) bool {
+	f, err := t.fdeAt(offset)
+	if err != nil {
+		return yield(nil, err)
+	}
+	p := t.start(row, &f)
+	for addr := f.start; addr < f.end; addr = row.End {
+		if err := p.runPast(addr); err != nil {
+			return yield(nil, err)
+		}
+		if !yield(row, nil) {
+			return false
+		}
+	}
+	return true
+}

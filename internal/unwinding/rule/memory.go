@@ -1,0 +1,57 @@
+package rule
+
+import (
+	"cmp"
+	"encoding/binary"
+
+	"example.com/unspool/machine"
+)
+
+// Memory is what a rule reads: a copy of the stack first, then anything else.
+// It is a machine.Memory, for one goroutine.
+type Memory struct {
+	Stack machine.Bytes
+	Rest  machine.Memory // may be nil
+
+	// The last read that failed: where, and what Rest said.
+	Failed   bool
+	FailedAt uint64
+	Err      error
+
+	word [8]byte // a local buffer would escape through the interface
+}
+
+// Word reads the eight bytes at addr.
+func (m *Memory) Word(addr uint64) (uint64, bool) {
+	if offset, n := addr-m.Stack.Addr, uint64(len(m.Stack.Data)); offset < n && n-offset >= 8 {
+		return binary.LittleEndian.Uint64(m.Stack.Data[offset:]), true
+	}
+	return m.sized(addr, 8)
+}
+
+// sized reads a number of at most eight bytes.
+func (m *Memory) sized(addr uint64, size uint8) (uint64, bool) {
+	m.word = [8]byte{}
+	if n, _ := m.ReadMemory(m.word[:size], addr); n < int(size) {
+		return 0, false
+	}
+	return binary.LittleEndian.Uint64(m.word[:]), true
+}
+
+// ReadMemory implements machine.Memory.
+func (m *Memory) ReadMemory(p []byte, addr uint64) (int, error) {
+	n, err := m.Stack.ReadMemory(p, addr)
+	if err == nil {
+		return n, nil
+	}
+	if m.Rest != nil {
+		var more int
+		more, m.Err = m.Rest.ReadMemory(p[n:], addr+uint64(n))
+		if n += min(max(more, 0), len(p)-n); n == len(p) {
+			return n, nil
+		}
+		err = cmp.Or(m.Err, err)
+	}
+	m.Failed, m.FailedAt = true, addr+uint64(n)
+	return n, err
+}
