@@ -3,6 +3,7 @@ package capture
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -148,11 +149,31 @@ func (p realPerf) startAndAwait(cmd *exec.Cmd, path string, samples int64) {
 	if err := cmd.Start(); err != nil {
 		p.Fatal(err)
 	}
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if info, err := os.Stat(path); err == nil && info.Size() > samples*sampleSize {
-			return
-		}
+	written := testenv.Eventually(func() bool {
+		info, err := os.Stat(path)
+		return err == nil && info.Size() > samples*sampleSize
+	})
+	if !written {
+		p.Errorf("perf has not written %d samples", samples)
 	}
+}
+
+// wholeSamples counts the sample records that a perf.data file holds in full. An
+// estimate from its size would depend on the host's kernel.
+func wholeSamples(file []byte) (n int) {
+	const dataOffsetAt, recordSample = 40, 9
+	records := file[binary.LittleEndian.Uint64(file[dataOffsetAt:]):]
+	for len(records) >= 8 {
+		kind, size := binary.LittleEndian.Uint32(records), int(binary.LittleEndian.Uint16(records[6:]))
+		if size == 0 || size > len(records) {
+			break
+		}
+		if kind == recordSample {
+			n++
+		}
+		records = records[size:]
+	}
+	return n
 }
 
 // With a buffer for each CPU, the kill could lose the one that has the mappings.
@@ -165,9 +186,9 @@ func TestRealPerfKilled(t *testing.T) {
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 	_ = cmd.Wait()
 	run := readPerfFile(t, path, Options{})
-	whole := len(getPerfFile(t, path)) / sampleSize
-	if n, complete := run.count("spin main"); len(run.samples) < whole-2 || n == 0 || complete != n || !strings.Contains(run.warnings, "cut off") {
-		t.Errorf("%d samples of about %d, %d in the program, %d complete; warnings: %s", len(run.samples), whole, n, complete, run.warnings)
+	whole := wholeSamples(getPerfFile(t, path))
+	if n, complete := run.count("spin main"); len(run.samples) != whole || n == 0 || complete != n || !strings.Contains(run.warnings, "cut off") {
+		t.Errorf("%d samples of %d, %d in the program, %d complete; warnings: %s", len(run.samples), whole, n, complete, run.warnings)
 	}
 }
 
@@ -232,12 +253,17 @@ func TestRealPerfRunningContainer(t *testing.T) {
 	for _, entry := range strings.Fields(testenv.Run(t, "", testenv.Tool(t, "pgrep"), "-P", strconv.Itoa(cmd.Process.Pid))) {
 		pid, _ = strconv.Atoi(entry)
 	}
-	run := readPerfFile(t, p.record("-z --call-graph dwarf -p "+strconv.Itoa(pid), "sleep", "0.4"), Options{})
+	// On a busy machine the process may hardly run while perf records.
+	var run perfRun
+	testenv.Eventually(func() bool {
+		run = readPerfFile(t, p.record("-z --call-graph dwarf -p "+strconv.Itoa(pid), "sleep", "0.4"), Options{})
+		return len(run.samples) >= 10
+	})
 	if n, complete := run.count("generated inside main"); n == 0 || complete != n {
 		t.Errorf("%d of %d samples have the container's names, and %d are complete", n, len(run.samples), complete)
 	}
 
-	for range 20 {
+	seen := testenv.Eventually(func() bool {
 		r, err := Process(t.Context(), pid, module.NewStore(nil), nil)
 		if err != nil {
 			t.Fatal(err)
@@ -247,11 +273,14 @@ func TestRealPerfRunningContainer(t *testing.T) {
 				t.Fatal(err)
 			}
 			if stack, _ := perfStack(s); strings.HasPrefix(stack, "generated inside main") {
-				return
+				return true
 			}
 		}
+		return false
+	})
+	if !seen {
+		t.Error("the running process was never seen in its generated code")
 	}
-	t.Error("the running process was never seen in its generated code")
 }
 
 func TestRealNodeJitDump(t *testing.T) {
@@ -260,7 +289,7 @@ func TestRealNodeJitDump(t *testing.T) {
   return n < 2 ? n : fib(n - 1) + fib(n - 2);
 }
 function outer() { return fib(25) + 1; }
-while (process.cpuUsage().user < 400000) outer();
+for (const start = process.cpuUsage(); process.cpuUsage(start).user < 400000; ) outer();
 `))
 	path := p.record("-k mono --call-graph dwarf,32768", testenv.Tool(t, "node"), "--perf-prof", "--perf-prof-unwinding-info", script)
 	run := readPerfFile(t, path, Options{})

@@ -2,14 +2,15 @@ package doctor_test
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
+	"fmt"
 	"iter"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"example.com/unspool/capture"
 	"example.com/unspool/doctor"
@@ -210,7 +211,7 @@ func checkBlamesLibrary(t *testing.T, r *doctor.Report, program, library string)
 	}
 }
 
-// asleep starts a program, and copies its threads once it has printed a line.
+// asleep starts a program, and copies its threads once it has printed a line and gone to sleep.
 func asleep(t *testing.T, program string) []*capture.Sample {
 	t.Helper()
 	cmd := testenv.Command(t, ".", program)
@@ -222,7 +223,9 @@ func asleep(t *testing.T, program string) []*capture.Sample {
 	if _, err := bufio.NewReader(stdout).ReadString('\n'); err != nil {
 		t.Fatal(err)
 	}
-	time.Sleep(50 * time.Millisecond) // the verdict is the same if it is not asleep yet
+	if !testenv.Eventually(func() bool { return allThreadsSleep(cmd.Process.Pid) }) {
+		t.Fatalf("%s does not go to sleep", program)
+	}
 	r, err := capture.Process(t.Context(), cmd.Process.Pid, newStore(t), nil)
 	if errors.Is(err, os.ErrPermission) {
 		testenv.Missing(t, "permission to use ptrace")
@@ -231,6 +234,16 @@ func asleep(t *testing.T, program string) []*capture.Sample {
 	}
 	t.Cleanup(func() { _ = r.Close() })
 	return clones(t, r)
+}
+
+func allThreadsSleep(pid int) bool {
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+	for _, path := range paths {
+		if status, _ := os.ReadFile(path); !bytes.Contains(status, []byte("\nState:\tS")) {
+			return false
+		}
+	}
+	return true
 }
 
 func TestIdleGoThreadsAreNoWeakLink(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -148,9 +149,14 @@ func TestLongRunStaysFlat(t *testing.T) {
 			early = measure()
 		}
 	}
-	late := measure()
+	// Cleanups free some of the memory, and run only when the scheduler gets to them.
+	var late usage
+	flat := testenv.Eventually(func() bool {
+		late = measure()
+		return late.heap <= early.heap+256<<10 && late.mappings <= early.mappings && late.descriptors <= early.descriptors
+	})
 	t.Logf("after %d modules %+v, and after %d %+v", settled, early, total, late)
-	if late.heap > early.heap+256<<10 || late.mappings > early.mappings || late.descriptors > early.descriptors {
+	if !flat {
 		t.Error("that is not flat")
 	}
 	runtime.KeepAlive(u)

@@ -195,9 +195,9 @@ func TestMemoryStaysInsideTheLimits(t *testing.T) {
 		})
 	}
 	all.Wait()
-	heapInUse() // lets cleanups run
-	if grown := heapInUse() - before; grown > 2*(storeBytes+cacheBytes) {
-		t.Errorf("the heap grew by %d bytes", grown)
+	// Cleanups free some of the memory, and run only when the scheduler gets to them.
+	if !testenv.Eventually(func() bool { return heapInUse()-before <= 2*(storeBytes+cacheBytes) }) {
+		t.Errorf("the heap grew by %d bytes", heapInUse()-before)
 	}
 	runtime.KeepAlive(s)
 }

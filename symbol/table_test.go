@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/symbol"
 )
 
@@ -112,6 +113,7 @@ func TestTableErrors(t *testing.T) {
 }
 
 func TestPerfMapAgainstPlainArray(t *testing.T) {
+	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		var text strings.Builder
 		var want [140]string

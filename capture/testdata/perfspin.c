@@ -12,7 +12,7 @@ static void (*generated)(void);
 
 __attribute__((noinline)) void NAME(long milliseconds) {
   struct timespec now;
-  while (clock() < milliseconds * 1000) {
+  for (clock_t end = clock() + milliseconds * 1000; clock() < end;) {
     for (volatile int i = 0; i < 200; i++) {}
     for (int i = 0; i < 20; i++) clock_gettime(CLOCK_MONOTONIC, &now);
     if (generated) generated();

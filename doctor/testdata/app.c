@@ -1,4 +1,5 @@
 /* Calls itself back through a library, and there waits, or with an argument spins. */
+#include <time.h>
 #include <unistd.h>
 
 #define KEEP __attribute__((noinline))
@@ -10,15 +11,19 @@ volatile int sink;
 /* A leaf needs no frame, whatever the flags. */
 KEEP int spin(int n)
 {
-	for (long i = 0; i < 150000000; i++)
+	for (long i = 0; i < 10000000; i++)
 		sink += n;
 	return sink;
 }
 
 KEEP int inner(int n)
 {
-	if (n > 1)
-		return spin(n) + 1;
+	/* It spins by CPU time, to give as many samples on a fast or a busy machine. */
+	if (n > 1) {
+		for (clock_t end = clock() + CLOCKS_PER_SEC * 3 / 10; clock() < end;)
+			spin(n);
+		return 1;
+	}
 	if (write(1, "ready\n", 6) < 0)
 		return 1;
 	return sleep(600) + 2;

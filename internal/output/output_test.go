@@ -20,6 +20,7 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/stacks"
+	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -134,6 +135,7 @@ func TestTextFoldsRecursion(t *testing.T) {
 // Folding hides only what can be told from the frames that are shown.
 func TestFoldsHideOnlyRepeats(t *testing.T) {
 	var finder recursionFinder
+	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		var frames []unwind.Frame
 		for _, cycle := range rapid.SliceOfN(rapid.SliceOfN(rapid.Uint64Range(1, 12), 1, 5), 1, 6).Draw(t, "cycles") {
@@ -273,6 +275,7 @@ func TestNamesAreText(t *testing.T) {
 	})
 	// How flamegraph.pl takes a count off a line, which it does up to twice.
 	counted := regexp.MustCompile(`^(.*)\s+?(\d+(?:\.\d*)?)$`)
+	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		name := "x" + strings.Join(rapid.SliceOfN(pieces, 1, 6).Draw(t, "name"), "")
 		s := program{0x1000: {{Function: name, Linkage: "_" + name, File: name, Line: 1}}}.sample(capture.Sample{Name: name, Event: name}, inMain)

@@ -62,10 +62,8 @@ func (c *child) wantEcho() {
 // await waits until a field of the main thread's status starts with value.
 func (c *child) await(field, value string) {
 	c.Helper()
-	for start := time.Now(); !strings.HasPrefix(ptrace.Status(c.pid, field), value); time.Sleep(time.Millisecond) {
-		if time.Since(start) > 20*time.Second {
-			c.Fatalf("%s is %q, want %q", field, ptrace.Status(c.pid, field), value)
-		}
+	if !testenv.Eventually(func() bool { return strings.HasPrefix(ptrace.Status(c.pid, field), value) }) {
+		c.Fatalf("%s is %q, want %q", field, ptrace.Status(c.pid, field), value)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/unspool/internal/testing/perftest"
+	"example.com/unspool/internal/testing/testenv"
 )
 
 // A result is all that a recording gave, with each record as a line of text.
@@ -177,6 +178,7 @@ func stamped(time uint64) ([]byte, string) {
 
 // Samples are dealt to ring buffers, which are written as perf does it.
 func TestTimeOrder(t *testing.T) {
+	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
 		buffers := make([][][]byte, rapid.IntRange(1, 5).Draw(t, "CPUs"))
 		files := make([][]byte, len(buffers))
