@@ -119,7 +119,7 @@ func (c *cache) add(key cacheKey, r *frameRule, short shortRule) (*frameRule, *s
 }
 
 func (c *cache) intern(r *frameRule) *frameRule {
-	hash := maphash.Comparable(ruleSeed, r.Rule) + uint64(r.method) + uint64(r.reason)<<8 + uint64(r.crossing)<<16
+	hash := maphash.Comparable(ruleSeed, r.Rule) + uint64(r.method) + uint64(r.reason)<<8 + maphash.Comparable(ruleSeed, r.stackSwitch)
 	if had := c.distinct[hash]; had != nil && *had == *r {
 		return had
 	}

@@ -7,17 +7,13 @@ import (
 	"example.com/unspool/internal/unwinding/gorule"
 )
 
-// A crossing is a place where the Go runtime changes stacks, which no
-// frame.Rule can describe. Zero is none.
-type crossing = gorule.Switch
-
 // goTableRule fills r for Go code. See tableMethods.
 func goTableRule(s *site, r *frameRule) (found bool, err error) {
 	t, err := pclntab.Of(s.object)
 	if t == nil {
 		return false, errors.Unwrap(err) // the caller adds the file's name
 	}
-	r.crossing, found = gorule.Find(&r.Rule, s.object.Main, t, s.addr(), s.exact)
+	r.stackSwitch, found = gorule.Find(&r.Rule, s.object.Main, t, s.addr(), s.exact)
 	return found, nil
 }
 
@@ -26,10 +22,10 @@ var (
 	errUnsettled = errors.New("the Go runtime is changing the registers of the interrupted code")
 )
 
-// cross leaves a frame whose rule has a crossing, with all registers at hand.
+// cross leaves a frame whose rule has a stack switch, with all registers at hand.
 func (w *walker) cross(r *frameRule) bool {
 	regs := w.regs
-	switch r.crossing.Cross(&w.regs, &w.mem) {
+	switch r.stackSwitch.Cross(&w.regs, &w.mem) {
 	case gorule.Outermost:
 		w.stop(Complete, 0, nil)
 	case gorule.Stranded:

@@ -3,6 +3,7 @@ package unwind
 import (
 	"math"
 
+	"example.com/unspool/internal/unwinding/gorule"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
@@ -11,11 +12,11 @@ import (
 // once it is cached.
 type frameRule struct {
 	rule.Rule
-	method     Method // 0 if no method has an answer
-	trampoline bool   // the code is a signal trampoline
-	generated  bool   // see stepGenerated
-	afterClone bool   // the thread may be one that has not run yet
-	crossing   crossing
+	method      Method // 0 if no method has an answer
+	trampoline  bool   // the code is a signal trampoline
+	generated   bool   // see stepGenerated
+	afterClone  bool   // the thread may be one that has not run yet
+	stackSwitch gorule.StackSwitch
 
 	// With no method: how a stack that gets here ends.
 	reason Reason
@@ -80,7 +81,7 @@ func (r *frameRule) shorten(a machine.Arch, exact bool) shortRule {
 	const none = notShort | unvetted
 	abi := rule.ABIOf(a)
 	switch {
-	case r.method == 0 || r.crossing != 0 || r.afterClone || r.generated:
+	case r.method == 0 || r.stackSwitch.Exists() || r.afterClone || r.generated:
 		return none
 	case r.method == FramePointer && a == machine.RISCV64 && exact: // it may be a leaf: see chooseRecord
 		return none

@@ -162,7 +162,7 @@ func (w *walker) leave() bool {
 		return w.stop(NoModule, w.frame.PC, w.region.err)
 	case r.method == 0:
 		return w.stop(r.reason, w.frame.PC, r.err)
-	case r.crossing != 0:
+	case r.stackSwitch.Exists():
 		return w.cross(r)
 	case r.Outermost:
 		return w.stop(Complete, 0, nil)
@@ -195,7 +195,7 @@ func (w *walker) apply(r *frameRule) bool {
 		floor = s.CFA
 	}
 	// The stack pointer rises, unless the frame is empty or the rule changes stacks.
-	changesStacks := r.Interrupted || r.crossing != 0 || r.Regs[w.abi.SP].Kind > rule.Same
+	changesStacks := r.Interrupted || r.stackSwitch.Exists() || r.Regs[w.abi.SP].Kind > rule.Same
 	if !changesStacks && (floor < w.floor || floor == w.floor && r.Return.Kind == rule.AtCFA && !w.frame.Exact) ||
 		inRegister && !w.frame.Exact && s.Regs.PC() == w.frame.PC {
 		return w.stop(NoProgress, w.frame.PC, nil)

@@ -10,7 +10,7 @@ import (
 )
 
 // assemblyRule sets the rule for a function written in assembly.
-func (s *site) assemblyRule(rule *rule.Rule) way {
+func (s *site) assemblyRule(rule *rule.Rule) StackSwitch {
 	st := s.follow()
 	away := st == nil || !st.regs[s.SP].known
 	switch {
@@ -18,66 +18,66 @@ func (s *site) assemblyRule(rule *rule.Rule) way {
 		return s.afterClone(rule)
 	case away && s.Flags&pclntab.SPWrite == 0: // the table knows better
 		s.compiledRule(rule)
-		return way{}
+		return StackSwitch{}
 	case st == nil:
-		return way{kind: noWayBack}
+		return StackSwitch{kind: noWayBack}
 	case away:
 		return s.awayRule(rule, st)
 	case s.describe(rule, st, s.SP):
-		return way{}
+		return StackSwitch{}
 	case s.role == mcall, s.role == morestack:
 		// Having no frame, they lose their return address at their first call, by
 		// when the goroutine has it.
 		return s.awayRule(rule, st)
 	}
-	return way{kind: noWayBack}
+	return StackSwitch{kind: noWayBack}
 }
 
 // afterClone deals with the code that follows the system call in clone. The
 // parent returns at once, and all that stands after its return is the child's.
-func (s *site) afterClone(frameRule *rule.Rule) way {
+func (s *site) afterClone(frameRule *rule.Rule) StackSwitch {
 	var in insn.Effect
 	for pc := s.Start; pc < s.addr && pc-s.Start < uint64(len(s.code)); pc += uint64(in.Size) {
 		if s.decode(&in, pc); in.Flow == insn.Return {
 			*frameRule = rule.Rule{Outermost: true}
-			return way{}
+			return StackSwitch{}
 		}
 	}
 	s.describe(frameRule, s.entryState(), s.SP) // it has no frame
-	return way{kind: parentOrChild}
+	return StackSwitch{kind: parentOrChild}
 }
 
 // awayRule sets the rule that holds once the function is back on the stack it began on.
-func (s *site) awayRule(rule *rule.Rule, st *state) way {
+func (s *site) awayRule(rule *rule.Rule, st *state) StackSwitch {
 	// A register that still points into the frame gives the way back by itself.
 	base := s.anchor(st)
-	var sw way
+	var sw StackSwitch
 	switch {
 	case s.role == mcall:
 		s.resumeRule(rule)
-		return way{kind: fromMcall, base: base}
+		return StackSwitch{kind: fromMcall, base: base}
 	case s.role == morestack:
 		s.resumeRule(rule)
-		return way{kind: fromMorestack, base: base}
+		return StackSwitch{kind: fromMorestack, base: base}
 	case s.role == systemstack:
-		sw = way{kind: fromSystemstack, base: base}
+		sw = StackSwitch{kind: fromSystemstack, base: base}
 		if base != noBase {
 			sw.offset = st.home.offset - st.regs[base].offset
 		}
 	case s.role == cgocallback && s.exact:
-		sw = way{kind: fromLastCallback}
+		sw = StackSwitch{kind: fromLastCallback}
 	case s.role == cgocallback:
-		sw = way{kind: fromCallback, offset: -st.home.offset}
+		sw = StackSwitch{kind: fromCallback, offset: -st.home.offset}
 	case s.role == asmcgocall && st.calledAway:
 		// No register will do, as a callback may have moved the goroutine's stack.
-		sw = way{kind: fromC, offset: s.goroutineSlot()}
+		sw = StackSwitch{kind: fromC, offset: s.goroutineSlot()}
 	case base != noBase && s.describe(rule, st, base):
-		return way{kind: byRegister}
+		return StackSwitch{kind: byRegister}
 	default:
-		return way{kind: noWayBack}
+		return StackSwitch{kind: noWayBack}
 	}
 	if st.regs[s.SP] = st.home; !st.home.known || !s.describe(rule, st, s.SP) {
-		return way{kind: noWayBack}
+		return StackSwitch{kind: noWayBack}
 	}
 	return sw
 }

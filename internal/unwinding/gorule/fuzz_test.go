@@ -81,14 +81,11 @@ func FuzzAssembly(f *testing.F) {
 			s.End = s.Start + uint64(len(code))
 			var frameRule rule.Rule
 			sw := s.find(&frameRule, []byte(name))
-			if packed := sw.pack(); packed.unpack() != sw {
-				t.Fatalf("%+v packs to %#x", sw, packed)
-			}
 
 			regs := machine.NewRegs(arch, s.addr, 64)
 			regs.Set(s.g, 8)
 			mem := rule.Memory{Stack: machine.Bytes{Data: memory}}
-			if (sw.kind == 0 || sw.pack().Cross(&regs, &mem) == Crossed) && !frameRule.Outermost {
+			if (!sw.Exists() || sw.Cross(&regs, &mem) == Crossed) && !frameRule.Outermost {
 				if fault := frameRule.Apply(new(rule.Step), &regs, &mem, s.exact); fault.Kind == rule.Malformed {
 					t.Fatalf("%s: %+v", fault.Detail, frameRule)
 				}

@@ -116,21 +116,21 @@ type site struct {
 
 // Find sets rule to the one for addr, which is an interrupted instruction if
 // exact, and else a return address less one. It reports false if that is not Go
-// code. If the Switch is not zero, [Switch.Cross] must come before the rule is applied.
-func Find(rule *rule.Rule, f *objfile.File, t *pclntab.Table, addr uint64, exact bool) (Switch, bool) {
+// code. If the switch exists, [StackSwitch.Cross] must come before the rule is applied.
+func Find(rule *rule.Rule, f *objfile.File, t *pclntab.Table, addr uint64, exact bool) (StackSwitch, bool) {
 	record, ok := t.Lookup(addr)
 	if !ok {
-		return 0, false
+		return StackSwitch{}, false
 	}
 	s := site{isa: &isas[f.Arch], Record: record, table: t, addr: addr, exact: exact, code: f.At(record.Start)}
 	s.code = s.code[:min(uint64(len(s.code)), s.End-s.Start)]
 	if s.depth, ok = s.Depth(addr); !ok {
-		return 0, false
+		return StackSwitch{}, false
 	}
-	return s.find(rule, s.Name()).pack(), true
+	return s.find(rule, s.Name()), true
 }
 
-func (s *site) find(frameRule *rule.Rule, name []byte) (sw way) {
+func (s *site) find(frameRule *rule.Rule, name []byte) (sw StackSwitch) {
 	inAssembly := s.Flags&pclntab.Asm != 0
 	if inAssembly {
 		s.role = assemblyRoles[string(name)]

@@ -25,11 +25,9 @@ const (
 	fromLastCallback                       // likewise, with no other nested in it
 )
 
-// A Switch says how to get back to the stack on which a function was called. It
-// is 0 for a function that has not left it, and otherwise a packed way.
-type Switch uint64
-
-type way struct {
+// A StackSwitch says how to get back to the stack on which a function was called,
+// which no rule can describe. The zero value is for a function that has not left it.
+type StackSwitch struct {
 	kind switchKind
 	// In systemstack, mcall and morestack the stack pointer on the goroutine's
 	// stack is base + offset, unless base is noBase. offset is also the place of
@@ -38,13 +36,8 @@ type way struct {
 	offset int32
 }
 
-func (w way) pack() Switch {
-	return Switch(w.kind) | Switch(w.base)<<8 | Switch(uint32(w.offset))<<32
-}
-
-func (s Switch) unpack() way {
-	return way{kind: switchKind(s), base: machine.Reg(s >> 8), offset: int32(s >> 32)}
-}
+// Exists reports whether there is a switch to cross.
+func (s StackSwitch) Exists() bool { return s.kind != 0 }
 
 // Offsets in the runtime's g and m that have been the same since Go 1.18.
 const (
@@ -75,8 +68,8 @@ const (
 
 // Cross changes regs to what they were before the function left its stack.
 // Unless it has Crossed, they are of no further use.
-func (s Switch) Cross(regs *machine.Regs, mem *rule.Memory) Outcome {
-	c := crossing{way: s.unpack(), isa: &isas[regs.Arch()], regs: regs, mem: mem}
+func (s StackSwitch) Cross(regs *machine.Regs, mem *rule.Memory) Outcome {
+	c := crossing{StackSwitch: s, isa: &isas[regs.Arch()], regs: regs, mem: mem}
 	ok := false
 	switch c.kind {
 	case unsettled:
@@ -106,7 +99,7 @@ func (s Switch) Cross(regs *machine.Regs, mem *rule.Memory) Outcome {
 }
 
 type crossing struct {
-	way
+	StackSwitch
 	*isa
 	regs *machine.Regs
 	mem  *rule.Memory
