@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/module"
 )
@@ -68,7 +69,7 @@ func (l *linker) fits(m *module.Module, image *corefile.Image, bias uint64) bool
 	if dynamic == nil {
 		return true
 	}
-	_ = (*objfile.Handle)(m).Use(func(o *objfile.Object) error { // without a file there is nothing to refuse
+	_ = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error { // without a file there is nothing to refuse
 		for _, tag := range []elf.DynTag{elf.DT_FINI, elf.DT_STRSZ, elf.DT_RELASZ, elf.DT_PLTRELSZ} {
 			inFile, _ := o.Main.Dynamic(tag)
 			inCore, err := l.core.Dynamic(bias+dynamic.Vaddr, tag)
@@ -94,7 +95,7 @@ func (l *linker) open(name string, base uint64) (*module.Module, foundFile, erro
 // refuse returns a module that fails in place of one whose file does not fit.
 func (l *linker) refuse(m *module.Module, f foundFile) (*module.Module, error) {
 	err := misfit{cmp.Or(f.path, "the file")}
-	return (*module.Module)((*objfile.Store)(l.in.store).Failed((*objfile.Handle)(m).Ref(), err)), err
+	return bridge.ModuleOf(bridge.StoreOf(l.in.store).Failed(bridge.HandleOf(m).Ref(), err)), err
 }
 
 // A misfit is a mismatch that was found without a build ID.

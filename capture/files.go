@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/module"
@@ -59,7 +60,7 @@ func (in *input) module(ref objfile.Ref) *module.Module {
 		if in.modules == nil || len(in.modules) == rememberedModules {
 			in.modules = map[moduleKey]*module.Module{}
 		}
-		m = (*module.Module)((*objfile.Store)(in.store).Handle(ref))
+		m = bridge.ModuleOf(bridge.StoreOf(in.store).Handle(ref))
 		in.modules[key] = m
 	}
 	return m
@@ -90,7 +91,7 @@ type foundFile struct {
 }
 
 func openFile(m *module.Module) (f foundFile, err error) {
-	err = (*objfile.Handle)(m).Use(func(o *objfile.Object) error {
+	err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error {
 		f = foundFile{Image: corefile.Image{Entry: o.Main.Entry, Segments: o.Main.Segments, BuildID: o.Main.BuildID}, path: o.Main.Path}
 		if p := o.Main.Segment(elf.PT_INTERP); p != nil {
 			name := o.Main.At(p.Vaddr)

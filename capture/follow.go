@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io"
 
-	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"
@@ -72,7 +72,7 @@ func hasFile(m module.Mapping) bool {
 	if m.Module == nil {
 		return false
 	}
-	_, _, err := (*objfile.Handle)(m.Module).Key()
+	_, _, err := bridge.HandleOf(m.Module).CodeIDs()
 	return err == nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -132,7 +133,7 @@ func (f *perfFiles) module(r *perfdata.Mmap, launched bool) *module.Module {
 // arch returns the architecture of the first file mapped, or zero.
 func (f *perfFiles) arch() (arch machine.Arch) {
 	if f.first != nil {
-		_ = (*objfile.Handle)(f.first).Use(func(o *objfile.Object) error { arch = o.Main.Arch; return nil })
+		_ = bridge.HandleOf(f.first).Use(func(o *objfile.OpenModule) error { arch = o.Main.Arch; return nil })
 	}
 	return arch
 }
@@ -173,7 +174,7 @@ func (f *perfFiles) offerExecutable(path, id string) {
 }
 
 func (f *perfFiles) refuse(ref objfile.Ref, err error) *module.Module {
-	return (*module.Module)((*objfile.Store)(f.in.store).Failed(ref, err))
+	return bridge.ModuleOf(bridge.StoreOf(f.in.store).Failed(ref, err))
 }
 
 // identify finds the build ID of a mapping that has none of its own. If the

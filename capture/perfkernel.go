@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/internal/tables/textsyms"
@@ -162,7 +163,7 @@ func (k *perfKernel) imagePlaces(id string) []string {
 	places := k.files.cached(id, "elf")
 	if release := k.files.header.Release; release != "" && !strings.ContainsAny(release, `/\`) {
 		modules := filepath.Join("lib/modules", release)
-		for _, dir := range append([]string{"/"}, (*objfile.Store)(k.files.in.store).DebugDirs()...) {
+		for _, dir := range append([]string{"/"}, bridge.StoreOf(k.files.in.store).DebugDirs()...) {
 			for _, name := range []string{"boot/vmlinux-" + release, modules + "/vmlinux", modules + "/build/vmlinux"} {
 				places = append(places, filepath.Join(k.files.in.opts.Root, dir, name))
 			}
@@ -174,7 +175,7 @@ func (k *perfKernel) imagePlaces(id string) []string {
 // useImage takes a vmlinux. certain says that a build ID vouches for it.
 func (k *perfKernel) useImage(ref objfile.Ref, certain bool) error {
 	image := k.files.in.module(ref)
-	return (*objfile.Handle)(image).Use(func(o *objfile.Object) error {
+	return bridge.HandleOf(image).Use(func(o *objfile.OpenModule) error {
 		text := o.Main.Find(".text")
 		if text == nil {
 			return fmt.Errorf("%s: not a vmlinux", o.Main.Path)
@@ -197,7 +198,7 @@ func (k *perfKernel) useImage(ref objfile.Ref, certain bool) error {
 	})
 }
 
-func (k *perfKernel) fitsImage(o *objfile.Object, anchor, textEnd uint64) bool {
+func (k *perfKernel) fitsImage(o *objfile.OpenModule, anchor, textEnd uint64) bool {
 	sizes := []uint64{textEnd - anchor}
 	if table, err := symtab.Of(o); err == nil {
 		for _, name := range []string{"_etext", "_edata"} {

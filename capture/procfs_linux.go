@@ -12,7 +12,7 @@ import (
 	"sort"
 	"strings"
 
-	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/internal/source/live/ptrace"
 	"example.com/unspool/internal/source/procmaps"
@@ -184,7 +184,7 @@ func (p *proc) lead(path string) []string {
 func (p *proc) openFiles() {
 	for m := range p.space.All() {
 		if m.Module != nil {
-			_, _, _ = (*objfile.Handle)(m.Module).Key() // an error ends the stacks that need the file
+			_, _, _ = bridge.HandleOf(m.Module).CodeIDs() // an error ends the stacks that need the file
 		}
 	}
 }

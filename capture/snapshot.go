@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"example.com/unspool/internal/base/rangemap"
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/internal/source/snapshot/snapfile"
 	"example.com/unspool/machine"
@@ -209,7 +209,7 @@ func (s *snapshotSource) takeStack(own ranges, sp uint64) (stack machine.Bytes, 
 func (s *snapshotSource) withOwnCode(own ranges) *module.Space {
 	space := s.space
 	s.imageRoom = maxImageShare * own.size()
-	code := rangemap.Map[objfile.Keyed[module.Mapping]](*space)
+	code := bridge.RangesOf(space)
 	for _, r := range own {
 		for e := code.Below(end(r)); e != nil && e.End > r.Addr; e = code.Below(e.Start) {
 			if m, _ := space.Find(e.Start); m.Module == nil {

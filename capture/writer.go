@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/internal/source/snapshot/snapfile"
 	"example.com/unspool/machine"
@@ -199,7 +200,7 @@ func (w *Writer) file(m module.Mapping) savedFile {
 		if w.files == nil || len(w.files) == rememberedModules {
 			w.files = map[*module.Module]savedFile{}
 		}
-		f = describe((*objfile.Handle)(m.Module), m.Name)
+		f = describe(bridge.HandleOf(m.Module), m.Name)
 		w.files[m.Module] = f
 	}
 	if f.path == "" {
@@ -212,7 +213,7 @@ func (w *Writer) file(m module.Mapping) savedFile {
 // options, and so that no other file is taken for it.
 func describe(h *objfile.Handle, name string) (f savedFile) {
 	ref := h.Ref()
-	err := h.Use(func(o *objfile.Object) error {
+	err := h.Use(func(o *objfile.OpenModule) error {
 		if f.buildID = o.Main.BuildID; h.IsImage() || name == vdsoName {
 			f.image = slices.Clone(o.Main.Bytes())
 		} else {

@@ -20,7 +20,7 @@ func (s span) size() int { return int(min(s.end-s.start, math.MaxInt32)) }
 
 // codeSpans returns the code that a compiler wrote, in order and with no
 // overlap. Without section headers that takes in the linker's stubs too.
-func codeSpans(f *objfile.File) (code []span) {
+func codeSpans(f *objfile.ELF) (code []span) {
 	for _, s := range f.Sections {
 		stubs := strings.HasPrefix(s.Name, ".plt") || s.Name == ".iplt" || s.Name == ".init" || s.Name == ".fini"
 		if s.Flags&elf.SHF_EXECINSTR != 0 && s.Flags&elf.SHF_ALLOC != 0 && !stubs {

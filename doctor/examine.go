@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/internal/tables/pclntab"
 	"example.com/unspool/module"
@@ -39,12 +40,12 @@ func (e *exam) isVDSO() bool { return e.Name == "[vdso]" }
 
 // examine takes the name of m's mapping, if it has one.
 func examine(m *module.Module, name string) *exam {
-	ref := (*objfile.Handle)(m).Ref()
+	ref := bridge.HandleOf(m).Ref()
 	e := &exam{Module: Module{Name: cmp.Or(name, ref.Path, ref.BuildID)}}
 	var probes []span
 	if e.Info, e.Err = m.Info(); e.Err == nil {
 		e.debugErr = e.DebugErr
-		e.Err = (*objfile.Handle)(m).Use(func(o *objfile.Object) error {
+		e.Err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error {
 			if o.Main.Type == elf.ET_REL {
 				return fmt.Errorf("%s: an object file, not a linked program or library", e.Path)
 			}
@@ -63,7 +64,7 @@ func examine(m *module.Module, name string) *exam {
 }
 
 // read measures all but the lines, and returns the functions to probe for those.
-func (e *exam) read(o *objfile.Object) (probes []span) {
+func (e *exam) read(o *objfile.OpenModule) (probes []span) {
 	symbols, err := symtab.Of(o)
 	if err == nil {
 		err = symbols.Sources().Damage // another table stood in

@@ -43,7 +43,7 @@ func (j *frameJudge) see(row *dwarfcfi.Row, arch machine.Arch) {
 	}
 }
 
-func (j *frameJudge) verdict(f *objfile.File) frameKind {
+func (j *frameJudge) verdict(f *objfile.ELF) frameKind {
 	switch {
 	case j.special:
 		return noFrame

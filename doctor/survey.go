@@ -57,7 +57,7 @@ func (l functionList) framePointers() (s Share) {
 // A survey finds a module's functions, and how each can be unwound. Start-up
 // code is left out: every program has it, and no compiler flag changes it.
 type survey struct {
-	o    *objfile.Object
+	o    *objfile.OpenModule
 	code []span
 	err  error // the first from an unwind table
 
@@ -69,7 +69,7 @@ type survey struct {
 }
 
 // newSurvey takes nil for either table.
-func newSurvey(o *objfile.Object, symbols *symtab.Table, goTable *pclntab.Table) *survey {
+func newSurvey(o *objfile.OpenModule, symbols *symtab.Table, goTable *pclntab.Table) *survey {
 	s := &survey{o: o, code: codeSpans(o.Main)}
 	if goTable != nil {
 		s.readGo(goTable)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/module"
 )
 
@@ -122,7 +123,7 @@ func TestNewModuleSeesARewriteThatKeptSizeAndTime(t *testing.T) {
 
 func TestTruncationInTheMiddleOfUse(t *testing.T) {
 	path := write(t, filepath.Join(t.TempDir(), "prog"), read(t, program(t).Program))
-	err := (*objfile.Handle)(newStore(t, nil).Module(module.Ref{Path: path})).Use(func(o *objfile.Object) error {
+	err := bridge.HandleOf(newStore(t, nil).Module(module.Ref{Path: path})).Use(func(o *objfile.OpenModule) error {
 		must(t, os.Truncate(path, 0))
 		t.Errorf("read byte %d of an empty file", o.Main.Bytes()[1])
 		return nil

@@ -12,6 +12,7 @@ package module
 import (
 	"context"
 	"fmt"
+	"unsafe"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/machine"
@@ -33,9 +34,13 @@ type BuildID string
 // A Module is one ELF file with its debug files. It is safe for concurrent use
 // and needs no Close. It finds its file on first use, and from then on stands
 // for that version of that file, or for the failure to find it.
-type Module objfile.Handle
+type Module struct {
+	handle objfile.Handle // the only field, as package bridge converts pointers
+}
 
-func (m *Module) handle() *objfile.Handle { return (*objfile.Handle)(m) }
+// moduleOf returns the Module whose field h is. It is bridge.ModuleOf, which this
+// package cannot import.
+func moduleOf(h *objfile.Handle) *Module { return (*Module)(unsafe.Pointer(h)) }
 
 // Info describes a Module.
 type Info struct {
@@ -50,12 +55,12 @@ type Info struct {
 // Info opens the file if need be and reports what was found. With an error, it
 // reports the path and build ID that were asked for.
 func (m *Module) Info() (Info, error) {
-	ref := m.handle().Ref()
+	ref := m.handle.Ref()
 	info := Info{Path: ref.Path, BuildID: BuildID(ref.BuildID)}
-	err := m.handle().Use(func(o *objfile.Object) error {
+	err := m.handle.Use(func(o *objfile.OpenModule) error {
 		info = Info{Path: o.Main.Path, BuildID: BuildID(o.Main.BuildID), Arch: o.Main.Arch}
 		if o.Main.Stored(".debug_info") == nil {
-			var debug *objfile.File
+			var debug *objfile.ELF
 			if debug, info.DebugErr = o.Debug(); debug != nil {
 				info.DebugPath = debug.Path
 			}
@@ -67,7 +72,7 @@ func (m *Module) Info() (Info, error) {
 
 // Addr converts a file offset to the address the ELF file gives it.
 func (m *Module) Addr(offset uint64) (addr uint64, err error) {
-	err = m.handle().Use(func(o *objfile.Object) error {
+	err = m.handle.Use(func(o *objfile.OpenModule) error {
 		var ok bool
 		if addr, ok = o.Main.Addr(offset); !ok {
 			return fmt.Errorf("%s: offset %#x is in no loaded segment", o.Main.Path, offset)
@@ -80,7 +85,7 @@ func (m *Module) Addr(offset uint64) (addr uint64, err error) {
 // Fetch asks f for whichever of the executable, debug file and dwz file are
 // missing. No other call waits on the network. Later lookups see the result.
 func (m *Module) Fetch(ctx context.Context, f Fetcher) error {
-	return m.handle().Fetch(func(id string, executable bool) (string, error) {
+	return m.handle.Fetch(func(id string, executable bool) (string, error) {
 		if executable {
 			return f.Fetch(ctx, BuildID(id), Executable)
 		}

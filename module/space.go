@@ -35,18 +35,20 @@ type Mapping struct {
 
 // A Space is an immutable set of executable mappings; nil is the empty one.
 // A sample keeps the Space of its moment, and fork is an assignment.
-type Space rangemap.Map[objfile.Keyed[Mapping]]
+type Space struct {
+	mappings ranges // the only field, as package bridge converts pointers
+}
 
 type (
-	ranges = rangemap.Map[objfile.Keyed[Mapping]]
-	entry  = rangemap.Entry[objfile.Keyed[Mapping]]
+	ranges = rangemap.Map[objfile.CodeRange[Mapping]]
+	entry  = rangemap.Entry[objfile.CodeRange[Mapping]]
 )
 
 func (s *Space) ranges() ranges {
 	if s == nil {
 		return ranges{}
 	}
-	return ranges(*s)
+	return s.mappings
 }
 
 // Map returns s with the mappings laid over it in order, as mmap would. Code
@@ -56,16 +58,16 @@ func (s *Space) Map(m ...Mapping) *Space {
 	r := s.ranges()
 	for _, m := range m {
 		if m.Start < m.End {
-			r = r.With(entry{Start: m.Start, End: m.End, Value: objfile.NewKeyed(m, m.End-m.Start)})
+			r = r.With(entry{Start: m.Start, End: m.End, Value: objfile.NewCodeRange(m, m.End-m.Start)})
 		}
 	}
-	return (*Space)(&r)
+	return &Space{r}
 }
 
 // Unmap returns s with nothing in [start, end), as munmap would.
 func (s *Space) Unmap(start, end uint64) *Space {
 	r := s.ranges().Without(start, end)
-	return (*Space)(&r)
+	return &Space{r}
 }
 
 // Find returns the mapping that holds addr.

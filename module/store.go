@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"unsafe"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/source/procmaps"
@@ -32,32 +33,36 @@ type Options struct {
 // are told apart by identity on disk: a build ID verifies and locates, but
 // stripped and unstripped copies have the same one.
 // It is safe for concurrent use, Close included.
-type Store objfile.Store
+type Store struct {
+	_ objfile.Store // the only field, as pointers are converted: see files
+}
 
 // NewStore returns an empty Store.
 func NewStore(opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
 	}
-	return (*Store)(objfile.NewStore(opts.DebugDirs, opts.MaxBytes))
+	return (*Store)(unsafe.Pointer(objfile.NewStore(opts.DebugDirs, opts.MaxBytes)))
 }
 
-func (s *Store) store() *objfile.Store { return (*objfile.Store)(s) }
+// files returns the Store inside s. Unlike the address of a field it is nil for a
+// nil Store, whose modules then report an error on use.
+func (s *Store) files() *objfile.Store { return (*objfile.Store)(unsafe.Pointer(s)) }
 
 // Module returns a new handle without touching the disk. Errors surface on use.
 func (s *Store) Module(ref Ref) *Module {
-	return (*Module)(s.store().Handle(objfile.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root}))
+	return moduleOf(s.files().Handle(objfile.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root}))
 }
 
 // Image returns a module for an ELF image that has no file, such as a vDSO. r
 // must stay readable for as long as the module is used.
 func (s *Store) Image(name string, r io.ReaderAt, size int64) *Module {
-	return (*Module)(s.store().Image(name, r, size))
+	return moduleOf(s.files().Image(name, r, size))
 }
 
 // Close releases all files, each as soon as the calls that use it have returned.
 func (s *Store) Close() error {
-	s.store().Close()
+	s.files().Close()
 	return nil
 }
 
@@ -90,7 +95,7 @@ func (s *Store) ReadMaps(r io.Reader, root string) (*Space, error) {
 func (s *Store) mapped(row procmaps.Row, root string) *Module {
 	ref := objfile.Ref{Path: row.Path, Root: root}
 	if row.Deleted {
-		return (*Module)(s.store().Failed(ref, fmt.Errorf("%s: deleted since it was mapped: %w", row.Path, fs.ErrNotExist)))
+		return moduleOf(s.files().Failed(ref, fmt.Errorf("%s: deleted since it was mapped: %w", row.Path, fs.ErrNotExist)))
 	}
-	return (*Module)(s.store().Handle(ref))
+	return moduleOf(s.files().Handle(ref))
 }

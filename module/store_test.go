@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/testbins"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -71,8 +72,8 @@ func TestInfoAndAddr(t *testing.T) {
 func TestFileIsSharedByIdentity(t *testing.T) {
 	store, dir := newStore(t, nil), t.TempDir()
 	data := read(t, program(t).Program)
-	key := func(path string) uint64 {
-		base, _, err := (*objfile.Handle)(store.Module(module.Ref{Path: path})).Key()
+	key := func(path string) objfile.CodeID {
+		base, _, err := bridge.HandleOf(store.Module(module.Ref{Path: path})).CodeIDs()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/internal/lang/demangle"
 	"example.com/unspool/internal/tables/pclntab"
@@ -20,7 +21,7 @@ func (s *Symbolizer) Address(m *module.Module, name string) (addr uint64, err er
 	if m == nil {
 		return 0, unknownName(name)
 	}
-	err = (*objfile.Handle)(m).Use(func(o *objfile.Object) (err error) {
+	err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) (err error) {
 		addr, err = findAddress(o, name)
 		return err
 	})
@@ -33,7 +34,7 @@ type unknownName string
 func (e unknownName) Error() string { return fmt.Sprintf("symbol: nothing is named %q", string(e)) }
 func (e unknownName) Unwrap() error { return ErrNotFound }
 
-func findAddress(o *objfile.Object, name string) (uint64, error) {
+func findAddress(o *objfile.OpenModule, name string) (uint64, error) {
 	if o.Main.Type == elf.ET_REL {
 		return 0, errNotLinked(o.Main)
 	}

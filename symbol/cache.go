@@ -4,11 +4,13 @@ import (
 	"slices"
 	"sync"
 	"unsafe"
+
+	"example.com/unspool/internal/elf/objfile"
 )
 
 // A query names an address in a file.
 type query struct {
-	file     uint64 // the file's key
+	file     objfile.CodeID // of the file's first byte
 	value    uint64
 	isOffset bool
 }
@@ -57,7 +59,7 @@ func newCache(bytes int64) *cache {
 
 func (c *cache) shardOf(q query) *shard {
 	const golden = 0x9e3779b97f4a7c15
-	return &c.shards[(q.file+q.value)*golden>>32&uint64(len(c.shards)-1)]
+	return &c.shards[(uint64(q.file)+q.value)*golden>>32&uint64(len(c.shards)-1)]
 }
 
 func (c *cache) get(q query) *answer {

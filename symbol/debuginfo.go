@@ -19,9 +19,9 @@ type debugInfo struct {
 	path  string
 }
 
-var debugInfoSlot = objfile.NewSlot(openDebugInfo)
+var debugInfoSlot = objfile.NewLazy(openDebugInfo)
 
-func openDebugInfo(o *objfile.Object) (debugInfo, error) {
+func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 	f, err := o.DWARF()
 	if f == nil {
 		return debugInfo{}, err
@@ -55,7 +55,7 @@ func openDebugInfo(o *objfile.Object) (debugInfo, error) {
 
 // A splitFile is a .dwo or .dwp. GCC gives each type unit a .debug_info.dwo of
 // its own, ahead of the one that has the code.
-type splitFile struct{ *objfile.File }
+type splitFile struct{ *objfile.ELF }
 
 func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
 	if name == ".debug_info.dwo" {
@@ -65,11 +65,11 @@ func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
 			}
 		}
 	}
-	return f.File.Prefix(name, n)
+	return f.ELF.Prefix(name, n)
 }
 
 // preferSymbol reconciles DWARF's name for the code at start with its symbol's.
-func preferSymbol(o *objfile.Object, fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
+func preferSymbol(o *objfile.OpenModule, fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
 	table, _ := symtab.Of(o) // DWARF's name will do
 	if table == nil {
 		return fn, start
@@ -96,7 +96,7 @@ func preferSymbol(o *objfile.Object, fn *dwarf.Function, start uint64) (*dwarf.F
 
 // codeStart returns the address of the lowest section of code. A separate debug
 // file has those sections too, without their bytes.
-func codeStart(f *objfile.File) uint64 {
+func codeStart(f *objfile.ELF) uint64 {
 	start := uint64(math.MaxUint64)
 	for i := range f.Sections {
 		if s := &f.Sections[i]; s.Flags&elf.SHF_EXECINSTR != 0 && s.Size > 0 {

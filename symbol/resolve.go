@@ -17,7 +17,7 @@ import (
 
 // A lookup is the search for one address in one open file.
 type lookup struct {
-	object *objfile.Object
+	object *objfile.OpenModule
 	names  Names
 	addr   uint64
 	err    error // the first
@@ -30,7 +30,7 @@ func (l *lookup) note(err error) {
 }
 
 // resolve appends at least one Location.
-func (s *Symbolizer) resolve(dst []Location, o *objfile.Object, q query) ([]Location, error) {
+func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]Location, error) {
 	l := lookup{object: o, names: s.opts.Names, addr: q.value}
 	if o.Main.Type == elf.ET_REL {
 		return append(dst, Location{}), errNotLinked(o.Main)
@@ -66,7 +66,7 @@ func (s *Symbolizer) resolve(dst []Location, o *objfile.Object, q query) ([]Loca
 	return dst, l.err
 }
 
-func errNotLinked(f *objfile.File) error {
+func errNotLinked(f *objfile.ELF) error {
 	return fmt.Errorf("%s: it is an object file, whose code has no addresses until it is linked", f.Path)
 }
 
@@ -136,7 +136,7 @@ type symbolNames struct {
 	copies map[string]*demangle.Name
 }
 
-var symbolNamesSlot = objfile.NewSlot(func(*objfile.Object) (*symbolNames, error) {
+var symbolNamesSlot = objfile.NewLazy(func(*objfile.OpenModule) (*symbolNames, error) {
 	return &symbolNames{copies: map[string]*demangle.Name{}}, nil
 })
 

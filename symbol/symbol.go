@@ -20,6 +20,7 @@ import (
 	"errors"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/lang/demangle"
 	"example.com/unspool/module"
 	"example.com/unspool/sourceline"
@@ -137,10 +138,10 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 	if m == nil {
 		return append(dst, Location{}), ErrNotFound
 	}
-	h := (*objfile.Handle)(m)
+	h := bridge.HandleOf(m)
 	var err error
 	if s.cache != nil {
-		if q.file, _, err = h.Key(); err != nil {
+		if q.file, _, err = h.CodeIDs(); err != nil {
 			return append(dst, Location{}), err
 		}
 		if a := s.cache.get(q); a != nil {
@@ -148,7 +149,7 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 		}
 	}
 	n := len(dst)
-	useErr := h.Use(func(o *objfile.Object) error {
+	useErr := h.Use(func(o *objfile.OpenModule) error {
 		dst, err = s.resolve(dst, o, q)
 		return nil
 	})

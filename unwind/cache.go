@@ -16,7 +16,7 @@ type cacheKey = uint64
 
 const keyShift = 3
 
-// keyOf takes the number that object.Handle.Key or Space.Map gives a byte of code.
+// keyOf takes the number that objfile.Handle.CodeIDs or Space.Map gives a byte of code.
 func keyOf(code uint64, a machine.Arch, exact bool) cacheKey {
 	key := code<<keyShift | uint64(a)<<1
 	if exact {

@@ -17,7 +17,7 @@ type site struct {
 
 	// With a file: the file, and what it adds to an ELF address to give a process
 	// address. They are valid only during the call that is given the site.
-	object *objfile.Object
+	object *objfile.OpenModule
 	bias   uint64
 	// Without one, code is read from memory, within the mapping [start, end).
 	memory     machine.Memory
@@ -59,7 +59,7 @@ func (w *walker) visit(fn func(*site)) error {
 		s.captured = nil
 		return nil
 	}
-	return r.file.Use(func(o *objfile.Object) error {
+	return r.file.Use(func(o *objfile.OpenModule) error {
 		inside := max(f.Addr(), r.start)
 		addr, ok := o.Main.Addr(r.offset(inside))
 		if o.Main.Arch != w.arch {

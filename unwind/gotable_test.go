@@ -22,7 +22,7 @@ func TestGoFramesHaveShortRules(t *testing.T) {
 	pcs := make([]uintptr, 2) // in this function and in testing.tRunner
 	runtime.Callers(1, pcs)
 	self := runtime.FuncForPC(pcs[0])
-	err = objfile.NewStore(nil, 1<<30).Handle(objfile.Ref{Path: path}).Use(func(o *objfile.Object) error {
+	err = objfile.NewStore(nil, 1<<30).Handle(objfile.Ref{Path: path}).Use(func(o *objfile.OpenModule) error {
 		table, err := pclntab.Of(o)
 		if err != nil {
 			return err

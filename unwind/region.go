@@ -4,22 +4,17 @@ import (
 	"fmt"
 	"math/bits"
 
-	"example.com/unspool/internal/base/rangemap"
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
 
 // A space is a module.Space, seen without copying its mappings.
-type space = rangemap.Map[objfile.Keyed[module.Mapping]]
+type space = bridge.Ranges
 
-func spaceOf(s *module.Space) space {
-	if s == nil {
-		return space{}
-	}
-	return space(*s)
-}
+func spaceOf(s *module.Space) space { return bridge.RangesOf(s) }
 
 // A region is a mapping, with the numbers that name its code in the cache.
 type region struct {
@@ -39,14 +34,15 @@ func (r *region) find(s space, addr uint64) bool {
 	}
 	m := &e.Value.Value
 	r.mapping, r.start, r.file, r.err = m, e.Start, nil, nil
-	base, size := e.Value.Key, uint64(objfile.MaxKeyRange)
-	if file := (*objfile.Handle)(m.Module); file != nil {
-		var fileBase, fileSize uint64
-		if fileBase, fileSize, r.err = file.Key(); r.err == nil {
-			r.file, base, size = file, fileBase+m.Offset, fileSize-min(m.Offset, fileSize)
+	base, size := e.Value.FirstID, uint64(objfile.MaxCodeIDs)
+	if file := bridge.HandleOf(m.Module); file != nil {
+		var fileBase objfile.CodeID
+		var fileSize uint64
+		if fileBase, fileSize, r.err = file.CodeIDs(); r.err == nil {
+			r.file, base, size = file, fileBase+objfile.CodeID(m.Offset), fileSize-min(m.Offset, fileSize)
 		}
 	}
-	r.origin = base - m.Start
+	r.origin = uint64(base) - m.Start
 	r.end = max(m.Start+min(e.End-m.Start, size), r.start)
 	return true
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/elf/relocate"
 	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/module"
@@ -24,10 +25,10 @@ type addr2lineTarget struct {
 }
 
 func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (addr2lineTarget, error) {
-	t := addr2lineTarget{module: (*module.Module)((*objfile.Store)(store).Handle(opts.ref())), last: math.MaxUint64}
+	t := addr2lineTarget{module: bridge.ModuleOf(bridge.StoreOf(store).Handle(opts.ref())), last: math.MaxUint64}
 	newFetcher(env).ensure(t.module)
 	var linked []byte
-	err := t.use(func(o *objfile.Object) (err error) {
+	err := t.use(func(o *objfile.OpenModule) (err error) {
 		if o.Main.Type == elf.ET_REL {
 			debug, _ := o.DWARF()
 			linked, err = relocate.Link(cmp.Or(debug, o.Main))
@@ -40,18 +41,18 @@ func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (
 	if err != nil || opts.section == "" && linked == nil {
 		return t, err
 	}
-	err = t.use(func(o *objfile.Object) error { return t.selectSection(o.Main, opts.section) })
+	err = t.use(func(o *objfile.OpenModule) error { return t.selectSection(o.Main, opts.section) })
 	return t, err
 }
 
-func (t *addr2lineTarget) use(fn func(*objfile.Object) error) error {
-	return (*objfile.Handle)(t.module).Use(fn)
+func (t *addr2lineTarget) use(fn func(*objfile.OpenModule) error) error {
+	return bridge.HandleOf(t.module).Use(fn)
 }
 
 // fileOfSymbol returns what GNU and LLVM print for code that has no lines. The
 // library does not give it: it is no path, and for Rust not even a file.
 func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
-	_ = t.use(func(o *objfile.Object) error { // the lookup has reported any error
+	_ = t.use(func(o *objfile.OpenModule) error { // the lookup has reported any error
 		table, err := symtab.Of(o)
 		if err == nil {
 			name = strings.Clone(table.SourceFile(addr))
@@ -62,7 +63,7 @@ func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
 }
 
 // selectSection takes the first section of code if name is empty.
-func (t *addr2lineTarget) selectSection(f *objfile.File, name string) error {
+func (t *addr2lineTarget) selectSection(f *objfile.ELF, name string) error {
 	i := slices.IndexFunc(f.Sections, func(s objfile.Section) bool {
 		return s.Size > 0 && (name != "" && s.Name == name || name == "" && s.Flags&elf.SHF_EXECINSTR != 0)
 	})

@@ -59,14 +59,14 @@ type cfiPrinter struct {
 	damage error // the first found
 }
 
-func (p *cfiPrinter) file(o *objfile.Object) error {
+func (p *cfiPrinter) file(o *objfile.OpenModule) error {
 	if o.Main.Type == elf.ET_REL { // its tables have no addresses until they are relocated
 		return fmt.Errorf("%s: an object file, not a linked program or library", p.path)
 	}
 	p.arch = o.Main.Arch
 	for _, section := range []struct {
 		name string
-		load func(*objfile.Object) (*dwarfcfi.Table, error)
+		load func(*objfile.OpenModule) (*dwarfcfi.Table, error)
 	}{{".eh_frame", elfcfi.EHFrame}, {".debug_frame", elfcfi.DebugFrame}} {
 		table, err := section.load(o)
 		switch {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"example.com/unspool/internal/base/textio"
-	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/module"
 	"example.com/unspool/module/debuginfod"
 )
@@ -60,7 +60,7 @@ func (f *fetcher) ensure(m *module.Module) {
 		return
 	}
 	f.tried[m] = true
-	f.subject = textio.Clean(filepath.Base((*objfile.Handle)(m).Ref().Path))
+	f.subject = textio.Clean(filepath.Base(bridge.HandleOf(m).Ref().Path))
 
 	asked := recordingFetcher{Fetcher: f.client}
 	err := interruptible(func(ctx context.Context) error {

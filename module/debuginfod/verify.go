@@ -37,7 +37,7 @@ func verify(f *os.File, req request) error {
 
 // whole reports whether the section headers, which come last, and the sections
 // are all there. A file without them must have all its segments.
-func whole(f *objfile.File) bool {
+func whole(f *objfile.ELF) bool {
 	size := uint64(len(f.Bytes()))
 	beyond := func(offset, length uint64) bool { return length > 0 && (offset > size || length > size-offset) }
 	if len(f.Sections) == 0 {
@@ -51,7 +51,7 @@ func whole(f *objfile.File) bool {
 
 // checkKind tells a stripped executable from its debug file, which has the
 // same build ID.
-func checkKind(f *objfile.File, a module.Artifact) error {
+func checkKind(f *objfile.ELF, a module.Artifact) error {
 	if a == module.Executable {
 		if f.DebugOnly {
 			return errors.New("the answer is a debug file, with no code")

@@ -11,18 +11,18 @@ import (
 )
 
 var (
-	ehFrameSlot    = objfile.NewSlot(loadEHFrame)
-	debugFrameSlot = objfile.NewSlot(loadDebugFrame)
+	ehFrameSlot    = objfile.NewLazy(loadEHFrame)
+	debugFrameSlot = objfile.NewLazy(loadDebugFrame)
 )
 
 // EHFrame returns the table of .eh_frame, or nil if there is none.
-func EHFrame(o *objfile.Object) (*dwarfcfi.Table, error) { return ehFrameSlot.Get(o) }
+func EHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) { return ehFrameSlot.Get(o) }
 
 // DebugFrame returns the table of .debug_frame, from the file or its debug
 // file, or nil if there is none.
-func DebugFrame(o *objfile.Object) (*dwarfcfi.Table, error) { return debugFrameSlot.Get(o) }
+func DebugFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) { return debugFrameSlot.Get(o) }
 
-func loadEHFrame(o *objfile.Object) (*dwarfcfi.Table, error) {
+func loadEHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 	f := o.Main
 	s := section(o)
 	if p := f.Segment(elf.PT_GNU_EH_FRAME); p != nil {
@@ -43,7 +43,7 @@ func loadEHFrame(o *objfile.Object) (*dwarfcfi.Table, error) {
 	return dwarfcfi.New(s), nil
 }
 
-func loadDebugFrame(o *objfile.Object) (*dwarfcfi.Table, error) {
+func loadDebugFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 	f := o.Main
 	if f.Stored(".debug_frame") == nil {
 		if f, _ = o.Debug(); f == nil { // a refused file is reported with the module
@@ -59,12 +59,12 @@ func loadDebugFrame(o *objfile.Object) (*dwarfcfi.Table, error) {
 	return dwarfcfi.New(s), nil
 }
 
-func section(o *objfile.Object) dwarfcfi.Section {
+func section(o *objfile.OpenModule) dwarfcfi.Section {
 	return dwarfcfi.Section{Arch: o.Main.Arch, Floor: lowestCode(o.Main), Charge: o.Charge}
 }
 
 // lowestCode returns an address below which f has no code.
-func lowestCode(f *objfile.File) uint64 {
+func lowestCode(f *objfile.ELF) uint64 {
 	low := uint64(math.MaxUint64)
 	for _, p := range f.Segments {
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {

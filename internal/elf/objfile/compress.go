@@ -39,7 +39,7 @@ type stream interface {
 }
 
 // Data returns the bytes of s, one of f.Sections, decompressed if need be.
-func (f *File) Data(s *Section) ([]byte, error) {
+func (f *ELF) Data(s *Section) ([]byte, error) {
 	data, err := f.prefix(s, math.MaxUint64)
 	if err != nil {
 		return nil, err
@@ -50,14 +50,14 @@ func (f *File) Data(s *Section) ([]byte, error) {
 // Prefix returns at least the first n bytes of a section, or all of a shorter
 // one, and decompresses little more than that. With an error it returns what
 // came before the damage. An absent section is nil, nil.
-func (f *File) Prefix(name string, n uint64) ([]byte, error) {
+func (f *ELF) Prefix(name string, n uint64) ([]byte, error) {
 	if s := f.Stored(name); s != nil {
 		return f.prefix(s, n)
 	}
 	return nil, nil
 }
 
-func (f *File) prefix(s *Section, n uint64) ([]byte, error) {
+func (f *ELF) prefix(s *Section, n uint64) ([]byte, error) {
 	raw, err := f.raw(s)
 	if err != nil || !isCompressed(s, raw) {
 		return raw, err
@@ -88,7 +88,7 @@ func isCompressed(s *Section, raw []byte) bool {
 }
 
 // startInflating makes room for the whole section, and charges for it.
-func (f *File) startInflating(s *Section, raw []byte) (stream, error) {
+func (f *ELF) startInflating(s *Section, raw []byte) (stream, error) {
 	r := binread.New(raw)
 	method, size := elf.COMPRESS_ZLIB, uint64(0)
 	if s.Flags&elf.SHF_COMPRESSED != 0 {

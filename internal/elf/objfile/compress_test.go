@@ -14,11 +14,11 @@ import (
 )
 
 // compressedFile has one section, which is header and then packed.
-func compressedFile(method elf.CompressionType, size uint64, packed []byte) *File {
+func compressedFile(method elf.CompressionType, size uint64, packed []byte) *ELF {
 	data, _ := binary.Append(nil, binary.LittleEndian, elf.Chdr64{Type: uint32(method), Size: size})
 	data = append(data, packed...)
 	section := Section{Name: ".debug_info", Type: elf.SHT_PROGBITS, Flags: elf.SHF_COMPRESSED, Size: uint64(len(data))}
-	return &File{Path: "prog", Sections: []Section{section}, data: data}
+	return &ELF{Path: "prog", Sections: []Section{section}, data: data}
 }
 
 func packedForms(t *testing.T) (plain []byte, packed map[elf.CompressionType][]byte) {
@@ -58,7 +58,7 @@ func TestSectionIsInflatedAsFarAsNeeded(t *testing.T) {
 
 func TestBadCompressionIsRefused(t *testing.T) {
 	junk := slices.Repeat([]byte{0xff}, 100)
-	for cause, f := range map[string]*File{
+	for cause, f := range map[string]*ELF{
 		"past the limit of 16777216": compressedFile(elf.COMPRESS_ZLIB, 1<<40, junk),
 		"unknown compression type 9": compressedFile(9, 10, junk),
 		"not a zlib stream":          compressedFile(elf.COMPRESS_ZLIB, 10, junk),

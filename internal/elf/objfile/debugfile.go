@@ -16,17 +16,17 @@ import (
 )
 
 var (
-	debugSlot      = NewSlot(findDebug)
-	miniSlot       = NewSlot(unpackMini)
-	supplementSlot = NewSlot(findSupplement)
+	debugSlot      = NewLazy(findDebug)
+	miniSlot       = NewLazy(unpackMini)
+	supplementSlot = NewLazy(findSupplement)
 )
 
 // Debug returns the separate debug file, found by build ID, by .gnu_debuglink
 // or by a Fetch. If there is none it returns nil, with an error if one was refused.
-func (o *Object) Debug() (*File, error) { return debugSlot.Get(o) }
+func (o *OpenModule) Debug() (*ELF, error) { return debugSlot.Get(o) }
 
 // DWARF returns the file that holds .debug_info, or nil as Debug does.
-func (o *Object) DWARF() (*File, error) {
+func (o *OpenModule) DWARF() (*ELF, error) {
 	if o.Main.Stored(".debug_info") != nil {
 		return o.Main, nil
 	}
@@ -38,11 +38,11 @@ func (o *Object) DWARF() (*File, error) {
 }
 
 // Mini returns the ELF file inside .gnu_debugdata, or nil.
-func (o *Object) Mini() (*File, error) { return miniSlot.Get(o) }
+func (o *OpenModule) Mini() (*ELF, error) { return miniSlot.Get(o) }
 
 // Supplement returns the file that .gnu_debugaltlink or .debug_sup names. It is
 // nil, nil if there is no such link.
-func (o *Object) Supplement() (*File, error) { return supplementSlot.Get(o) }
+func (o *OpenModule) Supplement() (*ELF, error) { return supplementSlot.Get(o) }
 
 // buildIDPlaces lists DIR/.build-id/xx/yyyy+suffix, under root and then on the
 // host, whose files are safe to take because their build ID is checked.
@@ -73,16 +73,16 @@ func (p place) folder() string {
 	return filepath.Dir(p.path)
 }
 
-// A search looks for a file that goes with an Object.
+// A search looks for a file that goes with an OpenModule.
 type search struct {
-	o       *Object
-	found   *File
+	o       *OpenModule
+	found   *ELF
 	at      place
 	refused error // why the first file that was there did not serve
 }
 
 // try takes the first of places whose file passes check, unless one was found before.
-func (s *search) try(check func(*File) error, places ...place) {
+func (s *search) try(check func(*ELF) error, places ...place) {
 	for _, p := range places {
 		if s.found != nil {
 			return
@@ -93,7 +93,7 @@ func (s *search) try(check func(*File) error, places ...place) {
 			continue
 		}
 		if err == nil {
-			if err = named(m.Path, Guard(func() error { return check(m.File) })); err == nil {
+			if err = named(m.Path, Guard(func() error { return check(m.ELF) })); err == nil {
 				s.found, s.at, s.refused = s.o.adopt(m), p, nil
 				s.o.Charge(mappingCost)
 				return
@@ -106,12 +106,12 @@ func (s *search) try(check func(*File) error, places ...place) {
 	}
 }
 
-func hasBuildID(id string) func(*File) error {
-	return func(f *File) error { return checkBuildID(f.Path, f.BuildID, id) }
+func hasBuildID(id string) func(*ELF) error {
+	return func(f *ELF) error { return checkBuildID(f.Path, f.BuildID, id) }
 }
 
 // findDebug looks where gdb does ("Separate Debug Files" in its manual).
-func findDebug(o *Object) (*File, error) {
+func findDebug(o *OpenModule) (*ELF, error) {
 	s, id := search{o: o}, o.Main.BuildID
 	if fetched := o.source.fetched.Load(); fetched != nil && fetched.debug != "" {
 		s.try(hasBuildID(id), place{"", fetched.debug})
@@ -137,7 +137,7 @@ func (s *search) followDebugLink() {
 		return
 	}
 	name = filepath.Base(name)
-	check := func(f *File) error {
+	check := func(f *ELF) error {
 		if f.BuildID != "" && o.Main.BuildID != "" { // as good a proof, without reading the file
 			return checkBuildID(f.Path, f.BuildID, o.Main.BuildID)
 		}
@@ -157,7 +157,7 @@ func (s *search) followDebugLink() {
 
 // supplementLink returns the name and the build ID or checksum of the file to
 // which dwz moved part of f.
-func supplementLink(f *File) (name, id string) {
+func supplementLink(f *ELF) (name, id string) {
 	if link, _ := f.Section(".gnu_debugaltlink"); link != nil {
 		r := binread.New(link)
 		return string(r.CString()), hex.EncodeToString(r.Rest())
@@ -169,14 +169,14 @@ func supplementLink(f *File) (name, id string) {
 }
 
 // debugSup reads .debug_sup (DWARF 5, 7.3.6).
-func debugSup(f *File) (name, checksum string, isSupplement bool) {
+func debugSup(f *ELF) (name, checksum string, isSupplement bool) {
 	data, _ := f.Section(".debug_sup")
 	r := binread.At(data, 2)
 	isSupplement = r.U8() != 0
 	return string(r.CString()), hex.EncodeToString(r.Bytes(r.ULEB())), isSupplement
 }
 
-func findSupplement(o *Object) (*File, error) {
+func findSupplement(o *OpenModule) (*ELF, error) {
 	f, _ := o.DWARF()
 	if f == nil {
 		return nil, nil
@@ -185,7 +185,7 @@ func findSupplement(o *Object) (*File, error) {
 	if name == "" && id == "" {
 		return nil, nil
 	}
-	check := func(sup *File) error {
+	check := func(sup *ELF) error {
 		if _, checksum, ok := debugSup(sup); ok {
 			return checkBuildID(sup.Path, checksum, id)
 		}
@@ -213,7 +213,7 @@ func findSupplement(o *Object) (*File, error) {
 	return s.found, s.refused
 }
 
-func (o *Object) placeOf(f *File) place {
+func (o *OpenModule) placeOf(f *ELF) place {
 	if f == o.Main {
 		return o.origin
 	}
@@ -223,14 +223,14 @@ func (o *Object) placeOf(f *File) place {
 // splitFiles remembers the .dwo and .dwp files that were looked for.
 type splitFiles struct {
 	mu    sync.Mutex
-	files map[place]*File // nil for one that is not there
+	files map[place]*ELF // nil for one that is not there
 }
 
 // Split yields the files that may hold a split unit: packages beside the
 // program and its debug file, then the .dwo where it was compiled and beside the
 // program. The caller checks the unit's ID.
-func (o *Object) Split(name, compDir string) iter.Seq[*File] {
-	return func(yield func(*File) bool) {
+func (o *OpenModule) Split(name, compDir string) iter.Seq[*ELF] {
+	return func(yield func(*ELF) bool) {
 		if o.origin.path == "" {
 			return
 		}
@@ -252,15 +252,15 @@ func (o *Object) Split(name, compDir string) iter.Seq[*File] {
 	}
 }
 
-func (o *Object) splitFile(p place) *File {
+func (o *OpenModule) splitFile(p place) *ELF {
 	o.splits.mu.Lock()
 	defer o.splits.mu.Unlock()
 	f, tried := o.splits.files[p]
 	if !tried {
 		s := search{o: o}
-		s.try(func(*File) error { return nil }, p)
+		s.try(func(*ELF) error { return nil }, p)
 		if f = s.found; o.splits.files == nil {
-			o.splits.files = map[place]*File{}
+			o.splits.files = map[place]*ELF{}
 		}
 		o.splits.files[p] = f
 	}

@@ -11,7 +11,7 @@ import (
 
 // unpackMini reads MiniDebugInfo ("Debugging information in a special section"
 // in gdb's manual).
-func unpackMini(o *Object) (*File, error) {
+func unpackMini(o *OpenModule) (*ELF, error) {
 	packed, err := o.Main.Section(".gnu_debugdata")
 	if packed == nil {
 		return nil, err

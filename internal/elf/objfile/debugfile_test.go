@@ -12,7 +12,7 @@ func TestDebugLinkToTheFileItselfIsSkipped(t *testing.T) {
 	debug := buildELF(nil, buildIDNote(ourID), debugInfo)
 	want := writeFile(t, dir, ".debug/prog", debug)
 	h := newTestStore(t).Handle(Ref{Path: writeFile(t, dir, "prog", buildELF(nil, buildIDNote(ourID), debugLink("prog", debug)))})
-	got, err := pathOf(h, (*Object).Debug)
+	got, err := pathOf(h, (*OpenModule).Debug)
 	if want, _ = filepath.EvalSymlinks(want); got != want || err != nil {
 		t.Errorf("got %q, %v; want %q", got, err, want)
 	}
@@ -22,7 +22,7 @@ func TestDebugLinkNamesNoDirectory(t *testing.T) {
 	dir, debug := t.TempDir(), buildELF(nil, debugInfo)
 	writeFile(t, dir, "prog.debug", debug)
 	h := newTestStore(t).Handle(Ref{Path: writeFile(t, dir, "bin/prog", buildELF(nil, debugLink("../prog.debug", debug)))})
-	if got, err := pathOf(h, (*Object).Debug); got != "" || err != nil {
+	if got, err := pathOf(h, (*OpenModule).Debug); got != "" || err != nil {
 		t.Errorf("got %q, %v; want no file", got, err)
 	}
 }
@@ -35,7 +35,7 @@ func TestDebugFileUnderOurIDMustHaveIt(t *testing.T) {
 		dir := t.TempDir()
 		writeFile(t, dir, ".build-id/"+ourID[:2]+"/"+ourID[2:]+".debug", debug)
 		h := newTestStore(t, dir).Handle(Ref{Path: writeFile(t, dir, "prog", buildELF(nil, buildIDNote(ourID)))})
-		if got, err := pathOf(h, (*Object).Debug); got != "" || !errors.Is(err, ErrMismatch) {
+		if got, err := pathOf(h, (*OpenModule).Debug); got != "" || !errors.Is(err, ErrMismatch) {
 			t.Errorf("%s: got %q, %v; want ErrMismatch", name, got, err)
 		}
 	}
@@ -51,7 +51,7 @@ func TestSupplementMustHaveTheLinkedChecksum(t *testing.T) {
 		dir := t.TempDir()
 		writeFile(t, dir, "common", buildELF(nil, debugSup(1, "", checksum)))
 		h := newTestStore(t).Handle(Ref{Path: writeFile(t, dir, "prog", buildELF(nil, debugInfo, debugSup(0, "common", ourID)))})
-		if got, err := pathOf(h, (*Object).Supplement); !errors.Is(err, want) || (got != "") != (want == nil) {
+		if got, err := pathOf(h, (*OpenModule).Supplement); !errors.Is(err, want) || (got != "") != (want == nil) {
 			t.Errorf("checksum %s: got %q, %v; want %v", checksum, got, err, want)
 		}
 	}
@@ -65,17 +65,17 @@ func TestFetchChecksTheFileAndRenamesTheCode(t *testing.T) {
 			return writeFile(t, dir, id, buildELF(nil, buildIDNote(id), debugInfo)), nil
 		}
 	}
-	before, _, _ := h.Key()
+	before, _, _ := h.CodeIDs()
 	if err := h.Fetch(serving(otherID)); !errors.Is(err, ErrMismatch) {
 		t.Errorf("another build: got %v, want ErrMismatch", err)
 	}
 	if err := h.Fetch(serving(ourID)); err != nil {
 		t.Fatal(err)
 	}
-	if got, err := pathOf(h, (*Object).DWARF); got != filepath.Join(dir, ourID) {
+	if got, err := pathOf(h, (*OpenModule).DWARF); got != filepath.Join(dir, ourID) {
 		t.Errorf("the DWARF is in %q, %v", got, err)
 	}
-	if after, _, _ := h.Key(); after == before {
+	if after, _, _ := h.CodeIDs(); after == before {
 		t.Error("caches would keep the answers that were found without the debug file")
 	}
 }

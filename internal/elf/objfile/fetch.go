@@ -43,7 +43,7 @@ func (h *Handle) Fetch(fetch FetchFunc) error {
 			return fmt.Errorf("%s: fetching its dwz file: %w", h.name(), err)
 		}
 		h.learn(func(f *fetchedFiles) { f.supplement = path })
-		return h.Use(func(o *Object) error {
+		return h.Use(func(o *OpenModule) error {
 			_, err := o.Supplement()
 			return err
 		})
@@ -55,14 +55,14 @@ func (h *Handle) Fetch(fetch FetchFunc) error {
 type missingIDs struct{ debug, supplement string }
 
 func (h *Handle) missing() (ids missingIDs, err error) {
-	// Read first, and under learn's lock, so that the Object is no older than this.
+	// Read first, and under learn's lock, so that the OpenModule is no older than this.
 	var fetched *fetchedFiles
 	if src := h.source.Load(); src != nil {
 		src.opening.Lock()
 		fetched = src.fetched.Load()
 		src.opening.Unlock()
 	}
-	err = h.Use(func(o *Object) error {
+	err = h.Use(func(o *OpenModule) error {
 		if f, _ := o.DWARF(); f == nil {
 			if fetched == nil || fetched.debug == "" {
 				ids.debug = o.Main.BuildID
@@ -127,6 +127,6 @@ func (h *Handle) learn(update func(*fetchedFiles)) {
 	if o := src.current.Load(); o != nil {
 		h.store.evict(o)
 	}
-	// Last, so that no answer from the old Object is cached under the new keys.
-	src.key.Store(reserveKeys(src.size))
+	// Last, so that no answer from the old OpenModule is cached under the new keys.
+	src.key.Store(uint64(reserveCodeIDs(src.size)))
 }

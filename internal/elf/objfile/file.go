@@ -2,7 +2,7 @@
 // faults on them.
 //
 // It knows ELF, and nothing of CFI or DWARF. Other packages keep their lazily
-// built state in a [Slot] of an [Object], which accounts for the memory and
+// built state in a [Lazy] of an [OpenModule], which accounts for the memory and
 // drops it all when the file is evicted. Mapped bytes may be touched only
 // inside [Handle.Use].
 package objfile
@@ -17,8 +17,8 @@ import (
 	"example.com/unspool/machine"
 )
 
-// A File is one parsed ELF file. Its exported fields hold no mapped bytes.
-type File struct {
+// A ELF is one parsed ELF file. Its exported fields hold no mapped bytes.
+type ELF struct {
 	Path     string
 	BuildID  string // lowercase hexadecimal; empty if there is none
 	Arch     machine.Arch
@@ -34,8 +34,8 @@ type File struct {
 	DebugOnly bool
 
 	data  []byte
-	owner *Object // is charged for inflated sections; may be nil
-	place place   // of a debug file: where it was found
+	owner *OpenModule // is charged for inflated sections; may be nil
+	place place       // of a debug file: where it was found
 
 	mu       sync.Mutex
 	inflated map[*Section]inflated
@@ -51,10 +51,10 @@ type Section struct {
 }
 
 // Bytes returns the whole file.
-func (f *File) Bytes() []byte { return f.data }
+func (f *ELF) Bytes() []byte { return f.data }
 
 // Find returns the first section of that name, or nil.
-func (f *File) Find(name string) *Section {
+func (f *ELF) Find(name string) *Section {
 	for i := range f.Sections {
 		if f.Sections[i].Name == name {
 			return &f.Sections[i]
@@ -65,7 +65,7 @@ func (f *File) Find(name string) *Section {
 
 // Stored returns the section of that name if the file holds its bytes, or nil.
 // A ".debug_" name also finds the ".zdebug_" form.
-func (f *File) Stored(name string) *Section {
+func (f *ELF) Stored(name string) *Section {
 	s := f.Find(name)
 	if s == nil && len(name) > 7 && name[:7] == ".debug_" {
 		s = f.Find(".z" + name[1:])
@@ -77,7 +77,7 @@ func (f *File) Stored(name string) *Section {
 }
 
 // Section returns the decompressed bytes of a section; nil, nil if it is absent.
-func (f *File) Section(name string) ([]byte, error) {
+func (f *ELF) Section(name string) ([]byte, error) {
 	if s := f.Stored(name); s != nil {
 		return f.Data(s)
 	}
@@ -85,7 +85,7 @@ func (f *File) Section(name string) ([]byte, error) {
 }
 
 // raw returns the bytes of s as they stand in the file.
-func (f *File) raw(s *Section) ([]byte, error) {
+func (f *ELF) raw(s *Section) ([]byte, error) {
 	if s.Type == elf.SHT_NOBITS {
 		return nil, nil
 	}
@@ -97,7 +97,7 @@ func (f *File) raw(s *Section) ([]byte, error) {
 }
 
 // span returns as many of the size bytes at offset as the file has.
-func (f *File) span(offset, size uint64) []byte {
+func (f *ELF) span(offset, size uint64) []byte {
 	n := uint64(len(f.data))
 	if offset >= n {
 		return nil
@@ -107,7 +107,7 @@ func (f *File) span(offset, size uint64) []byte {
 }
 
 // Segment returns the first program header of that type, or nil.
-func (f *File) Segment(typ elf.ProgType) *elf.ProgHeader {
+func (f *ELF) Segment(typ elf.ProgType) *elf.ProgHeader {
 	for i := range f.Segments {
 		if f.Segments[i].Type == typ {
 			return &f.Segments[i]
@@ -117,7 +117,7 @@ func (f *File) Segment(typ elf.ProgType) *elf.ProgHeader {
 }
 
 // At returns the file's bytes from an ELF address to the end of its segment.
-func (f *File) At(addr uint64) []byte {
+func (f *ELF) At(addr uint64) []byte {
 	if f.DebugOnly {
 		return nil
 	}
@@ -131,7 +131,7 @@ func (f *File) At(addr uint64) []byte {
 
 // Addr converts a file offset to an ELF address. Segments may share a page of
 // the file, but not a byte, so this needs no guess at a load address.
-func (f *File) Addr(offset uint64) (addr uint64, ok bool) {
+func (f *ELF) Addr(offset uint64) (addr uint64, ok bool) {
 	if f.DebugOnly {
 		return 0, false // the offsets are not those of the file that ran
 	}
@@ -148,7 +148,7 @@ func (f *File) Addr(offset uint64) (addr uint64, ok bool) {
 // checkCode refuses a file that has lost some of its code. Its tables may have
 // survived, but they mislead without the code: a signal trampoline, for one, is
 // known only by its bytes.
-func (f *File) checkCode() error {
+func (f *ELF) checkCode() error {
 	for i := range f.Sections {
 		if s := &f.Sections[i]; s.Type == elf.SHT_NOBITS && s.Flags&elf.SHF_EXECINSTR != 0 {
 			return nil // a debug file may keep the program headers of the original
@@ -163,7 +163,7 @@ func (f *File) checkCode() error {
 }
 
 // Dynamic returns the value of the first entry of PT_DYNAMIC with that tag.
-func (f *File) Dynamic(tag elf.DynTag) (uint64, bool) {
+func (f *ELF) Dynamic(tag elf.DynTag) (uint64, bool) {
 	p := f.Segment(elf.PT_DYNAMIC)
 	if p == nil || f.DebugOnly {
 		return 0, false
@@ -186,7 +186,7 @@ const (
 
 // findBuildID looks through the note sections, and then the note segments,
 // which is all that the first page of a file, as kept in a core, has.
-func (f *File) findBuildID() string {
+func (f *ELF) findBuildID() string {
 	for i := range f.Sections {
 		if s := &f.Sections[i]; s.Type == elf.SHT_NOTE && s.Name == ".note.gnu.build-id" {
 			return BuildIDIn(f.span(s.Offset, s.Size), 4)

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func mustParse(t *testing.T, data []byte) *File {
+func mustParse(t *testing.T, data []byte) *ELF {
 	t.Helper()
 	f, err := Parse("prog", data)
 	if err != nil {

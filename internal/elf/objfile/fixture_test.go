@@ -92,12 +92,12 @@ func newTestStore(t *testing.T, debugDirs ...string) *Store {
 }
 
 func tryOpen(h *Handle) error {
-	return h.Use(func(*Object) error { return nil })
+	return h.Use(func(*OpenModule) error { return nil })
 }
 
 // pathOf returns the path of the file that find gives for h, or "".
-func pathOf(h *Handle, find func(*Object) (*File, error)) (path string, err error) {
-	err = h.Use(func(o *Object) error {
+func pathOf(h *Handle, find func(*OpenModule) (*ELF, error)) (path string, err error) {
+	err = h.Use(func(o *OpenModule) error {
 		f, err := find(o)
 		if f != nil {
 			path = f.Path

@@ -62,10 +62,10 @@ func (h *Handle) Ref() Ref { return h.ref }
 // IsImage reports whether h was made by Store.Image.
 func (h *Handle) IsImage() bool { return h.image != nil }
 
-// Key returns the keys that name the file's bytes in caches: base+offset, for
-// offsets below size. Handles of one file have the same ones. They change when
-// a Fetch brings more to know about the file.
-func (h *Handle) Key() (base, size uint64, err error) {
+// CodeIDs returns the IDs of the file's bytes: first+offset, for offsets below size.
+// Handles of one file have the same ones. They change when a Fetch brings more to
+// know about the file.
+func (h *Handle) CodeIDs() (first CodeID, size uint64, err error) {
 	src := h.source.Load()
 	if src == nil || h.failure.Load() != nil || h.store.closed.Load() {
 		o, err := h.acquire()
@@ -75,12 +75,12 @@ func (h *Handle) Key() (base, size uint64, err error) {
 		src = o.source
 		o.unpin()
 	}
-	return src.key.Load(), min(src.size, MaxKeyRange), nil
+	return CodeID(src.key.Load()), min(src.size, MaxCodeIDs), nil
 }
 
 // Use opens the file if need be, and runs fn while it cannot be unmapped. A
 // fault on mapped bytes unwinds fn, and Use returns ErrChanged.
-func (h *Handle) Use(fn func(*Object) error) error {
+func (h *Handle) Use(fn func(*OpenModule) error) error {
 	o, err := h.acquire()
 	if err != nil {
 		return err
@@ -101,8 +101,8 @@ func (h *Handle) Use(fn func(*Object) error) error {
 	return err
 }
 
-// acquire returns the Object, pinned.
-func (h *Handle) acquire() (*Object, error) {
+// acquire returns the OpenModule, pinned.
+func (h *Handle) acquire() (*OpenModule, error) {
 	if o, err := h.ready(); o != nil || err != nil {
 		return o, err
 	}
@@ -120,7 +120,7 @@ func (h *Handle) acquire() (*Object, error) {
 }
 
 // ready returns neither result if the file has to be opened.
-func (h *Handle) ready() (*Object, error) {
+func (h *Handle) ready() (*OpenModule, error) {
 	if h.store == nil {
 		return nil, errors.New("the module does not come from a Store")
 	}
@@ -136,7 +136,7 @@ func (h *Handle) ready() (*Object, error) {
 	return nil, nil
 }
 
-func (src *source) pinned() *Object {
+func (src *source) pinned() *OpenModule {
 	if o := src.current.Load(); o != nil && o.pin() {
 		return o
 	}
@@ -155,7 +155,7 @@ func (h *Handle) name() string {
 	return h.ref.Path
 }
 
-func (h *Handle) open() (*Object, error) {
+func (h *Handle) open() (*OpenModule, error) {
 	if h.image != nil {
 		return h.openImage()
 	}
@@ -208,8 +208,8 @@ func (s *Store) candidates(ref Ref) []place {
 	return places
 }
 
-// openAt returns the pinned Object of the file at p, if that is the one wanted.
-func (h *Handle) openAt(p place) (*Object, error) {
+// openAt returns the pinned OpenModule of the file at p, if that is the one wanted.
+func (h *Handle) openAt(p place) (*OpenModule, error) {
 	f, id, err := openPlace(p)
 	if err != nil {
 		return nil, err
@@ -245,7 +245,7 @@ func (h *Handle) openAt(p place) (*Object, error) {
 	if p.path != h.ref.Path && strings.HasPrefix(p.path, "/proc/") {
 		origin = place{h.ref.Root, h.ref.Path} // nothing lies beside a link in /proc
 	}
-	o := newObject(h.store, src, origin, m.File)
+	o := newObject(h.store, src, origin, m.ELF)
 	o.sysroot = h.ref.Root
 	o.adopt(m)
 	if err := h.store.admit(o); err != nil {
@@ -262,11 +262,24 @@ func (h *Handle) accepts(path string, src *source) error {
 	return checkBuildID(path, src.buildID, h.ref.BuildID)
 }
 
-// checkBuildID accepts any file if want is empty. Old perf pads a short ID with
-// zeros to 20 bytes, and every perf cuts a long one to that.
-func checkBuildID(path, got, want string) error {
+// BuildIDMatches reports whether a file's build ID is the one that a capture
+// recorded. perf has room for 20 bytes: every perf cuts a longer ID to that, and
+// an old one pads a shorter ID with zeros. A file with no ID matches no recorded one.
+func BuildIDMatches(inFile, recorded string) bool {
 	const perfDigits = 40
-	if want == "" || got == want || got != "" && len(want) == perfDigits && (got + strings.Repeat("0", perfDigits))[:perfDigits] == want {
+	if inFile == recorded {
+		return true
+	}
+	if inFile == "" || len(recorded) != perfDigits {
+		return false
+	}
+	padded := inFile + strings.Repeat("0", perfDigits)
+	return padded[:perfDigits] == recorded
+}
+
+// checkBuildID accepts any file if want is empty.
+func checkBuildID(path, got, want string) error {
+	if want == "" || BuildIDMatches(got, want) {
 		return nil
 	}
 	if got == "" {
@@ -275,7 +288,7 @@ func checkBuildID(path, got, want string) error {
 	return fmt.Errorf("%s: %w: the file has %s, but %s is needed", path, ErrMismatch, got, want)
 }
 
-func (h *Handle) openImage() (*Object, error) {
+func (h *Handle) openImage() (*OpenModule, error) {
 	if h.image.Size() > maxImage {
 		return nil, fmt.Errorf("%s: an image of %d bytes is past the limit of %d", h.ref.Path, h.image.Size(), maxImage)
 	}

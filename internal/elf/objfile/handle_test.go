@@ -115,5 +115,5 @@ func TestBugIsNotTakenForAChangedFile(t *testing.T) {
 			t.Error("the nil pointer did not panic")
 		}
 	}()
-	_ = h.Use(func(o *Object) error { return errors.New(o.Main.Find("absent").Name) })
+	_ = h.Use(func(o *OpenModule) error { return errors.New(o.Main.Find("absent").Name) })
 }

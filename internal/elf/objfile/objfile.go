@@ -7,10 +7,10 @@ import (
 	"sync/atomic"
 )
 
-// An Object is an open ELF file with its debug files and all that has been
+// An OpenModule is an open ELF file with its debug files and all that has been
 // built from them. It is valid only inside Handle.Use.
-type Object struct {
-	Main *File
+type OpenModule struct {
+	Main *ELF
 
 	store   *Store
 	source  *source
@@ -28,14 +28,14 @@ type Object struct {
 	splits  splitFiles
 }
 
-// evicted is Object.charged once the Store no longer counts the Object.
+// evicted is OpenModule.charged once the Store no longer counts the OpenModule.
 const evicted = math.MinInt64
 
 // maxWatched bounds the cost of Use: a program may have thousands of .dwo files.
 const maxWatched = 4
 
-func newObject(s *Store, src *source, origin place, main *File) *Object {
-	o := &Object{Main: main, store: s, source: src, origin: origin}
+func newObject(s *Store, src *source, origin place, main *ELF) *OpenModule {
+	o := &OpenModule{Main: main, store: s, source: src, origin: origin}
 	main.owner = o
 	o.pins.Store(2) // the Store's and the opener's
 	o.used.Store(s.clock.Add(1))
@@ -43,7 +43,7 @@ func newObject(s *Store, src *source, origin place, main *File) *Object {
 }
 
 // adopt makes o responsible for a mapped file.
-func (o *Object) adopt(m *mapped) *File {
+func (o *OpenModule) adopt(m *mapped) *ELF {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	m.owner = o
@@ -52,11 +52,11 @@ func (o *Object) adopt(m *mapped) *File {
 	o.watched.Store(&watched)
 	// A Store that is dropped without Close must not leak its mappings.
 	runtime.AddCleanup(o, func(unmap func()) { unmap() }, m.unmap)
-	return m.File
+	return m.ELF
 }
 
 // pin fails if the last user has gone.
-func (o *Object) pin() bool {
+func (o *OpenModule) pin() bool {
 	for {
 		n := o.pins.Load()
 		if n == 0 {
@@ -72,7 +72,7 @@ func (o *Object) pin() bool {
 	return true
 }
 
-func (o *Object) unpin() {
+func (o *OpenModule) unpin() {
 	if o.pins.Add(-1) == 0 {
 		for _, m := range o.files {
 			m.unmap()
@@ -81,7 +81,7 @@ func (o *Object) unpin() {
 }
 
 // unchanged gives ErrChanged, or faults, if a file was rewritten in place.
-func (o *Object) unchanged() error {
+func (o *OpenModule) unchanged() error {
 	if watched := o.watched.Load(); watched != nil {
 		for _, m := range *watched {
 			if !m.print.matches(m.data) {
@@ -93,11 +93,11 @@ func (o *Object) unchanged() error {
 }
 
 // changed is unchanged for a caller that is not guarded.
-func (o *Object) changed() bool { return guard(o.unchanged, func() bool { return true }) != nil }
+func (o *OpenModule) changed() bool { return guard(o.unchanged, func() bool { return true }) != nil }
 
 // Charge accounts heap memory to the Store's limit, which may evict other
-// objects. It does nothing on a nil Object.
-func (o *Object) Charge(bytes int64) {
+// objects. It does nothing on a nil OpenModule.
+func (o *OpenModule) Charge(bytes int64) {
 	if o == nil {
 		return
 	}
@@ -120,10 +120,10 @@ const maxSlots = 24
 
 var slotCount atomic.Int32
 
-// A Slot names a piece of state that each Object builds on first use.
-type Slot[T any] struct {
+// A Lazy names a piece of state that each OpenModule builds on first use.
+type Lazy[T any] struct {
 	index int
-	build func(*Object) (T, error)
+	build func(*OpenModule) (T, error)
 }
 
 type slotValue struct {
@@ -136,18 +136,18 @@ type slotResult[T any] struct {
 	err   error
 }
 
-// NewSlot returns a new Slot, to be kept in a package variable. build may get
+// NewLazy returns a new Lazy, to be kept in a package variable. build may get
 // other slots, but not its own.
-func NewSlot[T any](build func(*Object) (T, error)) *Slot[T] {
+func NewLazy[T any](build func(*OpenModule) (T, error)) *Lazy[T] {
 	index := int(slotCount.Add(1)) - 1
 	if index >= maxSlots {
 		panic("object: too many slots: raise maxSlots")
 	}
-	return &Slot[T]{index, build}
+	return &Lazy[T]{index, build}
 }
 
 // Get returns the slot's value for o. An error is remembered like a value.
-func (s *Slot[T]) Get(o *Object) (T, error) {
+func (s *Lazy[T]) Get(o *OpenModule) (T, error) {
 	v := &o.slots[s.index]
 	r, ok := v.result.Load().(*slotResult[T])
 	if !ok {
@@ -156,7 +156,7 @@ func (s *Slot[T]) Get(o *Object) (T, error) {
 	return r.value, r.err
 }
 
-func (s *Slot[T]) fill(o *Object, v *slotValue) *slotResult[T] {
+func (s *Lazy[T]) fill(o *OpenModule, v *slotValue) *slotResult[T] {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	r, ok := v.result.Load().(*slotResult[T])

@@ -117,7 +117,7 @@ type identity struct {
 
 // A mapped is a parsed file that is mapped into memory.
 type mapped struct {
-	*File
+	*ELF
 	id    identity
 	unmap func()
 	print fingerprint
@@ -155,7 +155,7 @@ func mapOpened(f *os.File, id identity) (*mapped, error) {
 	}
 	m := &mapped{id: id, unmap: unmap}
 	err = Guard(func() (err error) {
-		if m.File, err = Parse(f.Name(), data); err == nil {
+		if m.ELF, err = Parse(f.Name(), data); err == nil {
 			m.print = fingerprintOf(data, m.BuildID)
 		}
 		return err

@@ -26,13 +26,13 @@ const (
 )
 
 // Parse reads the headers of a 64-bit little-endian ELF file. It borrows data.
-func Parse(name string, data []byte) (*File, error) {
+func Parse(name string, data []byte) (*ELF, error) {
 	arch, err := Identify(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	r := binread.At(data, elf.EI_NIDENT)
-	f := &File{Path: name, Arch: arch, Type: elf.Type(r.U16()), data: data}
+	f := &ELF{Path: name, Arch: arch, Type: elf.Type(r.U16()), data: data}
 	r.Skip(6) // e_machine, e_version
 	f.Entry = r.U64()
 	phoff, shoff := r.U64(), r.U64()
@@ -64,7 +64,7 @@ func Parse(name string, data []byte) (*File, error) {
 // says what the file is instead.
 func Identify(data []byte) (machine.Arch, error) {
 	if !bytes.HasPrefix(data, []byte(elf.ELFMAG)) {
-		return 0, foreign(data)
+		return 0, notELFError(data)
 	}
 	switch {
 	case len(data) > elf.EI_CLASS && elf.Class(data[elf.EI_CLASS]) == elf.ELFCLASS32:
@@ -88,20 +88,7 @@ func Identify(data []byte) (machine.Arch, error) {
 	}
 }
 
-// foreign describes a file that is not ELF.
-func foreign(data []byte) error {
-	switch magic := string(data[:min(len(data), 4)]); {
-	case magic == "":
-		return errors.New("the file is empty")
-	case magic == "\xcf\xfa\xed\xfe" || magic == "\xce\xfa\xed\xfe" || magic == "\xca\xfe\xba\xbe" || strings.HasPrefix(magic, "\xfe\xed\xfa"):
-		return errors.New("a Mach-O (macOS) file, not ELF")
-	case strings.HasPrefix(magic, "MZ"):
-		return errors.New("a PE (Windows) file, not ELF")
-	}
-	return errors.New("not an ELF file")
-}
-
-func (f *File) parseSegments(offset, count uint64, entrySize uint16) error {
+func (f *ELF) parseSegments(offset, count uint64, entrySize uint16) error {
 	if count == 0 {
 		return nil
 	}
@@ -120,7 +107,7 @@ func (f *File) parseSegments(offset, count uint64, entrySize uint16) error {
 	return nil
 }
 
-func (f *File) parseSections(offset, count uint64, entrySize uint16, namesIndex uint32) error {
+func (f *ELF) parseSections(offset, count uint64, entrySize uint16, namesIndex uint32) error {
 	r := binread.At(f.data, offset)
 	// Counts that overflow the ELF header stand in the first section header.
 	peek := r

@@ -18,7 +18,7 @@ const (
 	mappingCost = 64 << 10
 )
 
-// A Store is the type behind module.Store. It keeps one Object for each file in
+// A Store is the type behind module.Store. It keeps one OpenModule for each file in
 // recent use.
 type Store struct {
 	debugDirs []string
@@ -31,7 +31,7 @@ type Store struct {
 	mu      sync.Mutex
 	sources map[identity]weak.Pointer[source]
 	pruneAt int // the size at which to drop dead entries from sources
-	open    map[*Object]struct{}
+	open    map[*OpenModule]struct{}
 }
 
 // NewStore returns an empty Store. Nil debugDirs and zero maxBytes mean the
@@ -57,7 +57,7 @@ type source struct {
 	print   fingerprint
 
 	key     atomic.Uint64
-	current atomic.Pointer[Object]
+	current atomic.Pointer[OpenModule]
 	fetched atomic.Pointer[fetchedFiles]
 	opening sync.Mutex
 }
@@ -65,16 +65,16 @@ type source struct {
 // fetchedFiles are the paths that a fetcher gave.
 type fetchedFiles struct{ debug, supplement string }
 
-func newSource(id identity, f *File) *source {
+func newSource(id identity, f *ELF) *source {
 	src := &source{id: id, size: uint64(len(f.data)), buildID: f.BuildID}
-	src.key.Store(reserveKeys(src.size))
+	src.key.Store(uint64(reserveCodeIDs(src.size)))
 	return src
 }
 
-// opened returns the pinned Object of a file that is open already, or nil. The
+// opened returns the pinned OpenModule of a file that is open already, or nil. The
 // identity alone does not show that it is the same file: timestamps are coarse,
 // and reproducible builds fix them.
-func (s *Store) opened(id identity) *Object {
+func (s *Store) opened(id identity) *OpenModule {
 	s.mu.Lock()
 	src := s.sources[id].Value()
 	s.mu.Unlock()
@@ -105,21 +105,21 @@ func (s *Store) intern(m *mapped) *source {
 		}
 		s.sources, s.pruneAt = live, 2*len(live)+64
 	}
-	src := newSource(m.id, m.File)
+	src := newSource(m.id, m.ELF)
 	src.print = m.print
 	s.sources[m.id] = weak.Make(src)
 	return src
 }
 
-// admit makes o the open Object of its source.
-func (s *Store) admit(o *Object) error {
+// admit makes o the open OpenModule of its source.
+func (s *Store) admit(o *OpenModule) error {
 	s.mu.Lock()
 	if s.closed.Load() {
 		s.mu.Unlock()
 		return fs.ErrClosed
 	}
 	if s.open == nil {
-		s.open = map[*Object]struct{}{}
+		s.open = map[*OpenModule]struct{}{}
 	}
 	s.open[o] = struct{}{}
 	o.source.current.Store(o)
@@ -139,11 +139,11 @@ func (s *Store) overLimit() bool {
 
 // trim evicts the least recently used objects until the limits hold. It spares
 // keep, or one file larger than the limit would be rebuilt for every lookup.
-func (s *Store) trim(keep *Object) {
+func (s *Store) trim(keep *OpenModule) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for s.overLimit() || len(s.open) > maxOpenObjects && s.maxBytes >= 0 {
-		var oldest *Object
+		var oldest *OpenModule
 		for o := range s.open {
 			if o != keep && (oldest == nil || o.used.Load() < oldest.used.Load()) {
 				oldest = o
@@ -156,7 +156,7 @@ func (s *Store) trim(keep *Object) {
 	}
 }
 
-func (s *Store) evict(o *Object) {
+func (s *Store) evict(o *OpenModule) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.evictLocked(o)
@@ -164,7 +164,7 @@ func (s *Store) evict(o *Object) {
 
 // evictLocked drops the Store's own pin. The files are unmapped when the last
 // user is done.
-func (s *Store) evictLocked(o *Object) {
+func (s *Store) evictLocked(o *OpenModule) {
 	if _, ok := s.open[o]; !ok {
 		return
 	}

@@ -32,7 +32,7 @@ const (
 var le = binary.LittleEndian
 
 type linker struct {
-	file      *objfile.File
+	file      *objfile.ELF
 	image     []byte
 	addresses []uint64 // of the sections
 	symbols   []byte   // with their final values
@@ -40,7 +40,7 @@ type linker struct {
 
 // Link returns a copy of f in which each section has an address of its own,
 // and the symbols and the DWARF use those addresses.
-func Link(f *objfile.File) ([]byte, error) {
+func Link(f *objfile.ELF) ([]byte, error) {
 	if len(f.Sections) == 0 {
 		return nil, fmt.Errorf("%s: the object file has no readable sections", f.Path)
 	}

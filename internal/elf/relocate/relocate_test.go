@@ -38,7 +38,7 @@ func tinyObject(t testing.TB) []byte {
 	return append(image, encode(headers)...)
 }
 
-func link(image []byte) (*objfile.File, error) {
+func link(image []byte) (*objfile.ELF, error) {
 	f, err := objfile.Parse("object", image)
 	if err == nil {
 		image, err = Link(f)

@@ -39,7 +39,7 @@ type resumption struct {
 	entry int
 }
 
-func build(o *objfile.Object) (*Table, error) {
+func build(o *objfile.OpenModule) (*Table, error) {
 	t := &Table{object: o, code: codeSpan(o.Main), plts: pltSections(o.Main)}
 	t.openSources()
 	if len(t.symbols) == 0 && t.sources.Damage != nil {
@@ -55,7 +55,7 @@ func build(o *objfile.Object) (*Table, error) {
 func sizeOf[T any](s []T) int64 { return int64(cap(s)) * int64(unsafe.Sizeof(s[0])) }
 
 // codeSpan returns the smallest span that holds all of f's code.
-func codeSpan(f *objfile.File) span {
+func codeSpan(f *objfile.ELF) span {
 	code := span{start: math.MaxUint64}
 	add := func(start, size uint64) {
 		if start+size > start {
@@ -75,7 +75,7 @@ func codeSpan(f *objfile.File) span {
 	return code
 }
 
-func codeSegments(f *objfile.File) []span {
+func codeSegments(f *objfile.ELF) []span {
 	var spans []span
 	for _, p := range f.Segments {
 		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {

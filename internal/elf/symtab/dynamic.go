@@ -9,7 +9,7 @@ import (
 
 // dynamicSource reads .dynsym, through the section headers or else as the
 // dynamic linker does. It returns nil if there is none.
-func dynamicSource(f *objfile.File) (*source, error) {
+func dynamicSource(f *objfile.ELF) (*source, error) {
 	s, sectionErr := sectionSource(f, elf.SHT_DYNSYM)
 	if s == nil {
 		var err error
@@ -25,7 +25,7 @@ func dynamicSource(f *objfile.File) (*source, error) {
 }
 
 // dynamicTable returns the bytes from where tag points to the segment's end.
-func dynamicTable(f *objfile.File, tag elf.DynTag) []byte {
+func dynamicTable(f *objfile.ELF, tag elf.DynTag) []byte {
 	addr, ok := f.Dynamic(tag)
 	if !ok {
 		return nil
@@ -34,7 +34,7 @@ func dynamicTable(f *objfile.File, tag elf.DynTag) []byte {
 }
 
 // sizedTable is dynamicTable, cut to the length that sizeTag gives.
-func sizedTable(f *objfile.File, tag, sizeTag elf.DynTag) []byte {
+func sizedTable(f *objfile.ELF, tag, sizeTag elf.DynTag) []byte {
 	table := dynamicTable(f, tag)
 	size, _ := f.Dynamic(sizeTag)
 	return table[:min(size, uint64(len(table)))]
@@ -42,7 +42,7 @@ func sizedTable(f *objfile.File, tag, sizeTag elf.DynTag) []byte {
 
 // segmentSource finds the dynamic symbols through PT_DYNAMIC, where only a
 // hash table tells how many there are.
-func segmentSource(f *objfile.File) (*source, error) {
+func segmentSource(f *objfile.ELF) (*source, error) {
 	records := dynamicTable(f, elf.DT_SYMTAB)
 	if len(records) == 0 {
 		return nil, nil

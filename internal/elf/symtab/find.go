@@ -56,7 +56,7 @@ func (t *Table) findStub(name string) (Symbol, bool) {
 }
 
 // nameIndexSlot holds, sorted, each symbol's hashName<<32 | ref.
-var nameIndexSlot = objfile.NewSlot(func(o *objfile.Object) ([]uint64, error) {
+var nameIndexSlot = objfile.NewLazy(func(o *objfile.OpenModule) ([]uint64, error) {
 	t, err := Of(o)
 	if err != nil {
 		return nil, err

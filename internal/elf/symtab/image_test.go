@@ -70,7 +70,7 @@ func useImage(data []byte, check func(*Table)) error {
 }
 
 func use(h *objfile.Handle, check func(*Table)) error {
-	return h.Use(func(o *objfile.Object) error {
+	return h.Use(func(o *objfile.OpenModule) error {
 		table, err := Of(o)
 		if err == nil {
 			check(table)

@@ -18,7 +18,7 @@ const (
 )
 
 // pltSections returns the sections in which linkers put stubs.
-func pltSections(f *objfile.File) []span {
+func pltSections(f *objfile.ELF) []span {
 	var spans []span
 	for _, name := range []string{".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"} {
 		if s := f.Find(name); s != nil {
@@ -34,7 +34,7 @@ func (t *Table) stubs() []Symbol {
 	return stubs
 }
 
-var stubsSlot = objfile.NewSlot(func(o *objfile.Object) ([]Symbol, error) {
+var stubsSlot = objfile.NewLazy(func(o *objfile.OpenModule) ([]Symbol, error) {
 	t, err := Of(o)
 	if err != nil {
 		return nil, err
@@ -174,10 +174,10 @@ func relocations(table []byte) iter.Seq[relocation] {
 	}
 }
 
-func pltRelocations(f *objfile.File) []byte { return sizedTable(f, elf.DT_JMPREL, elf.DT_PLTRELSZ) }
+func pltRelocations(f *objfile.ELF) []byte { return sizedTable(f, elf.DT_JMPREL, elf.DT_PLTRELSZ) }
 
 // relocationTables returns the tables that may fill a stub's slot.
-func relocationTables(f *objfile.File) [][]byte {
+func relocationTables(f *objfile.ELF) [][]byte {
 	// Outside a PLT section, a jump through any other slot may be a tail call.
 	if len(f.Sections) == 0 {
 		return [][]byte{pltRelocations(f)}

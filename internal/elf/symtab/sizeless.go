@@ -52,7 +52,7 @@ func (s functionStarts) at(i int) uint64 {
 // pcrel|sdata4 pointer, a udata4 count and a datarel|sdata4 table.
 var usualHeader = []byte{1, 0x1b, 0x03, 0x3b}
 
-func readFunctionStarts(f *objfile.File) functionStarts {
+func readFunctionStarts(f *objfile.ELF) functionStarts {
 	const countAt, tableAt = 8, 12
 	segment := f.Segment(elf.PT_GNU_EH_FRAME)
 	if segment == nil {

@@ -16,7 +16,7 @@ var le = binary.LittleEndian
 
 // A source is one ELF symbol table, as it lies in its file.
 type source struct {
-	file     *objfile.File
+	file     *objfile.ELF
 	records  []byte // Elf64_Sym
 	strings  []byte
 	versions []byte // .gnu.version, for the dynamic table
@@ -139,7 +139,7 @@ func (t *Table) openSources() {
 
 // sectionSource reads the symbol table of the given type. It returns nil if f
 // is nil or has none.
-func sectionSource(f *objfile.File, kind elf.SectionType) (*source, error) {
+func sectionSource(f *objfile.ELF, kind elf.SectionType) (*source, error) {
 	table := sectionOfType(f, kind)
 	if table == nil {
 		return nil, nil
@@ -158,7 +158,7 @@ func sectionSource(f *objfile.File, kind elf.SectionType) (*source, error) {
 	return newSource(f, records, strings, table.Info)
 }
 
-func newSource(f *objfile.File, records, strings []byte, locals uint32) (*source, error) {
+func newSource(f *objfile.ELF, records, strings []byte, locals uint32) (*source, error) {
 	s := &source{file: f, records: records, strings: strings, locals: locals}
 	if s.len() > maxSymbols {
 		return nil, fmt.Errorf("%s: %d symbols are over the limit of %d in one table", f.Path, s.len(), maxSymbols)
@@ -166,7 +166,7 @@ func newSource(f *objfile.File, records, strings []byte, locals uint32) (*source
 	return s, nil
 }
 
-func sectionOfType(f *objfile.File, kind elf.SectionType) *objfile.Section {
+func sectionOfType(f *objfile.ELF, kind elf.SectionType) *objfile.Section {
 	if f == nil {
 		return nil
 	}

@@ -8,7 +8,7 @@ import (
 )
 
 // fileSymbolsSlot lists the STT_FILE symbols of the first table, by index.
-var fileSymbolsSlot = objfile.NewSlot(func(o *objfile.Object) (indexes []int, err error) {
+var fileSymbolsSlot = objfile.NewLazy(func(o *objfile.OpenModule) (indexes []int, err error) {
 	t, err := Of(o)
 	if err != nil || len(t.symbols) == 0 {
 		return nil, err

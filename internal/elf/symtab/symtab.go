@@ -43,7 +43,7 @@ type Sources struct {
 
 // A Table is the symbols of one module. It is safe for concurrent use.
 type Table struct {
-	object  *objfile.Object
+	object  *objfile.OpenModule
 	sources Sources
 	symbols symbols
 	dynamic *source // what relocations refer to; may be nil
@@ -54,11 +54,11 @@ type Table struct {
 	resumed []resumption
 }
 
-var tableSlot = objfile.NewSlot(build)
+var tableSlot = objfile.NewLazy(build)
 
 // Of returns the table of o, which is empty if o has no symbols. Damage to one
 // table is an error only if no other can stand in: see [Sources].
-func Of(o *objfile.Object) (*Table, error) { return tableSlot.Get(o) }
+func Of(o *objfile.OpenModule) (*Table, error) { return tableSlot.Get(o) }
 
 // Sources reports which tables there were.
 func (t *Table) Sources() Sources { return t.sources }

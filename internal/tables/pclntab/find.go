@@ -16,12 +16,12 @@ const maxCandidates = 64
 // buildInfoMagic begins the record that `go version` reads.
 const buildInfoMagic = "\xff Go buildinf:"
 
-var slot = objfile.NewSlot(func(o *objfile.Object) (*Table, error) { return find(o.Main) })
+var slot = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) { return find(o.Main) })
 
 // Of returns o's table, or nil if it has no code from Go 1.18 or later.
-func Of(o *objfile.Object) (*Table, error) { return slot.Get(o) }
+func Of(o *objfile.OpenModule) (*Table, error) { return slot.Get(o) }
 
-func find(f *objfile.File) (*Table, error) {
+func find(f *objfile.ELF) (*Table, error) {
 	for _, name := range [...]string{".gopclntab", ".data.rel.ro.gopclntab"} {
 		if s := f.Find(name); s != nil {
 			t, err := fromSection(f, s)
@@ -37,7 +37,7 @@ func find(f *objfile.File) (*Table, error) {
 	return search(f), nil
 }
 
-func fromSection(f *objfile.File, s *objfile.Section) (*Table, error) {
+func fromSection(f *objfile.ELF, s *objfile.Section) (*Table, error) {
 	if s.Type == elf.SHT_NOBITS { // a separate debug file
 		return nil, nil
 	}
@@ -58,7 +58,7 @@ func fromSection(f *objfile.File, s *objfile.Section) (*Table, error) {
 
 // builtByGo spares other files the search. Only one without section headers
 // costs more than a look at their names.
-func builtByGo(f *objfile.File) bool {
+func builtByGo(f *objfile.ELF) bool {
 	if f.Find(".text") != nil {
 		return f.Find(".go.buildinfo") != nil || f.Find(".noptrdata") != nil
 	}
@@ -71,7 +71,7 @@ func builtByGo(f *objfile.File) bool {
 // search finds a table that has no section of its own: an external linker merges
 // it into .data.rel.ro. A program may hold other Go programs as data, so a header
 // counts only if the module data points to it.
-func search(f *objfile.File) *Table {
+func search(f *objfile.ELF) *Table {
 	tried := 0
 	for _, magic := range [...]uint32{magic120, magic118} {
 		pattern := append(le.AppendUint32(nil, magic), 0, 0)
@@ -92,7 +92,7 @@ func search(f *objfile.File) *Table {
 }
 
 // occurrences yields the addresses of pattern in the segments that have flag.
-func occurrences(f *objfile.File, flag elf.ProgFlag, pattern []byte) iter.Seq[uint64] {
+func occurrences(f *objfile.ELF, flag elf.ProgFlag, pattern []byte) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
 		var done uint64 // in the file: overlapping segments must not multiply the work
 		for _, seg := range f.Segments {

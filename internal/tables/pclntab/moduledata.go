@@ -25,7 +25,7 @@ const relaSize = 24
 type moduleData [moduleWords]uint64
 
 // bind completes t, whose header is at addr, from the module data that points to it.
-func (t *Table) bind(f *objfile.File, addr uint64) bool {
+func (t *Table) bind(f *objfile.ELF, addr uint64) bool {
 	t.path = f.Path
 	tried := 0
 	for at := range pointersTo(f, addr) {
@@ -60,7 +60,7 @@ func (m *moduleData) funcData(magic uint32, funcs uint64) uint64 {
 }
 
 // pointersTo yields the writable words that may hold addr once f is loaded.
-func pointersTo(f *objfile.File, addr uint64) iter.Seq[uint64] {
+func pointersTo(f *objfile.ELF, addr uint64) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
 		if s := f.Find(".go.module"); s != nil && !yield(s.Addr) { // from Go 1.26
 			return
@@ -75,7 +75,7 @@ func pointersTo(f *objfile.File, addr uint64) iter.Seq[uint64] {
 }
 
 // readModuleData reads the module data at addr as it is after loading at address 0.
-func readModuleData(f *objfile.File, addr uint64) (m moduleData, ok bool) {
+func readModuleData(f *objfile.ELF, addr uint64) (m moduleData, ok bool) {
 	data := f.At(addr)
 	if len(data) < 8*len(m) {
 		return m, false
@@ -94,7 +94,7 @@ func readModuleData(f *objfile.File, addr uint64) (m moduleData, ok bool) {
 
 // relocations yields the address and addend of each dynamic relocation that has
 // no symbol. The packed form, DT_RELR, keeps its addends in place.
-func relocations(f *objfile.File) iter.Seq2[uint64, uint64] {
+func relocations(f *objfile.ELF) iter.Seq2[uint64, uint64] {
 	return func(yield func(uint64, uint64) bool) {
 		addr, ok := f.Dynamic(elf.DT_RELA) //nolint:misspell // the name in the gABI
 		if !ok {

@@ -87,7 +87,7 @@ func withoutSections(file []byte) []byte {
 	return file
 }
 
-func mustFind(t testing.TB, file []byte) (*objfile.File, *Table) {
+func mustFind(t testing.TB, file []byte) (*objfile.ELF, *Table) {
 	t.Helper()
 	f, err := objfile.Parse("program", file)
 	if err != nil {

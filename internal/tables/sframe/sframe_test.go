@@ -18,10 +18,10 @@ import (
 
 const fixtures = "../../testbins/sframe"
 
-func useFile(t testing.TB, data []byte, fn func(*objfile.Object, *Table)) {
+func useFile(t testing.TB, data []byte, fn func(*objfile.OpenModule, *Table)) {
 	t.Helper()
 	store := objfile.NewStore(nil, 1<<30)
-	err := store.Image("library", bytes.NewReader(data), int64(len(data))).Use(func(o *objfile.Object) error {
+	err := store.Image("library", bytes.NewReader(data), int64(len(data))).Use(func(o *objfile.OpenModule) error {
 		table, err := Of(o)
 		if table == nil {
 			t.Fatalf("no table: %v", err)
@@ -98,7 +98,7 @@ func TestAgreesWithEHFrame(t *testing.T) {
 		"v2-x86-64.so": 10, "v2-arm64.so": 9, "v3-x86-64.so": 13,
 	} {
 		t.Run(name, func(t *testing.T) {
-			useFile(t, readFixture(t, name), func(o *objfile.Object, table *Table) {
+			useFile(t, readFixture(t, name), func(o *objfile.OpenModule, table *Table) {
 				ranges := slices.Collect(table.Functions())
 				if len(ranges) != functions {
 					t.Errorf("%d functions, want %d", len(ranges), functions)
@@ -112,7 +112,7 @@ func TestAgreesWithEHFrame(t *testing.T) {
 	}
 }
 
-func compareAt(t *testing.T, o *objfile.Object, table *Table, addr uint64, covered bool) {
+func compareAt(t *testing.T, o *objfile.OpenModule, table *Table, addr uint64, covered bool) {
 	var frameRule, other rule.Rule
 	if ok, err := table.Rule(&frameRule, addr); ok != covered || err != nil {
 		t.Fatalf("at %#x: found %v, %v; want %v", addr, ok, err, covered)
@@ -144,7 +144,7 @@ func compareAt(t *testing.T, o *objfile.Object, table *Table, addr uint64, cover
 func TestFoundWithoutSections(t *testing.T) {
 	data := readFixture(t, "v3-x86-64.so")
 	clear(data[0x28:0x30]) // e_shoff
-	useFile(t, data, func(_ *objfile.Object, table *Table) {
+	useFile(t, data, func(_ *objfile.OpenModule, table *Table) {
 		if n := table.count(); n != 13 {
 			t.Errorf("%d functions, want 13", n)
 		}
@@ -192,7 +192,7 @@ func TestUnusualFunctions(t *testing.T) {
 func FuzzTable(f *testing.F) {
 	paths, _ := filepath.Glob(filepath.Join(fixtures, "*.so"))
 	for _, path := range paths {
-		useFile(f, readFixture(f, filepath.Base(path)), func(o *objfile.Object, _ *Table) {
+		useFile(f, readFixture(f, filepath.Base(path)), func(o *objfile.OpenModule, _ *Table) {
 			data, _ := locate(o.Main)
 			f.Add(bytes.Clone(data))
 		})

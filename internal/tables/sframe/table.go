@@ -38,7 +38,7 @@ type Table struct {
 // A place names a function's descriptor.
 type place struct{ unit, fde uint32 }
 
-var slot = objfile.NewSlot(func(o *objfile.Object) (*Table, error) {
+var slot = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) {
 	data, addr := locate(o.Main)
 	if len(data) == 0 {
 		return nil, nil
@@ -52,9 +52,9 @@ var slot = objfile.NewSlot(func(o *objfile.Object) (*Table, error) {
 })
 
 // Of returns o's table, or nil if it has none.
-func Of(o *objfile.Object) (*Table, error) { return slot.Get(o) }
+func Of(o *objfile.OpenModule) (*Table, error) { return slot.Get(o) }
 
-func locate(f *objfile.File) (data []byte, addr uint64) {
+func locate(f *objfile.ELF) (data []byte, addr uint64) {
 	var size uint64
 	if s := f.Find(".sframe"); s != nil && s.Type != elf.SHT_NOBITS {
 		addr, size = s.Addr, s.Size

@@ -42,7 +42,7 @@ func CompareTables(path string, bare bool) (*Comparison, error) {
 	store := objfile.NewStore([]string{}, -1)
 	defer store.Close()
 	c := &Comparison{}
-	err := store.Handle(objfile.Ref{Path: path}).Use(func(o *objfile.Object) error {
+	err := store.Handle(objfile.Ref{Path: path}).Use(func(o *objfile.OpenModule) error {
 		table, err := elfcfi.EHFrame(o)
 		if err != nil || table == nil {
 			return fmt.Errorf("%s: no .eh_frame: %w", path, err)
@@ -66,7 +66,7 @@ func CompareTables(path string, bare bool) (*Comparison, error) {
 	return c, err
 }
 
-func (c *Comparison) compareRow(f *objfile.File, a *codeflow.Analyzer, row *dwarfcfi.Row) {
+func (c *Comparison) compareRow(f *objfile.ELF, a *codeflow.Analyzer, row *dwarfcfi.Row) {
 	var compiled rule.Rule
 	var e insn.Effect
 	row.Compile(&compiled, f.Arch)

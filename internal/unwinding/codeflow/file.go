@@ -13,11 +13,11 @@ import (
 	"example.com/unspool/internal/elf/symtab"
 )
 
-var slotOfFile = objfile.NewSlot(func(o *objfile.Object) (*Analyzer, error) { return NewOf(o, UseSymbols|UseTables) })
+var slotOfFile = objfile.NewLazy(func(o *objfile.OpenModule) (*Analyzer, error) { return NewOf(o, UseSymbols|UseTables) })
 
 // Of returns the Analyzer of a file, which takes ELF addresses. Use it only
 // inside object.Handle.Use.
-func Of(o *objfile.Object) (*Analyzer, error) { return slotOfFile.Get(o) }
+func Of(o *objfile.OpenModule) (*Analyzer, error) { return slotOfFile.Get(o) }
 
 // A Use is a set of things that tell where a file's functions lie.
 type Use uint8
@@ -29,7 +29,7 @@ const (
 )
 
 // NewOf is like Of, but returns a new Analyzer that knows only what use allows.
-func NewOf(o *objfile.Object, use Use) (*Analyzer, error) {
+func NewOf(o *objfile.OpenModule, use Use) (*Analyzer, error) {
 	src := sourceOf(o.Main)
 	src.Charge, src.Bounds = o.Charge, (&fileBounds{object: o, use: use}).at
 	if a := New(src); a != nil {
@@ -38,7 +38,7 @@ func NewOf(o *objfile.Object, use Use) (*Analyzer, error) {
 	return nil, fmt.Errorf("%s: no instruction analysis for %v", o.Main.Path, o.Main.Arch)
 }
 
-func sourceOf(f *objfile.File) Source {
+func sourceOf(f *objfile.ELF) Source {
 	src := Source{Arch: f.Arch, Entry: f.Entry}
 	flags, _ := f.Dynamic(elf.DT_FLAGS_1)
 	src.Library = f.Type == elf.ET_DYN && f.Segment(elf.PT_INTERP) == nil && elf.DynFlag1(flags)&elf.DF_1_PIE == 0
@@ -67,7 +67,7 @@ func sourceOf(f *objfile.File) Source {
 
 // fileBounds answers Source.Bounds, under the Analyzer's lock.
 type fileBounds struct {
-	object *objfile.Object
+	object *objfile.OpenModule
 	use    Use
 	edges  []edge // in order; nil until an address lies in no sized symbol
 }

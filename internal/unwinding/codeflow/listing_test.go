@@ -78,7 +78,7 @@ func assemble(t *testing.T, target testenv.Target) (lines []string, program stri
 func use(t testing.TB, path string, fn func(*codeflow.Analyzer)) {
 	store := objfile.NewStore([]string{}, -1)
 	defer store.Close()
-	err := store.Handle(objfile.Ref{Path: path}).Use(func(o *objfile.Object) error {
+	err := store.Handle(objfile.Ref{Path: path}).Use(func(o *objfile.OpenModule) error {
 		a, err := codeflow.NewOf(o, codeflow.UseSymbols)
 		if err == nil {
 			fn(a)

@@ -14,7 +14,7 @@ import (
 )
 
 // ownTable calls fn with the running test's file and its Go table.
-func ownTable(t testing.TB, fn func(*objfile.File, *pclntab.Table)) {
+func ownTable(t testing.TB, fn func(*objfile.ELF, *pclntab.Table)) {
 	if runtime.GOOS != "linux" {
 		t.Skip("needs the test to be an ELF file")
 	}
@@ -22,7 +22,7 @@ func ownTable(t testing.TB, fn func(*objfile.File, *pclntab.Table)) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = objfile.NewStore(nil, 1<<30).Handle(objfile.Ref{Path: path}).Use(func(o *objfile.Object) error {
+	err = objfile.NewStore(nil, 1<<30).Handle(objfile.Ref{Path: path}).Use(func(o *objfile.OpenModule) error {
 		table, err := pclntab.Of(o)
 		if err == nil {
 			fn(o.Main, table)
@@ -41,7 +41,7 @@ func TestRolesNameRealFunctions(t *testing.T) {
 		"runtime.(*sigctxt).pushCall": true, "runtime.coroswitch_m": true,
 		"runtime.sigpanic0": true, "runtime.debugCallV2": true, "runtime.cgocallback": true,
 	}
-	ownTable(t, func(_ *objfile.File, table *pclntab.Table) {
+	ownTable(t, func(_ *objfile.ELF, table *pclntab.Table) {
 		found := map[bool]map[string]bool{false: {}, true: {}}
 		for fn := range table.Functions() {
 			record, _ := table.Lookup(fn.Start)
@@ -59,7 +59,7 @@ func TestRolesNameRealFunctions(t *testing.T) {
 
 // FuzzAssembly takes any bytes for the code of a runtime function, and any for memory.
 func FuzzAssembly(f *testing.F) {
-	ownTable(f, func(file *objfile.File, table *pclntab.Table) {
+	ownTable(f, func(file *objfile.ELF, table *pclntab.Table) {
 		var record pclntab.Record
 		for fn := range table.Functions() {
 			if assemblyRoles[fn.Name] != ordinary {

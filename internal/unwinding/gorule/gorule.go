@@ -117,7 +117,7 @@ type site struct {
 // Find sets rule to the one for addr, which is an interrupted instruction if
 // exact, and else a return address less one. It reports false if that is not Go
 // code. If the switch exists, [StackSwitch.Cross] must come before the rule is applied.
-func Find(rule *rule.Rule, f *objfile.File, t *pclntab.Table, addr uint64, exact bool) (StackSwitch, bool) {
+func Find(rule *rule.Rule, f *objfile.ELF, t *pclntab.Table, addr uint64, exact bool) (StackSwitch, bool) {
 	record, ok := t.Lookup(addr)
 	if !ok {
 		return StackSwitch{}, false
