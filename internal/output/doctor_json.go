@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"example.com/unspool/doctor"
+	"example.com/unspool/internal/base/textio"
 )
 
 // ModuleJSON writes a binary as the one module of a report without stacks, so
@@ -25,7 +26,7 @@ func DiagnosisJSON(w io.Writer, r *doctor.Report) error {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = strconv.AppendInt(append(appendString(b, reason.String()), ':'), int64(r.Ends[reason]), 10)
+		b = strconv.AppendInt(append(textio.AppendJSONString(b, reason.String()), ':'), int64(r.Ends[reason]), 10)
 	}
 	b = append(b, '}')
 	b = strconv.AppendInt(appendKey(b, "frames"), int64(r.Frames), 10)
@@ -48,7 +49,7 @@ func appendList[T any](b []byte, items []T, appendItem func([]byte, *T) []byte) 
 }
 
 func appendModule(b []byte, m *doctor.Module) []byte {
-	b = appendString(append(b, `{"module":`...), m.Name)
+	b = textio.AppendJSONString(append(b, `{"module":`...), m.Name)
 	b = appendStringField(b, "build_id", string(m.BuildID))
 	b = appendIntField(b, "frames", int64(m.Frames))
 	if m.Err != nil {
@@ -71,7 +72,7 @@ func appendShare(b []byte, key string, s doctor.Share) []byte {
 }
 
 func appendFinding(b []byte, f *doctor.Finding) []byte {
-	b = appendString(append(b, `{"problem":`...), string(f.Problem))
+	b = textio.AppendJSONString(append(b, `{"problem":`...), string(f.Problem))
 	b = appendStringField(b, "module", f.Module)
 	b = appendIntField(b, "stacks", int64(f.Stacks))
 	b = appendIntField(b, "frames", int64(f.Frames))

@@ -3,9 +3,8 @@ package output
 import (
 	"io"
 	"strconv"
-	"unicode"
-	"unicode/utf8"
 
+	"example.com/unspool/internal/base/textio"
 	"example.com/unspool/internal/stacks"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -133,26 +132,5 @@ func appendStringField(b []byte, key, v string) []byte {
 	if v == "" {
 		return b
 	}
-	return appendString(appendKey(b, key), v)
-}
-
-// appendString quotes s (RFC 8259, section 7). It escapes more than JSON
-// requires, because the output is often read on a terminal. Invalid UTF-8
-// becomes U+FFFD.
-func appendString(b []byte, s string) []byte {
-	const digits = "0123456789abcdef"
-	b = append(b, '"')
-	for _, r := range s {
-		switch {
-		case r == '"' || r == '\\':
-			b = append(b, '\\', byte(r))
-		case ' ' <= r && r <= '~':
-			b = append(b, byte(r))
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
-			b = append(b, '\\', 'u', digits[r>>12&15], digits[r>>8&15], digits[r>>4&15], digits[r&15])
-		default:
-			b = utf8.AppendRune(b, r)
-		}
-	}
-	return append(b, '"')
+	return textio.AppendJSONString(appendKey(b, key), v)
 }

@@ -22,16 +22,16 @@ func Clean(s string) string {
 	for i < len(s) && s[i] >= ' ' && s[i] <= '~' {
 		i++
 	}
-	if i == len(s) || utf8.ValidString(s[i:]) && !strings.ContainsFunc(s[i:], steers) {
+	if i == len(s) || utf8.ValidString(s[i:]) && !strings.ContainsFunc(s[i:], steersTerminal) {
 		return s
 	}
 	var b strings.Builder
 	for len(s) > 0 {
 		r, n := utf8.DecodeRuneInString(s)
 		switch {
-		case n == 1 && (r == utf8.RuneError || steers(r)):
+		case n == 1 && (r == utf8.RuneError || steersTerminal(r)):
 			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case steers(r):
+		case steersTerminal(r):
 			fmt.Fprintf(&b, `\u%04x`, r)
 		default:
 			b.WriteString(s[:n])
@@ -41,7 +41,7 @@ func Clean(s string) string {
 	return b.String()
 }
 
-// steers reports whether r moves the cursor or reorders the text around it.
-func steers(r rune) bool {
+// steersTerminal reports whether r moves the cursor or reorders the text around it.
+func steersTerminal(r rune) bool {
 	return unicode.IsControl(r) || r == '\u2028' || r == '\u2029' || unicode.Is(unicode.Bidi_Control, r)
 }

@@ -4,10 +4,8 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strconv"
-	"unicode"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"example.com/unspool/internal/base/textio"
 	"example.com/unspool/machine"
 )
 
@@ -94,24 +92,7 @@ func (e *encoder) quoted(key, s string, keepBytes bool) {
 	const longest = MaxString / 3 // a bad byte becomes three
 	s = s[:min(len(s), longest)]
 	e.key(key)
-	e.raw(`"`)
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		switch {
-		case r == utf8.RuneError && size == 1 && keepBytes:
-			e.buf = fmt.Appendf(e.buf, `\u%04x`, byteEscapes+int(s[0]))
-		case r == '"' || r == '\\':
-			e.buf = append(e.buf, '\\', byte(r))
-		case unicode.IsPrint(r):
-			e.buf = utf8.AppendRune(e.buf, r)
-		default:
-			for _, unit := range utf16.AppendRune(nil, r) {
-				e.buf = fmt.Appendf(e.buf, `\u%04x`, unit)
-			}
-		}
-		s = s[size:]
-	}
-	e.raw(`"`)
+	e.buf = textio.JSONEscapes{Unprintable: true, InvalidBytes: keepBytes}.AppendString(e.buf, s)
 }
 
 // list writes an array of objects, unless it is empty.
