@@ -183,3 +183,37 @@ func FuzzFile(f *testing.F) {
 		}
 	})
 }
+
+// A countingReader counts how often an image is read from its start.
+type countingReader struct {
+	*bytes.Reader
+	opens int
+}
+
+func (r *countingReader) ReadAt(p []byte, offset int64) (int, error) {
+	if offset == 0 {
+		r.opens++
+	}
+	return r.Reader.ReadAt(p, offset)
+}
+
+func TestNoLimitKeepsEveryFileOpen(t *testing.T) {
+	const maxOpenFiles = 256
+	image := read(t, program(t).Program)
+	for maxBytes, wantOpens := range map[int64]int{0: 2, module.NoLimit: 1} {
+		store := newStore(t, &module.Options{MaxBytes: maxBytes})
+		reader := &countingReader{Reader: bytes.NewReader(image)}
+		first := store.Image("first", reader, reader.Size())
+		uses := []*module.Module{first}
+		for range maxOpenFiles {
+			uses = append(uses, store.Image("other", bytes.NewReader(image), reader.Size()))
+		}
+		for _, m := range append(uses, first) {
+			_, err := m.Info()
+			must(t, err)
+		}
+		if reader.opens != wantOpens {
+			t.Errorf("MaxBytes %d: the first image was read %d times, want %d", maxBytes, reader.opens, wantOpens)
+		}
+	}
+}

@@ -85,6 +85,7 @@ func (m *Module) Addr(offset uint64) (addr uint64, err error) {
 // Fetch asks f for whichever of the executable, debug file and dwz file are
 // missing. No other call waits on the network. Later lookups see the result.
 func (m *Module) Fetch(ctx context.Context, f Fetcher) error {
+	ctx = objfile.WithModulePath(ctx, m.handle.Ref().Path)
 	return m.handle.Fetch(func(id string, executable bool) (string, error) {
 		if executable {
 			return f.Fetch(ctx, BuildID(id), Executable)

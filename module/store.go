@@ -25,9 +25,13 @@ type Options struct {
 	DebugDirs []string
 	// MaxBytes is a soft limit on parsed tables, past which the least recently
 	// used files are closed, to be opened again on demand. The file in use is
-	// always kept. Zero means 1 GiB, and a negative value no limit.
+	// always kept. Zero means 1 GiB. See also [NoLimit].
 	MaxBytes int64
 }
+
+// NoLimit, as [Options.MaxBytes], makes a Store keep every file open until it is
+// closed: it lifts the limit of 256 open files too. Any negative value does the same.
+const NoLimit = -1
 
 // A Store shares one parsed copy of each file among all address spaces. Files
 // are told apart by identity on disk: a build ID verifies and locates, but

@@ -39,7 +39,7 @@ type Client struct {
 	// CacheDir is where files are kept. "" means the one that elfutils uses.
 	CacheDir string
 	// MaxBytes is the size of the largest file to accept. 0 means 16 GiB and
-	// a negative value means no limit.
+	// a negative value, such as [module.NoLimit], means no limit.
 	MaxBytes int64
 	// Timeout is how long a server may take over each 100 KiB. 0 means 90
 	// seconds and a negative value means no limit.
@@ -70,6 +70,10 @@ type Progress struct {
 	Artifact module.Artifact
 	Bytes    int64 // received so far: 0 while the servers are being asked
 	Total    int64 // 0 if unknown
+	// Module is the path of the module that the download is for, as its
+	// [module.Ref] gives it. It is empty unless [module.Module.Fetch] started the
+	// download. It may come from a capture, so clean it before you print it.
+	Module string
 }
 
 // Fetch returns the path of a file in the cache, downloading it if need be.

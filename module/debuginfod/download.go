@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"example.com/unspool/internal/elf/objfile"
 )
 
 // strideBytes is what a server must send within each Client.Timeout.
@@ -83,7 +85,7 @@ func (c *Client) askAll(ctx context.Context, cache *cache, req request, servers 
 		}
 	}()
 
-	c.report(req, 0, 0)
+	c.report(ctx, req, 0, 0)
 	errs := make([]error, len(servers))
 	for pending > 0 {
 		x := <-answers
@@ -217,7 +219,7 @@ func (c *Client) receive(w io.Writer, x *exchange, req request) error {
 		if _, err := w.Write(buf[:n]); err != nil {
 			return err
 		}
-		c.report(req, received, total)
+		c.report(x.ctx, req, received, total)
 		ended := errors.Is(readErr, io.EOF)
 		switch {
 		case errors.Is(readErr, io.ErrUnexpectedEOF) || ended && received < total:
@@ -240,9 +242,9 @@ func fill(buf []byte, r io.Reader) (n int, err error) {
 	return n, err
 }
 
-func (c *Client) report(req request, received, total int64) {
+func (c *Client) report(ctx context.Context, req request, received, total int64) {
 	if c.Progress != nil {
-		c.Progress(Progress{BuildID: req.id, Artifact: req.artifact, Bytes: received, Total: total})
+		c.Progress(Progress{BuildID: req.id, Artifact: req.artifact, Bytes: received, Total: total, Module: objfile.ModulePath(ctx)})
 	}
 }
 

@@ -44,7 +44,7 @@ func TestFetchOnce(t *testing.T) {
 	s.wantRequests(t, 1)
 	wantFiles(t, c.CacheDir, debugName)
 	size := int64(len(debugFile))
-	if len(progress) < 4 || progress[0].Bytes != 0 || progress[len(progress)-1] != (Progress{wantedID, module.DebugInfo, size, size}) {
+	if len(progress) < 4 || progress[0].Bytes != 0 || progress[len(progress)-1] != (Progress{BuildID: wantedID, Artifact: module.DebugInfo, Bytes: size, Total: size}) {
 		t.Errorf("progress = %v", progress)
 	}
 }

@@ -115,7 +115,12 @@ func TestModuleFetch(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := r.serve(t)
 			client := newClient(t, s)
+			reported := map[string]bool{}
+			client.Progress = func(p Progress) { reported[p.Module] = true }
 			r.checkFetch(t, client, c.ref)
+			if len(reported) != 1 || !reported[c.ref.Path] {
+				t.Errorf("progress was reported for %v, want only %q", reported, c.ref.Path)
+			}
 			r.checkFetch(t, client, c.ref) // from the cache
 			s.wantRequests(t, c.requests)
 		})

@@ -1,6 +1,7 @@
 package objfile
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,21 @@ import (
 // A FetchFunc puts the executable or the debug file with a build ID on local
 // disk, and returns its path.
 type FetchFunc func(id string, executable bool) (string, error)
+
+// modulePathKey is the context key of WithModulePath.
+type modulePathKey struct{}
+
+// WithModulePath notes in ctx which module a download is for. A module.Fetcher
+// is told only a build ID, which means nothing to a user who watches its progress.
+func WithModulePath(ctx context.Context, path string) context.Context {
+	return context.WithValue(ctx, modulePathKey{}, path)
+}
+
+// ModulePath returns what WithModulePath noted in ctx, or "".
+func ModulePath(ctx context.Context) string {
+	path, _ := ctx.Value(modulePathKey{}).(string)
+	return path
+}
 
 // Fetch asks for whichever of the file itself, its debug file and its dwz file
 // are missing. It holds no lock and no pin while it waits.
