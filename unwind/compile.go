@@ -26,7 +26,7 @@ type site struct {
 
 	row    *dwarfcfi.Row // scratch space
 	buffer [64]byte
-	glance codeflow.Glance
+	glance codeflow.Lookahead
 }
 
 // addr returns the ELF address to look up, which for a return address lies in

@@ -70,7 +70,7 @@ func doubtsRule(s *site, r *frameRule) bool {
 			return false
 		}
 	}
-	return s.glance.Doubts(s.arch, &r.Rule, s.addr(), f.At)
+	return s.glance.Contradicts(s.arch, &r.Rule, s.addr(), f.At)
 }
 
 // strayRule fills r for an interrupted address in no mapping: after a call

@@ -49,14 +49,14 @@ func fixtureCode(t testing.TB, arch machine.Arch) []byte {
 func checkAnyCode(t *testing.T, arch machine.Arch, code []byte, mode uint8) {
 	forward, backward := analyzerOf(arch, code, mode), analyzerOf(arch, code, mode)
 	rules := make([]rule.Rule, len(code)+1)
-	var glance codeflow.Glance
+	var glance codeflow.Lookahead
 	for i := range rules {
 		r := &rules[i]
 		if forward.Rule(r, base+uint64(i)) && !r.Outermost && (r.CFA.Kind <= rule.Lost || r.Return.Kind <= rule.Lost) {
 			t.Fatalf("%v, offset %d: rule %+v finds no caller", arch, i, *r)
 		}
 		entry := rule.Entry(arch)
-		glance.Doubts(arch, &entry, base+uint64(i), func(addr uint64) []byte { return code[min(addr-base, uint64(len(code))):] })
+		glance.Contradicts(arch, &entry, base+uint64(i), func(addr uint64) []byte { return code[min(addr-base, uint64(len(code))):] })
 		glance.OpensFrame(arch, code[i:], base+uint64(i))
 		glance.EndsInCall(arch, code[max(i-codeflow.MaxCallSize, 0):i], base+uint64(i))
 	}

@@ -10,16 +10,16 @@ import (
 
 // Limits on a glance, in instructions.
 const (
-	maxGlance = 96
+	maxLookahead = 96
 	// Where compilers describe their epilogues, only this many are read that leave
 	// the stack alone. Compilers put few among x86-64's pops, which are costly to
 	// decode, and more among the loads of other architectures.
 	x86Patience, otherPatience = 2, 8
 )
 
-// A Glance reads a few instructions without allocating. The zero value is ready,
+// A Lookahead reads a few instructions without allocating. The zero value is ready,
 // for one goroutine.
-type Glance struct {
+type Lookahead struct {
 	effect insn.Effect // here because a local one would escape
 	isa    *insn.ISA
 	// The CFA is sp+spOffset and fp+fpOffset, where known.
@@ -31,9 +31,9 @@ type Glance struct {
 	doubt              bool
 }
 
-// Doubts reports whether the instructions just ahead of addr seem to go against
+// Contradicts reports whether the instructions just ahead of addr seem to go against
 // a table's rule for it. code returns the bytes from an address on.
-func (g *Glance) Doubts(arch machine.Arch, frameRule *rule.Rule, addr uint64, code func(addr uint64) []byte) bool {
+func (g *Lookahead) Contradicts(arch machine.Arch, frameRule *rule.Rule, addr uint64, code func(addr uint64) []byte) bool {
 	if !checkable(arch, frameRule) {
 		return false
 	}
@@ -50,12 +50,12 @@ func (g *Glance) Doubts(arch machine.Arch, frameRule *rule.Rule, addr uint64, co
 	}
 	patience := otherPatience
 	if isa.OmitsEpilogues {
-		patience = maxGlance
+		patience = maxLookahead
 	} else if arch == machine.AMD64 {
 		patience = x86Patience
 	}
 	ahead := code(addr)
-	for steps := 0; steps < maxGlance && patience > 0; steps++ {
+	for steps := 0; steps < maxLookahead && patience > 0; steps++ {
 		isa.Skim(e, ahead, addr)
 		if !g.step(e) {
 			patience--
@@ -75,7 +75,7 @@ func (g *Glance) Doubts(arch machine.Arch, frameRule *rule.Rule, addr uint64, co
 }
 
 // step applies e, and reports whether it concerns the stack.
-func (g *Glance) step(e *insn.Effect) (relevant bool) {
+func (g *Lookahead) step(e *insn.Effect) (relevant bool) {
 	for _, op := range e.Ops() {
 		offset, known := g.spOffset, g.spKnown && op.A == g.isa.SP
 		if op.A == g.isa.FP {
@@ -108,7 +108,7 @@ func (g *Glance) step(e *insn.Effect) (relevant bool) {
 	return relevant
 }
 
-func (g *Glance) doubtsTransfer(e *insn.Effect) bool {
+func (g *Lookahead) doubtsTransfer(e *insn.Effect) bool {
 	balanced := g.spKnown && g.spOffset == 0
 	switch e.Flow {
 	case insn.Return:
@@ -129,7 +129,7 @@ func (g *Glance) doubtsTransfer(e *insn.Effect) bool {
 
 // OpensFrame reports whether a function moves the stack pointer as it begins.
 // If its table has only one rule, that was written without the code in mind.
-func (g *Glance) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
+func (g *Lookahead) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
 	const reach = 3 // instructions
 	isa, e := insn.Of(arch), &g.effect
 	for range reach {
@@ -150,7 +150,7 @@ const MaxCallSize = 7
 
 // EndsInCall reports whether code, which ends at the address end, may end with a
 // call. x86-64 code cannot be read backwards, so there each length is tried.
-func (g *Glance) EndsInCall(arch machine.Arch, code []byte, end uint64) bool {
+func (g *Lookahead) EndsInCall(arch machine.Arch, code []byte, end uint64) bool {
 	isa, e := insn.Of(arch), &g.effect
 	for size := isa.MinSize; size <= len(code); size += isa.MinSize {
 		isa.Skim(e, code[len(code)-size:], end-uint64(size))
