@@ -3,6 +3,7 @@ package unwind
 import (
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // Reason is why a stack ended. Zero means it has not.
@@ -49,6 +50,18 @@ func (r Reason) String() string {
 		return "Reason(" + strconv.Itoa(int(r)) + ")"
 	}
 	return reasons[r].name
+}
+
+// ParseReason returns the Reason for which String returns name.
+func ParseReason(name string) (Reason, error) {
+	var known []string
+	for r := Complete; r.valid(); r++ {
+		if r.String() == name {
+			return r, nil
+		}
+		known = append(known, r.String())
+	}
+	return 0, fmt.Errorf("unknown end reason %q: want one of %s", name, strings.Join(known, ", "))
 }
 
 // End is a result, not an error: the frames before it are still good.

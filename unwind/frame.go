@@ -1,7 +1,9 @@
 package unwind
 
 import (
+	"fmt"
 	"strconv"
+	"strings"
 
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -44,6 +46,16 @@ func (m Method) String() string {
 		return "Method(" + strconv.Itoa(int(m)) + ")"
 	}
 	return methodNames[m]
+}
+
+// ParseMethod returns the Method for which String returns name.
+func ParseMethod(name string) (Method, error) {
+	for m := Registers; int(m) < len(methodNames); m++ {
+		if methodNames[m] == name {
+			return m, nil
+		}
+	}
+	return 0, fmt.Errorf("unknown unwinding method %q: want one of %s", name, strings.Join(methodNames[Registers:], ", "))
 }
 
 // A Frame is one machine frame. It holds no pointers and is comparable.
