@@ -11,14 +11,18 @@ import (
 // maxAttributes bounds the cost of one entry, whose attributes may take no bytes.
 const maxAttributes = math.MaxUint8
 
-// An abbrev describes the entries that have its code (7.5.3).
+// An abbrev describes the entries that have its code (7.5.3): their tag, and
+// which attributes follow in which forms.
+//
+// Most entries are only skipped. To make that cheap, the attributes are divided
+// after the last one of variable width, and those after it are skipped at once.
 type abbrev struct {
-	firstSpec uint32
+	firstSpec uint32 // position of the first attribute in abbrevTable.specs
 	tag       uint16
 	fixed     uint16 // total width of the attributes from specs[variable] on
-	specs     uint8
-	variable  uint8 // how many attributes there are up to the last of variable width
-	children  uint8 // 1 if it has any
+	specs     uint8  // how many attributes there are
+	variable  uint8  // how many there are up to the last of variable width
+	children  uint8  // 1 if the entries have children, and else 0
 	kind      kind
 }
 
@@ -28,12 +32,12 @@ type kind uint8
 const (
 	kindAny        kind = 1 << iota
 	kindSubprogram      // DW_TAG_subprogram
-	kindCode            // the same, with DW_AT_low_pc or DW_AT_ranges
+	kindCode            // DW_TAG_subprogram with DW_AT_low_pc or DW_AT_ranges
 	kindCall            // DW_TAG_inlined_subroutine
 	kindScope           // its name qualifies those of its children
-	// kindLeapable marks an entry whose children are not code of the function
-	// around it, and whose last four bytes are DW_AT_sibling, as GCC writes it.
-	kindLeapable
+	// kindSkippable marks an entry whose children a walk may jump over: they are
+	// not code of the function around it, and DW_AT_sibling says where they end.
+	kindSkippable
 )
 
 func kindOf(tag uint16, specs []attrSpec) kind {
@@ -42,27 +46,44 @@ func kindOf(tag uint16, specs []attrSpec) kind {
 	case tagInlinedSubroutine:
 		return k | kindCall
 	case tagLexicalBlock, tagTryBlock, tagCatchBlock, tagWithStmt:
+		// A block may hold inlined calls, so it is never skippable.
 		return k
 	case tagNamespace, tagClassType, tagStructureType, tagUnionType, tagEnumerationType:
 		k |= kindScope
 	case tagSubprogram:
 		k |= kindSubprogram | kindScope
-		if slices.ContainsFunc(specs, func(s attrSpec) bool { return s.attribute == atLowPC || s.attribute == atRanges }) {
+		if slices.ContainsFunc(specs, attrSpec.locatesCode) {
 			k |= kindCode
 		}
 	}
-	if n := len(specs); n > 0 && specs[n-1].attribute == atSibling && specs[n-1].layout == (layout{classUnitRef, 4}) {
-		k |= kindLeapable
+	if endsInSibling(specs) {
+		k |= kindSkippable
 	}
 	return k
 }
 
+// endsInSibling reports whether an entry's last four bytes are DW_AT_sibling, as
+// GCC writes it. The reference can then be read without decoding the entry.
+func endsInSibling(specs []attrSpec) bool {
+	if len(specs) == 0 {
+		return false
+	}
+	last := specs[len(specs)-1]
+	return last.attribute == atSibling && last.layout == layout{classUnitRef, 4}
+}
+
+// An attrSpec is one attribute of an abbreviation, with its form.
 type attrSpec struct {
 	attribute attribute
 	layout    layout
-	implicit  uint32 // the constants that are read are line and file numbers
+	// implicit is the value of a DW_FORM_implicit_const. Those that are read are
+	// line and file numbers, so 32 bits hold them.
+	implicit uint32
 }
 
+func (s attrSpec) locatesCode() bool { return s.attribute == atLowPC || s.attribute == atRanges }
+
+// An abbrevKey includes the format because the widths of forms depend on it.
 type abbrevKey struct {
 	offset uint64
 	format format
@@ -76,8 +97,8 @@ type abbrevTable struct {
 	abbrevs []abbrev
 	specs   []attrSpec
 	dense   []abbrev       // the first of abbrevs, which have the codes 1, 2, 3...
-	sparse  map[uint64]int // the codes of the others
-	whole   bool
+	sparse  map[uint64]int // the positions of the others in abbrevs, by code
+	whole   bool           // all abbreviations have been loaded
 	err     error
 }
 
@@ -120,13 +141,17 @@ func (a *abbrevTable) load(count int) {
 	t := a.section.table
 	s := &t.scratch
 	a.err = a.section.scan(a.offset, func(data []byte) error { return a.parse(data, count, s) })
-	a.abbrevs, a.specs = slices.Clone(s.abbrevs), slices.Clone(s.specs)
+	a.abbrevs = slices.Clone(s.abbrevs)
+	a.specs = slices.Clone(s.specs)
 	a.dense = a.abbrevs[:len(a.dense)]
-	t.keep(sizeOf(a.abbrevs) + sizeOf(a.specs) + mapEntrySize*len(a.sparse))
+	t.charge(sizeOf(a.abbrevs) + sizeOf(a.specs) + mapEntrySize*len(a.sparse))
 }
 
+// parse reads up to count abbreviations into s. It starts afresh each time, as
+// section.scan requires.
 func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
-	s.abbrevs, s.specs, a.dense, a.sparse = s.abbrevs[:0], s.specs[:0], nil, nil
+	s.abbrevs, s.specs = s.abbrevs[:0], s.specs[:0]
+	a.dense, a.sparse = nil, nil
 	r := binread.New(data)
 	for len(s.abbrevs) < count {
 		start := r.Pos()
@@ -136,7 +161,7 @@ func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
 		}
 		ab, err := a.parseOne(&r, s)
 		if err == nil {
-			err = a.section.table.spend(r.Pos() - start)
+			err = a.section.table.countWork(r.Pos() - start)
 		}
 		if err != nil {
 			return err
@@ -157,12 +182,18 @@ func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
 	return nil
 }
 
+// parseOne reads the abbreviation whose code has just been read, and appends its
+// attributes to s.specs.
 func (a *abbrevTable) parseOne(r *binread.Reader, s *scratch) (abbrev, error) {
-	ab := abbrev{firstSpec: uint32(len(s.specs)), tag: uint16(min(r.ULEB(), math.MaxUint16)), children: min(r.U8(), 1)}
+	ab := abbrev{
+		firstSpec: uint32(len(s.specs)),
+		tag:       uint16(min(r.ULEB(), math.MaxUint16)),
+		children:  min(r.U8(), 1),
+	}
 	layouts := s.layouts.of(a.format)
 	for {
 		var spec attrSpec
-		if b := r.Rest(); len(b) >= 2 && b[0]|b[1] < 0x80 && b[1] != 0 && b[1] != formImplicitConst {
+		if b := r.Rest(); len(b) >= 2 && isTwoByteSpec(b[0], b[1]) {
 			spec.attribute, spec.layout = standardAttributes[b[0]], layouts[b[1]]
 			r.Skip(2)
 		} else {
@@ -192,13 +223,19 @@ func (a *abbrevTable) parseOne(r *binread.Reader, s *scratch) (abbrev, error) {
 	}
 }
 
+// isTwoByteSpec reports whether an attribute's name and form take one byte each
+// and no constant follows them. Nearly all are so, and are looked up in tables.
+func isTwoByteSpec(name, form byte) bool {
+	return name|form < lebMore && form != 0 && form != formImplicitConst
+}
+
 // A layoutTable holds the layouts of the one-byte forms in the latest format.
 type layoutTable struct {
 	format  format
-	layouts [0x80]layout
+	layouts [lebMore]layout
 }
 
-func (t *layoutTable) of(f format) *[0x80]layout {
+func (t *layoutTable) of(f format) *[lebMore]layout {
 	if t.format != f {
 		t.format = f
 		for form := range t.layouts {

@@ -10,9 +10,9 @@ import (
 // unitCode is what a unit says about its code. Its lines and its functions are
 // read apart, so that damage to one leaves the other.
 type unitCode struct {
-	// outer lists the functions that were found by leaping over the insides of
-	// types and functions, which are most of a unit. One may be in there too, as
-	// a lambda is: all is read for an address that outer does not have.
+	// outer lists the functions that are found without looking inside types and
+	// other functions, which are most of a unit. Some functions are in there, such
+	// as lambdas, so all is read when outer does not have an address.
 	outer   functionList
 	all     atomic.Pointer[functionList]
 	lines   *lineTable // may be nil
@@ -23,87 +23,105 @@ type unitCode struct {
 
 // A functionList is the functions of a unit that have code of their own.
 type functionList struct {
-	index   index // of pieces
-	pieces  []piece
-	partial bool
+	index   index // its ids are positions in ranges
+	ranges  []funcRange
+	partial bool // entries were skipped, so there may be more functions
 	err     error
 }
 
-// A piece is one range of a function, such as its cold part.
-type piece struct {
+// A funcRange is one contiguous range of a function, such as its cold part.
+type funcRange struct {
 	body   atomic.Pointer[body]
 	start  uint64
-	size   uint32 // saturated
+	size   uint32 // math.MaxUint32 stands for that or more
 	offset uint32 // of the function's entry
 }
 
+// readCode reads the lines and lists the functions of the unit at offset.
 func (t *Table) readCode(offset uint64) *unitCode {
 	code := &unitCode{offset: offset}
-	t.keep(int(unsafe.Sizeof(*code)))
-	var root entry
-	u, err := t.main.unitAt(offset)
-	if err == nil {
-		err = u.rootEntry(&root)
-	}
-	if err == nil {
-		var linesErr, splitErr error
-		code.lines, linesErr = u.readLines(&root)
-		code.entries = u
-		if root.has(atDwoName) {
-			// Without its split unit, a skeleton still has lines and may have calls.
-			var split *unit
-			split, splitErr = u.openSplit(&root)
-			code.entries = cmp.Or(split, u)
-		}
-		code.outer = code.entries.listFunctions(true)
-		err = cmp.Or(linesErr, splitErr, code.outer.err)
-	}
-	if err != nil {
+	t.charge(int(unsafe.Sizeof(*code)))
+	if err := code.read(t.main); err != nil {
 		code.err = unitError(offset, err)
 	}
 	return code
 }
 
-// pieceAt returns the piece of a function that holds addr, or nil.
-func (c *unitCode) pieceAt(t *Table, addr uint64) (*piece, error) {
+// read fills in as much of c as it can, and returns the first error.
+func (c *unitCode) read(f *file) error {
+	u, err := f.unitAt(c.offset)
+	if err != nil {
+		return err
+	}
+	var root entry
+	if err := u.rootEntry(&root); err != nil {
+		return err
+	}
+	var linesErr, splitErr error
+	c.lines, linesErr = u.readLines(&root)
+	c.entries = u
+	if root.has(atDwoName) {
+		// Without its split unit, a skeleton still has lines and may have calls.
+		var split *unit
+		split, splitErr = u.openSplit(&root)
+		c.entries = cmp.Or(split, u)
+	}
+	c.outer = c.entries.listFunctions(outerOnly)
+	return cmp.Or(linesErr, splitErr, c.outer.err)
+}
+
+// rangeAt returns the range of a function that holds addr, or nil.
+func (c *unitCode) rangeAt(t *Table, addr uint64) (*funcRange, error) {
 	list := &c.outer
 	id := list.index.find(addr)
-	if id == none && list.partial {
+	if id == noID && list.partial {
 		list = lazily(t, &c.all, func() *functionList {
-			all := c.entries.listFunctions(false)
+			all := c.entries.listFunctions(nestedToo)
 			return &all
 		})
 		id = list.index.find(addr)
 	}
-	if id == none {
+	if id == noID {
 		return nil, list.err
 	}
-	return &list.pieces[id], nil
+	return &list.ranges[id], nil
 }
 
-// listFunctions lists none if an entry is damaged: what was read between the
-// damage and its discovery would be wrong.
-func (u *unit) listFunctions(leap bool) functionList {
+// A searchDepth says whether listFunctions looks inside types and functions.
+type searchDepth uint8
+
+const (
+	outerOnly searchDepth = iota
+	nestedToo
+)
+
+// listFunctions lists the functions of u. It lists none if an entry is damaged:
+// what was read between the damage and its discovery would be wrong.
+func (u *unit) listFunctions(depth searchDepth) functionList {
 	t := u.file.table
 	spans := t.scratch.spans[:0]
 	var e entry
 	w := u.enter(u.root, &e)
-	w.leap = leap
+	w.useSiblings = depth == outerOnly
 	for w.next(kindCode) && w.read(&e) {
 		spans, w.err = u.appendSpans(spans, &e, int32(w.offset))
-		if leap {
-			w.leapOver()
+		if w.useSiblings {
+			w.skipToSibling()
 		}
 	}
 	t.scratch.spans = spans
-	if err := cmp.Or(w.err, t.spend(w.pos)); err != nil {
+	if err := cmp.Or(w.err, t.countWork(w.pos)); err != nil {
 		return functionList{err: err}
 	}
-	pieces := make([]piece, len(spans))
+
+	// So far a span's id is the offset of its entry. It becomes its position in ranges.
+	ranges := make([]funcRange, len(spans))
 	for i, s := range spans {
-		pieces[i].start, pieces[i].size, pieces[i].offset = s.start, uint32(min(s.end-s.start, math.MaxUint32)), uint32(s.id)
+		ranges[i].start = s.start
+		ranges[i].size = uint32(min(s.end-s.start, math.MaxUint32))
+		ranges[i].offset = uint32(s.id)
 		spans[i].id = int32(i)
 	}
-	t.keep(sizeOf(pieces))
-	return functionList{index: t.newIndex(spans, narrowest), pieces: pieces, partial: w.leapt}
+	t.charge(sizeOf(ranges))
+	return functionList{index: t.newIndex(spans, narrowest), ranges: ranges, partial: w.skippedChildren}
 }

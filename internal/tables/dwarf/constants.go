@@ -1,6 +1,9 @@
 package dwarf
 
-// Unit types (7.5.1).
+// The constants here have the standard's names in Go's spelling: utSplitType is
+// DW_UT_split_type, and formGNURefAlt is DW_FORM_GNU_ref_alt.
+
+// Unit types, DW_UT_* (7.5.1).
 const (
 	utCompile      = 0x01
 	utType         = 0x02
@@ -10,7 +13,7 @@ const (
 	utSplitType    = 0x06
 )
 
-// Tags (7.5.3).
+// Tags, DW_TAG_* (7.5.3).
 const (
 	tagClassType         = 0x02
 	tagEnumerationType   = 0x04
@@ -27,7 +30,8 @@ const (
 	tagSkeletonUnit      = 0x4a
 )
 
-// An attribute is one of those that this package reads, numbered densely.
+// An attribute is one of the DW_AT_* that this package reads. They are numbered
+// densely, and not by their encodings, so that an entry can hold them in an array.
 type attribute uint8
 
 const (
@@ -80,6 +84,7 @@ var standardAttributes = [0x80]attribute{
 	0x76: atDwoName,
 }
 
+// attributeOf returns the attribute with a standard or a vendor's encoding.
 func attributeOf(encoding uint64) attribute {
 	if encoding < uint64(len(standardAttributes)) {
 		return standardAttributes[encoding]
@@ -89,19 +94,19 @@ func attributeOf(encoding uint64) attribute {
 		return atLinkageName
 	case 0x2130: // DW_AT_GNU_dwo_name
 		return atDwoName
-	case 0x2131:
+	case 0x2131: // DW_AT_GNU_dwo_id
 		return atGNUDwoID
-	case 0x2132:
+	case 0x2132: // DW_AT_GNU_ranges_base
 		return atGNURangesBase
 	case 0x2133: // DW_AT_GNU_addr_base
 		return atAddrBase
-	case 0x2136:
+	case 0x2136: // DW_AT_GNU_discriminator
 		return atGNUDiscriminator
 	}
 	return atIgnored
 }
 
-// Forms (7.5.6).
+// Forms, DW_FORM_* (7.5.6).
 const (
 	formAddr          = 0x01
 	formBlock2        = 0x03
@@ -152,7 +157,7 @@ const (
 	formGNUStrpAlt    = 0x1f21
 )
 
-// Languages (7.12) whose functions are named with their scopes.
+// The languages, DW_LANG_* (7.12), whose functions are named with their scopes.
 const (
 	langCPlusPlus    = 0x04
 	langObjCPlusPlus = 0x11
@@ -165,8 +170,11 @@ const (
 	langCPlusPlus23  = 0x3a
 )
 
-// Line number opcodes and content types (7.22).
+// A line program's standard opcodes, DW_LNS_*, extended opcodes, DW_LNE_*, and
+// the content types of its header, DW_LNCT_* (7.22).
 const (
+	extendedOpcode = 0x00 // a length and a DW_LNE_* follow
+
 	lnsCopy           = 0x01
 	lnsAdvancePC      = 0x02
 	lnsAdvanceLine    = 0x03
@@ -185,7 +193,7 @@ const (
 	lnctDirectoryIndex = 0x2
 )
 
-// Range list entries (7.25).
+// Range list entries, DW_RLE_* (7.25).
 const (
 	rleEndOfList    = 0x00
 	rleBaseAddressx = 0x01
@@ -197,10 +205,15 @@ const (
 	rleStartLength  = 0x07
 )
 
-// Columns of a package's index (7.3.5). In version 2, column 8 is another.
+// The columns of a .dwp file's index, DW_SECT_* (7.3.5). Version 2 of the index
+// has no range lists, and gives 8 another meaning.
 const (
 	sectInfo       = 1
 	sectAbbrev     = 3
 	sectStrOffsets = 6
 	sectRnglists   = 8
 )
+
+// lebMore is the bit of a LEB128 byte that says another follows (7.6). A byte
+// below it is a whole number, which the fast paths read in place.
+const lebMore = 0x80

@@ -24,14 +24,14 @@ func (e *entry) number(a attribute) uint64 {
 	return e.values[a].n
 }
 
-// A place is where an entry is.
-type place struct {
+// An entryRef says where an entry is: in which unit, and how far from its header.
+type entryRef struct {
 	unit   *unit
 	offset uint32
 }
 
-func (p place) read(e *entry) error {
-	w := p.unit.enter(p.offset, e)
+func (ref entryRef) read(e *entry) error {
+	w := ref.unit.enter(ref.offset, e)
 	return w.err
 }
 
@@ -40,29 +40,32 @@ func (u *unit) holds(offset uint64) bool {
 	return offset >= uint64(u.root) && offset < uint64(len(u.data))
 }
 
-// follow returns the place that the reference v, made in u, leads to.
-func (u *unit) follow(v value) (place, error) {
+// follow returns the entry that the reference v, made in u, leads to.
+func (u *unit) follow(v value) (entryRef, error) {
 	f, target := u.file, u
 	var err error
 	switch v.class {
 	case classUnitRef:
+		// The offset already counts from u's header.
 	case classSupRef:
-		if f, err = f.table.supplement(); err != nil {
-			return place{}, err
+		f, err = f.table.supplement()
+		if err != nil {
+			return entryRef{}, err
 		}
 		fallthrough
 	case classInfoRef:
-		if target, err = f.unitAround(v.n); err != nil {
-			return place{}, err
+		target, err = f.unitAround(v.n)
+		if err != nil {
+			return entryRef{}, err
 		}
 		v.n -= target.offset
 	default:
-		return place{}, errors.New("a reference has the wrong form")
+		return entryRef{}, errors.New("a reference has the wrong form")
 	}
 	if !target.holds(v.n) {
-		return place{}, fmt.Errorf("the reference %#x leads outside its unit", v.n)
+		return entryRef{}, fmt.Errorf("the reference %#x leads outside its unit", v.n)
 	}
-	return place{target, uint32(v.n)}, nil
+	return entryRef{target, uint32(v.n)}, nil
 }
 
 // text returns the string in attribute a of e, or nil. It aliases a section.
@@ -100,12 +103,13 @@ func (u *unit) resolveString(v value, data []byte) ([]byte, error) {
 	return nil, errors.New("a string has the wrong form")
 }
 
+// address returns the address that v stands for.
 func (u *unit) address(v value) (uint64, error) {
 	switch v.class {
 	case classAddress:
 		return v.n, nil
 	case classAddrIndex:
-		// A split unit's addresses are in the program too.
+		// Addresses need relocating, so even a split unit's are in the program.
 		return u.file.table.main.addr.element(u.addrBase, v.n, u.addrSize)
 	}
 	return 0, errors.New("an address has the wrong form")

@@ -23,14 +23,15 @@ const (
 	classRangeIndex // into the offsets of .debug_rnglists
 	classUnitRef    // offset of an entry in its unit
 	classInfoRef    // offset of an entry in .debug_info
-	classSupRef     // the same, in the supplement
+	classSupRef     // offset of an entry in the supplement's .debug_info
 	classInline     // offset of a string in the data being read
 	classStr        // offset in .debug_str
-	classSupStr     // the same, in the supplement
+	classSupStr     // offset in the supplement's .debug_str
 	classLineStr    // offset in .debug_line_str
 	classStrIndex   // into .debug_str_offsets
 )
 
+// A value is the value of an attribute, with any reference not yet followed.
 type value struct {
 	class class
 	n     uint64
@@ -42,11 +43,11 @@ type width uint8
 const (
 	widthULEB width = 0x80 + iota
 	widthSLEB
-	widthString
-	widthBlock // after a LEB128 length
-	widthBlock1
-	widthBlock2
-	widthBlock4
+	widthString   // up to a NUL
+	widthBlock    // after a LEB128 length
+	widthBlock1   // after a 1-byte length
+	widthBlock2   // after a 2-byte length
+	widthBlock4   // after a 4-byte length
 	widthIndirect // the form is in the entry
 	widthUnknown
 )
@@ -57,6 +58,7 @@ type layout struct {
 	width width
 }
 
+// layoutOf returns the layout of a form (7.5.5).
 func (f format) layoutOf(form uint64) layout {
 	offset := width(f.offsetSize)
 	switch form {
@@ -153,14 +155,16 @@ func (f format) read(r *binread.Reader, l layout) (value, error) {
 	case widthBlock4:
 		r.Skip(uint64(r.U32()))
 	case widthIndirect:
-		if l = f.layoutOf(r.ULEB()); l.width != widthIndirect {
-			return f.read(r, l)
+		actual := f.layoutOf(r.ULEB())
+		if actual.width != widthIndirect {
+			return f.read(r, actual)
 		}
+		// A chain of indirect forms would recurse as deep as the unit is long.
 		fallthrough
 	case widthUnknown:
 		return v, fmt.Errorf("the value at offset %#x has an unknown form", r.Pos())
 	default:
-		v.n = sized(r, uint8(l.width))
+		v.n = readUint(r, uint8(l.width))
 	}
 	return v, nil
 }

@@ -14,11 +14,13 @@ const maxReferences = 32
 
 var errReferences = fmt.Errorf("a chain of references exceeds the limit of %d", maxReferences)
 
+// A foundFunction is as much of a Function as could be read.
 type foundFunction struct {
 	Function
 	err error
 }
 
+// named returns the Function, or nil if it has no name.
 func (f *foundFunction) named() *Function {
 	if f.Symbol == "" {
 		return nil
@@ -40,25 +42,31 @@ func (u *unit) callee(origin uint32) *foundFunction {
 		if u.callees == nil {
 			u.callees = map[uint32]*foundFunction{}
 		}
-		f = u.file.table.findFunction(place{u, origin})
+		f = u.file.table.findFunction(entryRef{u, origin})
 		u.callees[origin] = f
-		u.file.table.keep(mapEntrySize)
+		u.file.table.charge(mapEntrySize)
 	}
 	return f
 }
 
-func (t *Table) findFunction(p place) *foundFunction {
-	d, err := describe(p)
-	key := functionKey{alias(d.linkage), alias(d.name), d.line}
+// findFunction returns the function that the entry at ref describes.
+func (t *Table) findFunction(ref entryRef) *foundFunction {
+	d, err := describe(ref)
+	key := functionKey{linkage: borrowString(d.linkage), source: borrowString(d.name), line: d.line}
 	mangled := demangle.IsMangled(key.linkage)
-	if mangled && !t.opts.QualifyAll {
+	// A partial unit, which dwz makes, may state no language of its own.
+	language := cmp.Or(d.declared.unit.language, ref.unit.language)
+	switch {
+	case mangled && !t.opts.QualifyAll:
+		// The mangled name holds the scopes, which spares a walk over the unit.
 		key.source = ""
-	} else if err == nil && key.source != "" && hasScopes(cmp.Or(d.declared.unit.language, p.unit.language)) {
+	case err == nil && key.source != "" && qualifiesNames(language):
 		t.scratch.text, err = appendQualified(t.scratch.text[:0], d, 0)
 		if err == nil {
-			key.source = alias(t.scratch.text)
+			key.source = borrowString(t.scratch.text)
 		}
 	}
+
 	shared := mangled && err == nil
 	if shared {
 		if f := t.functions[key]; f != nil {
@@ -66,61 +74,70 @@ func (t *Table) findFunction(p place) *foundFunction {
 		}
 	}
 	size := len(key.linkage) + len(key.source)
-	if err := t.spend(size); err != nil {
+	if err := t.countWork(size); err != nil {
 		return &foundFunction{err: err}
 	}
-	key.linkage, key.source = strings.Clone(key.linkage), strings.Clone(key.source)
+	key.linkage = strings.Clone(key.linkage)
+	key.source = strings.Clone(key.source)
 	f := &foundFunction{err: err}
-	f.Linkage, f.Source, f.Symbol, f.Line = key.linkage, key.source, cmp.Or(key.linkage, key.source), key.line
+	f.Linkage = key.linkage
+	f.Source = key.source
+	f.Symbol = cmp.Or(key.linkage, key.source)
+	f.Line = key.line
 	if shared {
 		t.functions[key] = f
 		size += 2 * mapEntrySize
 	}
-	t.keep(size + int(unsafe.Sizeof(*f)))
+	t.charge(size + int(unsafe.Sizeof(*f)))
 	return f
 }
 
-// alias views b as a string, which must not outlive the lookup.
-func alias(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+// borrowString views b as a string, which must not outlive the lookup.
+func borrowString(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
-// A description is what an entry and those it completes say of it.
+// A description gathers what is said of a function or scope. That is spread over
+// a chain of entries: an inlined or out-of-line copy refers to the abstract
+// function, which refers to the declaration inside a class or namespace.
 type description struct {
 	name, linkage []byte
 	line          int
 	tag           uint16
-	declared      place // the end of the chain, which is inside the right scopes
+	declared      entryRef // the end of the chain, which is inside the right scopes
 }
 
 // describe follows abstract origins (3.3.8) and specifications (2.13.2) from
-// p. The first entry that has an attribute gives it.
-func describe(p place) (description, error) {
+// ref. The first entry that has an attribute gives it.
+func describe(ref entryRef) (description, error) {
 	var d description
 	var e entry
 	for range maxReferences {
-		d.declared = p
-		if err := p.read(&e); err != nil {
+		d.declared = ref
+		if err := ref.read(&e); err != nil {
 			return d, err
 		}
 		d.tag = e.tag
 		d.line = cmp.Or(d.line, int(uint32(e.number(atDeclLine))))
-		if err := d.takeNames(p.unit, &e); err != nil {
+		if err := d.takeNames(ref.unit, &e); err != nil {
 			return d, err
 		}
 		next := atAbstractOrigin
 		if !e.has(next) {
 			next = atSpecification
 		}
-		if !e.has(next) || e.values[next].class == classOther { // a type's signature is not followed
+		// A reference of classOther is a type unit's signature, which is not followed.
+		if !e.has(next) || e.values[next].class == classOther {
 			return d, nil
 		}
 		var err error
-		if p, err = p.unit.follow(e.values[next]); err != nil {
+		ref, err = ref.unit.follow(e.values[next])
+		if err != nil {
 			return d, err
 		}
 	}
 	return d, errReferences
 }
 
+// takeNames takes from e the names that d still lacks.
 func (d *description) takeNames(u *unit, e *entry) (err error) {
 	if d.linkage == nil {
 		d.linkage, err = u.text(e, atLinkageName)

@@ -5,11 +5,10 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"unsafe"
 )
 
-// none is the id of nothing.
-const none = -1
+// noID is the id of an address that no span covers.
+const noID = -1
 
 // A span gives an id to the addresses [start, end).
 type span struct {
@@ -18,7 +17,8 @@ type span struct {
 }
 
 // An index maps addresses to ids: ids[i] holds from starts[i] to starts[i+1].
-// The last id is none.
+// The last id is noID. What an id stands for is up to the owner: a unit, a range
+// of a function, an inlined call or a sequence of lines.
 type index struct {
 	starts []uint64
 	ids    []int32
@@ -31,16 +31,20 @@ type index struct {
 // minBucketed is the length from which an index has buckets.
 const minBucketed = 16
 
+// find returns the id of addr, or noID.
 func (x *index) find(addr uint64) int32 {
 	if i := x.position(addr); i >= 0 {
 		return x.ids[i]
 	}
-	return none
+	return noID
 }
 
+// position returns the i for which starts[i] is the last at or below addr, or -1.
 func (x *index) position(addr uint64) int {
 	if len(x.buckets) > 0 {
-		if b := (addr - x.starts[0]) >> (x.shift & 63); b < uint64(len(x.buckets)-1) && addr >= x.starts[0] {
+		// Masking the shift spares the compiler's check for one of 64 or more.
+		b := (addr - x.starts[0]) >> (x.shift & 63)
+		if b < uint64(len(x.buckets)-1) && addr >= x.starts[0] {
 			first, last := x.buckets[b], x.buckets[b+1]
 			return int(first) + lastAtOrBelow(x.starts[first:last+1], addr)
 		}
@@ -48,6 +52,7 @@ func (x *index) position(addr uint64) int {
 	return lastAtOrBelow(x.starts, addr)
 }
 
+// makeBuckets sizes the buckets so that each holds one or two starts on average.
 func (x *index) makeBuckets() {
 	n, low := len(x.starts), x.starts[0]
 	extent := x.starts[n-1] - low
@@ -75,7 +80,7 @@ func lastAtOrBelow[T uint32 | uint64](sorted []T, x T) int {
 		if sorted[base+half] <= x {
 			below = 1
 		}
-		base += half & -below
+		base += half & -below // adds half if below is 1
 		n -= half
 	}
 	return base
@@ -93,8 +98,9 @@ func narrowest(a, b span) bool {
 	return a.id < b.id
 }
 
-// latest prefers the span with the higher id, as a child's is in a walk.
-func latest(a, b span) bool { return a.id > b.id }
+// innermost prefers the span with the higher id. Inlined calls are numbered in
+// the order of the tree, so a call's id is higher than that of the call it is in.
+func innermost(a, b span) bool { return a.id > b.id }
 
 // newIndex indexes spans, which it sorts by their starts.
 func (t *Table) newIndex(spans []span, wins precedence) index {
@@ -104,7 +110,7 @@ func (t *Table) newIndex(spans []span, wins precedence) index {
 	if len(x.starts) >= minBucketed {
 		x.makeBuckets()
 	}
-	t.keep(sizeOf(x.starts) + sizeOf(x.ids) + sizeOf(x.buckets))
+	t.charge(sizeOf(x.starts) + sizeOf(x.ids) + sizeOf(x.buckets))
 	return x
 }
 
@@ -117,9 +123,11 @@ type indexBuilder struct {
 }
 
 func (b *indexBuilder) build(spans []span, wins precedence) {
-	b.starts, b.ids, b.heap, b.wins = b.starts[:0], b.ids[:0], b.heap[:0], wins
+	b.starts, b.ids, b.heap = b.starts[:0], b.ids[:0], b.heap[:0]
+	b.wins = wins
 	slices.SortFunc(spans, func(x, y span) int { return cmp.Compare(x.start, y.start) })
 	for len(spans) > 0 || len(b.heap) > 0 {
+		// The winner can change only where a span starts or where the winner ends.
 		addr := uint64(math.MaxUint64)
 		if len(spans) > 0 {
 			addr = spans[0].start
@@ -130,15 +138,17 @@ func (b *indexBuilder) build(spans []span, wins precedence) {
 		for len(b.heap) > 0 && b.heap[0].end <= addr {
 			b.pop()
 		}
-		for ; len(spans) > 0 && spans[0].start == addr; spans = spans[1:] {
+		for len(spans) > 0 && spans[0].start == addr {
 			b.push(spans[0])
+			spans = spans[1:]
 		}
-		id := int32(none)
+		id := int32(noID)
 		if len(b.heap) > 0 {
 			id = b.heap[0].id
 		}
 		if len(b.ids) == 0 || b.ids[len(b.ids)-1] != id {
-			b.starts, b.ids = append(b.starts, addr), append(b.ids, id)
+			b.starts = append(b.starts, addr)
+			b.ids = append(b.ids, id)
 		}
 	}
 }
@@ -147,8 +157,13 @@ func (b *indexBuilder) build(spans []span, wins precedence) {
 func (b *indexBuilder) push(s span) {
 	i := len(b.heap)
 	b.heap = append(b.heap, s)
-	for ; i > 0 && b.wins(s, b.heap[(i-1)/2]); i = (i - 1) / 2 {
-		b.heap[i] = b.heap[(i-1)/2]
+	for i > 0 {
+		parent := (i - 1) / 2
+		if !b.wins(s, b.heap[parent]) {
+			break
+		}
+		b.heap[i] = b.heap[parent]
+		i = parent
 	}
 	b.heap[i] = s
 }
@@ -163,16 +178,9 @@ func (b *indexBuilder) pop() {
 		if !b.wins(b.heap[child], s) {
 			break
 		}
-		b.heap[i], i = b.heap[child], child
+		b.heap[i] = b.heap[child]
+		i = child
 	}
 	b.heap[i] = s
 	b.heap = b.heap[:n]
-}
-
-// mapEntrySize is a rough cost of one entry in a small-keyed map.
-const mapEntrySize = 48
-
-func sizeOf[T any](s []T) int {
-	var element T
-	return cap(s) * int(unsafe.Sizeof(element))
 }

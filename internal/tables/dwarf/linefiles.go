@@ -21,28 +21,29 @@ type fileTable struct {
 	format
 	unit                  *unit
 	data                  []byte // the line program, from its header on
-	compDir               value  // made in the unit
+	compDir               value  // the unit's DW_AT_comp_dir
 	dirFields, fileFields []field
-	dirs                  []uint32
+	dirs                  []uint32 // offsets in data
 }
 
 // A field is one column of the directory or file entries (6.2.4.1).
 type field struct {
-	content uint64
+	content uint64 // DW_LNCT_*
 	layout  layout
 }
 
 type fileEntry struct {
-	offset uint32 // 0 for the entries 0 that DWARF 4 implies
+	offset uint32 // in fileTable.data; 0 for file 0, which is not listed before DWARF 5
 	path   atomic.Pointer[foundPath]
 }
 
+// A foundPath is a file's path, or why it could not be read.
 type foundPath struct {
 	path string
 	err  error
 }
 
-// The fields that DWARF 2 to 4 fix.
+// DWARF 2 to 4 do not describe the fields in the header, but always have these.
 var (
 	oldDirFields  = []field{{lnctPath, layout{classInline, widthString}}}
 	oldFileFields = []field{
@@ -53,19 +54,22 @@ var (
 	}
 )
 
-// readLists reads the two lists, which r is at.
+// readLists reads the list of directories and then that of files.
 func (f *fileTable) readLists(r *binread.Reader) error {
 	readList := f.readCountedList
 	if f.version < 5 {
-		f.dirFields, f.fileFields, readList = oldDirFields, oldFileFields, f.readTerminatedList
+		f.dirFields, f.fileFields = oldDirFields, oldFileFields
+		readList = f.readTerminatedList
 	}
 	s := &f.unit.file.table.scratch
 	var err error
-	if s.offsets, err = readList(s.offsets[:0], r, &f.dirFields); err != nil {
+	s.offsets, err = readList(s.offsets[:0], r, &f.dirFields)
+	if err != nil {
 		return err
 	}
 	f.dirs = append(f.dirs, s.offsets...)
-	if s.offsets, err = readList(s.offsets[:0], r, &f.fileFields); err != nil {
+	s.offsets, err = readList(s.offsets[:0], r, &f.fileFields)
+	if err != nil {
 		return err
 	}
 	f.files = make([]fileEntry, len(s.offsets))
@@ -75,6 +79,8 @@ func (f *fileTable) readLists(r *binread.Reader) error {
 	return nil
 }
 
+// readTerminatedList appends the offsets of the entries in a list of DWARF 2 to
+// 4, which is numbered from 1 and ends in a zero byte.
 func (f *fileTable) readTerminatedList(offsets []uint32, r *binread.Reader, fields *[]field) ([]uint32, error) {
 	offsets = append(offsets, 0)
 	for r.Len() > 0 && f.data[r.Pos()] != 0 {
@@ -87,12 +93,15 @@ func (f *fileTable) readTerminatedList(offsets []uint32, r *binread.Reader, fiel
 	return offsets, nil
 }
 
+// readCountedList appends the offsets of the entries in a list of DWARF 5, which
+// begins with its fields and its length. It sets *fields.
 func (f *fileTable) readCountedList(offsets []uint32, r *binread.Reader, fields *[]field) ([]uint32, error) {
 	*fields = make([]field, r.U8())
 	for i := range *fields {
 		(*fields)[i] = field{r.ULEB(), f.layoutOf(r.ULEB())}
 	}
 	count := r.ULEB()
+	// Entries with no fields take no bytes, so nothing else would bound the loop.
 	if count > uint64(r.Len()) {
 		return offsets, errTruncated
 	}
@@ -152,10 +161,13 @@ func (l *lineTable) path(t *Table, number uint32) (string, error) {
 	return found.path, found.err
 }
 
+// findPath returns the path of the file entry at offset. Units that include the
+// same header share one copy of its path.
 func (f *fileTable) findPath(t *Table, offset uint32) *foundPath {
 	var err error
-	if t.scratch.text, err = f.appendPath(t.scratch.text[:0], offset); err == nil {
-		err = t.spend(len(t.scratch.text))
+	t.scratch.text, err = f.appendPath(t.scratch.text[:0], offset)
+	if err == nil {
+		err = t.countWork(len(t.scratch.text))
 	}
 	if err != nil {
 		return &foundPath{err: fmt.Errorf("line table: %w", err)}
@@ -164,7 +176,7 @@ func (f *fileTable) findPath(t *Table, offset uint32) *foundPath {
 	if found == nil {
 		found = &foundPath{path: string(t.scratch.text)}
 		t.paths[found.path] = found
-		t.keep(len(found.path) + int(unsafe.Sizeof(*found)) + mapEntrySize)
+		t.charge(len(found.path) + int(unsafe.Sizeof(*found)) + mapEntrySize)
 	}
 	return found
 }
@@ -184,13 +196,17 @@ func (f *fileTable) appendPath(path []byte, offset uint32) ([]byte, error) {
 	}
 	var dir, compDir []byte
 	if offset := f.dirs[dirNumber]; offset != 0 {
-		if dir, _, err = f.entryAt(offset, f.dirFields); err != nil {
+		dir, _, err = f.entryAt(offset, f.dirFields)
+		if err != nil {
 			return path, err
 		}
 	}
 	// From DWARF 5 on, directory 0 is the compilation directory itself.
-	if !isAbsolute(dir) && (f.version < 5 || dirNumber != 0) && f.compDir.class != classOther {
-		if compDir, err = f.unit.resolveString(f.compDir, f.unit.data); err != nil {
+	isCompDir := f.version >= 5 && dirNumber == 0
+	hasCompDir := f.compDir.class != classOther
+	if hasCompDir && !isCompDir && !isAbsolute(dir) {
+		compDir, err = f.unit.resolveString(f.compDir, f.unit.data)
+		if err != nil {
 			return path, err
 		}
 	}
@@ -205,5 +221,9 @@ func (f *fileTable) appendPath(path []byte, offset uint32) ([]byte, error) {
 
 // isAbsolute also knows the paths of a cross compiler that ran on Windows.
 func isAbsolute(path []byte) bool {
-	return len(path) > 0 && path[0] == '/' || len(path) > 2 && path[1] == ':' && (path[2] == '/' || path[2] == '\\')
+	if len(path) > 0 && path[0] == '/' {
+		return true
+	}
+	hasDrive := len(path) > 2 && path[1] == ':'
+	return hasDrive && (path[2] == '/' || path[2] == '\\')
 }

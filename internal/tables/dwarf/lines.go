@@ -15,19 +15,34 @@ type packedRow struct {
 	rest   uint32 // file, column and discriminator, or wideRow plus a position in lineTable.wide
 }
 
+// The layout of packedRow.rest, from the lowest bit up. The few rows whose
+// numbers do not fit are kept whole in lineTable.wide.
 const (
-	fileBits, columnBits, discriminatorBits = 12, 10, 9
-	wideRow                                 = 1 << (fileBits + columnBits + discriminatorBits)
+	fileBits          = 12
+	columnBits        = 10
+	discriminatorBits = 9
+
+	columnShift        = fileBits
+	discriminatorShift = columnShift + columnBits
+	wideRow            = 1 << (discriminatorShift + discriminatorBits)
+
+	fileMask   = 1<<fileBits - 1
+	columnMask = (1<<columnBits - 1) << columnShift
 )
 
-func (r *row) packs() bool {
-	return r.file>>fileBits|r.column>>columnBits|r.discriminator>>discriminatorBits == 0
+func (r *row) fitsPacked() bool {
+	excess := r.file>>fileBits | r.column>>columnBits | r.discriminator>>discriminatorBits
+	return excess == 0
 }
 
-func (r *row) packed() uint32 { return (r.discriminator<<columnBits|r.column)<<fileBits | r.file }
+// packed returns packedRow.rest for a row that fits.
+func (r *row) packed() uint32 {
+	return r.discriminator<<discriminatorShift | r.column<<columnShift | r.file
+}
 
+// pack returns packedRow.rest for any row.
 func (l *lineTable) pack(r row) uint32 {
-	if r.packs() {
+	if r.fitsPacked() {
 		return r.packed()
 	}
 	l.wide = append(l.wide, r)
@@ -38,7 +53,12 @@ func (l *lineTable) unpack(p packedRow) row {
 	if p.rest >= wideRow {
 		return l.wide[p.rest-wideRow]
 	}
-	return row{p.rest & (1<<fileBits - 1), p.line, p.rest >> fileBits & (1<<columnBits - 1), p.rest >> (fileBits + columnBits)}
+	return row{
+		file:          p.rest & fileMask,
+		line:          p.line,
+		column:        (p.rest & columnMask) >> columnShift,
+		discriminator: p.rest >> discriminatorShift,
+	}
 }
 
 // A rowRange is rows[first:first+count] of one sequence, which starts at base.
@@ -47,7 +67,7 @@ type rowRange struct {
 	first, count uint32
 }
 
-// A sequence is contiguous code.
+// A sequence is the rows of one contiguous range of code, which ends at end.
 type sequence struct {
 	rowRange
 	end uint64
@@ -59,7 +79,7 @@ type lineTable struct {
 	fileTable
 	wide      []row
 	sequences []sequence
-	index     index // of sequences
+	index     index // its ids are positions in sequences
 	// folded lists, by address, the sequences of functions that the linker merged.
 	folded map[uint64][]sequence
 }
@@ -68,7 +88,8 @@ type lineTable struct {
 // range that is not empty must come from rowsOf and cover addr.
 func (l *lineTable) find(in rowRange, addr uint64) row {
 	if in.count == 0 {
-		if in = l.rowsOf(addr, addr+1); in.count == 0 {
+		in = l.rowsOf(addr, addr+1)
+		if in.count == 0 {
 			return row{file: noFile}
 		}
 	}
@@ -80,11 +101,12 @@ func (l *lineTable) search(in rowRange, addr uint64) uint32 {
 	rows, offset := l.rows, uint32(addr-in.base)
 	first := in.first
 	for n := in.count; n > 1; n -= n / 2 {
-		below := uint32(0) // a branch on it would be mispredicted
+		// As in lastAtOrBelow, a mask takes the place of a branch that would be mispredicted.
+		below := uint32(0)
 		if rows[first+n/2].offset <= offset {
 			below = 1
 		}
-		first += n / 2 & -below
+		first += (n / 2) & -below
 	}
 	return first
 }
@@ -96,22 +118,26 @@ func (l *lineTable) rowsOf(start, end uint64) rowRange {
 		return rowRange{}
 	}
 	i := l.index.position(start)
-	if i < 0 || l.index.ids[i] == none || l.index.starts[i+1] < end {
+	if i < 0 || l.index.ids[i] == noID || l.index.starts[i+1] < end {
 		return rowRange{}
 	}
 	all := l.sequences[l.index.ids[i]].rowRange
 	first := l.search(all, start)
-	return rowRange{all.base, first, l.search(all, end-1) - first + 1}
+	last := l.search(all, end-1)
+	return rowRange{base: all.base, first: first, count: last - first + 1}
 }
 
 // rowsOfFunction is rowsOf for a function that is declared on the given line.
-// Where functions were folded it takes the lines that go with this one's name.
+// Where the linker folded identical functions into one, each still has a sequence
+// at that address. The one that starts soonest after the declaration is taken, so
+// that the lines go with the name.
 func (l *lineTable) rowsOfFunction(start, end uint64, declared int) rowRange {
 	best := l.rowsOf(start, end)
 	if best.count == 0 || declared == 0 {
 		return best
 	}
-	distance := func(r rowRange) uint32 { return l.rows[r.first].line - uint32(declared) } // huge if before
+	// A line before the declaration wraps round to a huge distance.
+	distance := func(r rowRange) uint32 { return l.rows[r.first].line - uint32(declared) }
 	for _, s := range l.folded[start] {
 		if s.end >= end && distance(s.rowRange) < distance(best) {
 			best = s.rowRange
@@ -123,7 +149,9 @@ func (l *lineTable) rowsOfFunction(start, end uint64, declared int) rowRange {
 // findFolded fills l.folded from the sorted spans of the sequences.
 func (l *lineTable) findFolded(spans []span) {
 	for i, s := range spans {
-		if i > 0 && spans[i-1].start == s.start || i+1 < len(spans) && spans[i+1].start == s.start {
+		sameAsPrevious := i > 0 && spans[i-1].start == s.start
+		sameAsNext := i+1 < len(spans) && spans[i+1].start == s.start
+		if sameAsPrevious || sameAsNext {
 			if l.folded == nil {
 				l.folded = map[uint64][]sequence{}
 			}
@@ -132,7 +160,8 @@ func (l *lineTable) findFolded(spans []span) {
 	}
 }
 
-// readLines returns nil if the unit has no line program or a damaged one.
+// readLines runs the unit's line program. It returns nil if there is none, or if
+// it is damaged.
 func (u *unit) readLines(root *entry) (*lineTable, error) {
 	if !root.has(atStmtList) {
 		return nil, nil
@@ -155,8 +184,9 @@ func (u *unit) readLines(root *entry) (*lineTable, error) {
 	for i, s := range l.sequences {
 		spans = append(spans, span{s.base, s.end, int32(i)})
 	}
-	l.index, t.scratch.spans = t.newIndex(spans, narrowest), spans
+	t.scratch.spans = spans
+	l.index = t.newIndex(spans, narrowest)
 	l.findFolded(spans)
-	t.keep(int(unsafe.Sizeof(*l)) + sizeOf(l.sequences) + sizeOf(l.wide) + sizeOf(l.rows) + sizeOf(l.dirs) + sizeOf(l.files))
+	t.charge(int(unsafe.Sizeof(*l)) + sizeOf(l.sequences) + sizeOf(l.wide) + sizeOf(l.rows) + sizeOf(l.dirs) + sizeOf(l.files))
 	return l, nil
 }

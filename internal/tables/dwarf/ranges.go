@@ -17,6 +17,7 @@ func (t *Table) isLive(addr uint64, addrSize uint8) bool {
 	return addr >= t.opts.CodeStart && addr < maxAddress(addrSize)-1
 }
 
+// appendLive appends s unless it is empty or its code was discarded.
 func (t *Table) appendLive(spans []span, s span, addrSize uint8) []span {
 	if s.start < s.end && t.isLive(s.start, addrSize) {
 		return append(spans, s)
@@ -36,15 +37,18 @@ func (u *unit) appendSpans(spans []span, e *entry, id int32) ([]span, error) {
 	if err != nil {
 		return spans, err
 	}
+	// DW_AT_high_pc is a size if it is a constant, and otherwise an address (2.17.2).
 	end := start + e.values[atHighPC].n
 	if e.values[atHighPC].class != classConstant {
-		if end, err = u.address(e.values[atHighPC]); err != nil {
+		end, err = u.address(e.values[atHighPC])
+		if err != nil {
 			return spans, err
 		}
 	}
 	return u.file.table.appendLive(spans, span{start, end, id}, u.addrSize), nil
 }
 
+// appendList appends the ranges of the list that v, a DW_AT_ranges, refers to.
 func (u *unit) appendList(spans []span, v value, id int32) ([]span, error) {
 	t := u.file.table
 	s, offset := u.file.rnglists, v.n
@@ -58,6 +62,7 @@ func (u *unit) appendList(spans []span, v value, id int32) ([]span, error) {
 	case v.class != classConstant:
 		return spans, errors.New("a range list has the wrong form")
 	case u.version < 5:
+		// Before DWARF 5, even a split unit's lists are in the program.
 		s, offset = t.main.ranges, u.rangesBase+v.n
 	}
 	var l rangeList
@@ -71,24 +76,25 @@ func (u *unit) appendList(spans []span, v value, id int32) ([]span, error) {
 		if l.r.Failed() {
 			l.err = errTruncated
 		}
-		return cmp.Or(t.spend(8*l.r.Pos()), l.err)
+		return cmp.Or(t.countWork(8*l.r.Pos()), l.err)
 	})
 	return l.spans, err
 }
 
-// A rangeList is the state of reading one.
+// A rangeList reads one range list into spans.
 type rangeList struct {
-	unit  *unit
-	r     binread.Reader
-	spans []span
-	id    int32
-	base  uint64
-	dead  bool // the base was set to discarded code
-	err   error
+	unit      *unit
+	r         binread.Reader
+	spans     []span
+	id        int32
+	base      uint64
+	discarded bool // the base was set to discarded code
+	err       error
 }
 
 func (l *rangeList) setBase(addr uint64) {
-	l.base, l.dead = addr, !l.unit.file.table.isLive(addr, l.unit.addrSize)
+	l.base = addr
+	l.discarded = !l.unit.file.table.isLive(addr, l.unit.addrSize)
 }
 
 func (l *rangeList) add(start, end uint64) {
@@ -96,13 +102,15 @@ func (l *rangeList) add(start, end uint64) {
 }
 
 func (l *rangeList) addRelative(start, end uint64) {
-	if !l.dead {
+	if !l.discarded {
 		l.add(l.base+start, l.base+end)
 	}
 }
 
-func (l *rangeList) direct() uint64 { return sized(&l.r, l.unit.addrSize) }
+// direct reads an address.
+func (l *rangeList) direct() uint64 { return readUint(&l.r, l.unit.addrSize) }
 
+// indexed reads an index into .debug_addr, and returns the address there.
 func (l *rangeList) indexed() uint64 {
 	addr, err := l.unit.address(value{classAddrIndex, l.r.ULEB()})
 	l.err = cmp.Or(l.err, err)
@@ -112,10 +120,13 @@ func (l *rangeList) indexed() uint64 {
 // readPairs reads a list in .debug_ranges (DWARF 4, 2.17.3).
 func (l *rangeList) readPairs() {
 	for {
-		switch start, end := l.direct(), l.direct(); {
-		case start == 0 && end == 0 || l.r.Failed():
+		start := l.direct()
+		end := l.direct()
+		endOfList := start == 0 && end == 0
+		switch {
+		case endOfList || l.r.Failed():
 			return
-		case start == maxAddress(l.unit.addrSize):
+		case start == maxAddress(l.unit.addrSize): // a base address selection entry
 			l.setBase(end)
 		default:
 			l.addRelative(start, end)

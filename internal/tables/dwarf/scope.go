@@ -10,7 +10,8 @@ import (
 // maxScopes bounds the scopes around a function, and so a cycle of them.
 const maxScopes = 256
 
-func hasScopes(language uint64) bool {
+// qualifiesNames reports whether a language names a function with its scopes, as in a::b::f.
+func qualifiesNames(language uint64) bool {
 	switch language {
 	case langCPlusPlus, langCPlusPlus03, langCPlusPlus11, langCPlusPlus14, langCPlusPlus17,
 		langCPlusPlus20, langCPlusPlus23, langObjCPlusPlus, langRust:
@@ -49,19 +50,26 @@ func (u *unit) readScopes() *scopeTree {
 	var last uint32
 	var root entry
 	w := u.enter(u.root, &root)
-	// Only scopes are ever asked about, as a function is one.
+	// Only functions and their scopes are ever looked up, and a function is of
+	// kindScope too, so other entries need no place in the tree.
 	for w.next(kindScope) {
 		w.skip()
-		for ancestors[len(ancestors)-1].depth >= w.closed {
+		for ancestors[len(ancestors)-1].depth >= w.minDepth {
 			ancestors = ancestors[:len(ancestors)-1]
 		}
 		if owner := ancestors[len(ancestors)-1].offset; owner != last {
-			starts, owners, last = append(starts, w.offset), append(owners, owner), owner
+			starts = append(starts, w.offset)
+			owners = append(owners, owner)
+			last = owner
 		}
 		ancestors = append(ancestors, ancestor{w.depth, w.offset})
 	}
-	tree := &scopeTree{slices.Clone(starts), slices.Clone(owners), cmp.Or(w.err, t.spend(w.pos))}
-	t.keep(sizeOf(tree.starts) + sizeOf(tree.owners))
+	tree := &scopeTree{
+		starts: slices.Clone(starts),
+		owners: slices.Clone(owners),
+		err:    cmp.Or(w.err, t.countWork(w.pos)),
+	}
+	t.charge(sizeOf(tree.starts) + sizeOf(tree.owners))
 	return tree
 }
 
@@ -75,24 +83,26 @@ func appendQualified(dst []byte, d description, depth int) ([]byte, error) {
 	if err != nil || owner == 0 {
 		return append(dst, d.name...), err
 	}
-	scope, err := describe(place{d.declared.unit, owner})
+	scope, err := describe(entryRef{d.declared.unit, owner})
 	if err != nil {
 		return dst, err
 	}
 	if len(scope.name) == 0 {
-		scope.name = anonymous(scope.tag, d.name)
+		scope.name = anonymousScopeName(scope.tag, d.name)
 	}
-	if dst, err = appendQualified(dst, scope, depth+1); err != nil {
+	dst, err = appendQualified(dst, scope, depth+1)
+	if err != nil {
 		return dst, err
 	}
 	if len(dst) > maxString {
 		return dst, errLongString
 	}
-	return append(append(dst, "::"...), d.name...), nil
+	dst = append(dst, "::"...)
+	return append(dst, d.name...), nil
 }
 
-// anonymous names a scope that has no name, given that of one of its members.
-func anonymous(tag uint16, member []byte) []byte {
+// anonymousScopeName names a scope that has no name, given that of one of its members.
+func anonymousScopeName(tag uint16, member []byte) []byte {
 	switch {
 	case tag == tagNamespace:
 		return []byte("(anonymous namespace)")

@@ -17,24 +17,32 @@ type file struct {
 	str, lineStr, strOffsets, addr *section
 	ranges, rnglists               *section
 
-	units      map[uint64]*unit // by offset
-	abbrevs    map[abbrevKey]*abbrevTable
-	bounds     []extent // of the units found so far, in order
-	boundsEnd  uint64   // where the search for units goes on
-	boundsErr  error    // the first header that was damaged
-	knownUnits []uint64 // sorted offsets of units, from .debug_aranges
+	units       map[uint64]*unit // by offset
+	abbrevs     map[abbrevKey]*abbrevTable
+	extents     []extent // the units found so far, in order; see findUnits
+	extentsEnd  uint64   // where the search for units goes on
+	extentsErr  error    // the first header that was damaged
+	listedUnits []uint64 // the sorted offsets of the units in .debug_aranges
 }
 
+// newFile returns the file whose sections have the usual names plus suffix,
+// which is ".dwo" for a split unit.
 func (t *Table) newFile(src Source, suffix string) *file {
-	open := func(name string) *section { return &section{table: t, src: src, name: name + suffix} }
+	named := func(name string) *section { return &section{table: t, src: src, name: name + suffix} }
 	return &file{
-		table: t,
-		info:  open(".debug_info"), abbrev: open(".debug_abbrev"),
-		aranges: open(".debug_aranges"), line: open(".debug_line"),
-		str: open(".debug_str"), lineStr: open(".debug_line_str"),
-		strOffsets: open(".debug_str_offsets"), addr: open(".debug_addr"),
-		ranges: open(".debug_ranges"), rnglists: open(".debug_rnglists"),
-		units: map[uint64]*unit{}, abbrevs: map[abbrevKey]*abbrevTable{},
+		table:      t,
+		info:       named(".debug_info"),
+		abbrev:     named(".debug_abbrev"),
+		aranges:    named(".debug_aranges"),
+		line:       named(".debug_line"),
+		str:        named(".debug_str"),
+		lineStr:    named(".debug_line_str"),
+		strOffsets: named(".debug_str_offsets"),
+		addr:       named(".debug_addr"),
+		ranges:     named(".debug_ranges"),
+		rnglists:   named(".debug_rnglists"),
+		units:      map[uint64]*unit{},
+		abbrevs:    map[abbrevKey]*abbrevTable{},
 	}
 }
 
@@ -44,9 +52,9 @@ type section struct {
 	table *Table
 	src   Source
 	name  string
-	data  []byte
-	whole bool
-	err   error // why there is no more
+	data  []byte // the prefix fetched so far
+	whole bool   // there is no more to fetch
+	err   error  // why fetching stopped early
 }
 
 var errTruncated = errors.New("it is cut short")
@@ -78,6 +86,8 @@ func (s *section) slice(offset, n uint64) ([]byte, error) {
 	return data[:n], nil
 }
 
+// shortAt returns the error for something at offset that the section does not
+// hold all of.
 func (s *section) shortAt(offset uint64) error {
 	if s.err != nil {
 		return s.err
@@ -88,7 +98,8 @@ func (s *section) shortAt(offset uint64) error {
 // scan runs parse on data of unknown length at offset. If parse reports
 // errTruncated and the section has more, it runs again from the start.
 func (s *section) scan(offset uint64, parse func(data []byte) error) error {
-	for n := uint64(256); ; {
+	n := uint64(256)
+	for {
 		data := s.from(offset, n)
 		if err := parse(data); !errors.Is(err, errTruncated) {
 			return err
@@ -128,7 +139,7 @@ func (s *section) element(base, i uint64, size uint8) (uint64, error) {
 	}
 	data, err := s.slice(base+i*uint64(size), uint64(size))
 	r := binread.New(data)
-	return sized(&r, size), err
+	return readUint(&r, size), err
 }
 
 // contribution returns the unit at offset that starts with its own length
@@ -146,13 +157,21 @@ func (s *section) contribution(offset uint64) (data []byte, r binread.Reader, of
 // maxUnitSize lets offsets within a unit be 32-bit.
 const maxUnitSize = math.MaxInt32
 
+// The first four bytes of an initial length (7.2.2).
+const (
+	minReservedLength = 0xfffffff0
+	dwarf64Length     = 0xffffffff // the length is in the next eight bytes
+)
+
+// contributionSize reads the initial length at offset. The size includes it.
 func (s *section) contributionSize(offset uint64) (size uint64, offsetSize uint8, err error) {
-	const dwarf64, reserved = 0xffffffff, 0xfffffff0
-	r := binread.New(s.from(offset, 12))
-	length, offsetSize := uint64(r.U32()), uint8(4)
-	if length == dwarf64 {
-		length, offsetSize = r.U64(), 8
-	} else if length >= reserved {
+	r := binread.New(s.from(offset, lengthSize(8)))
+	length := uint64(r.U32())
+	offsetSize = 4
+	if length == dwarf64Length {
+		length = r.U64()
+		offsetSize = 8
+	} else if length >= minReservedLength {
 		return 0, 0, fmt.Errorf("the length at %#x in %s is the reserved value %#x", offset, s.name, length)
 	}
 	if r.Failed() {
@@ -164,6 +183,7 @@ func (s *section) contributionSize(offset uint64) (size uint64, offsetSize uint8
 	return lengthSize(offsetSize) + length, offsetSize, nil
 }
 
+// lengthSize returns the size of an initial length in 32-bit or 64-bit DWARF.
 func lengthSize(offsetSize uint8) uint64 {
 	if offsetSize == 8 {
 		return 12
@@ -171,8 +191,9 @@ func lengthSize(offsetSize uint8) uint64 {
 	return 4
 }
 
-// sized reads a number of up to 8 bytes.
-func sized(r *binread.Reader, size uint8) uint64 {
+// readUint reads a number of 1, 2, 3, 4 or 8 bytes. It skips any other size, and
+// returns 0.
+func readUint(r *binread.Reader, size uint8) uint64 {
 	switch size {
 	case 1:
 		return uint64(r.U8())

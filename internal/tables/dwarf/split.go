@@ -12,7 +12,8 @@ import (
 	"example.com/unspool/internal/base/binread"
 )
 
-// openSplit returns the unit that the skeleton u stands for (3.1.3).
+// openSplit returns the split unit that the skeleton u stands for (3.1.3). It
+// tries each file that may hold it, and reports the first failure if none does.
 func (u *unit) openSplit(root *entry) (*unit, error) {
 	t := u.file.table
 	name, nameErr := u.text(root, atDwoName)
@@ -28,16 +29,23 @@ func (u *unit) openSplit(root *entry) (*unit, error) {
 				split, err = t.findSplit(src, u.dwoID)
 			}
 			if split != nil {
-				split.base, split.addrBase = u.base, u.addrBase
-				if split.version < 5 {
-					split.rangesBase = root.number(atGNURangesBase)
-				}
+				split.inheritBases(u, root)
 				return split, nil
 			}
 			failure = cmp.Or(failure, err)
 		}
 	}
 	return nil, fmt.Errorf("split unit %s: %w", name, cmp.Or(failure, fs.ErrNotExist))
+}
+
+// inheritBases gives a split unit the bases that only the linker could fill in,
+// which therefore stand in the root entry of its skeleton.
+func (u *unit) inheritBases(skeleton *unit, root *entry) {
+	u.base = skeleton.base
+	u.addrBase = skeleton.addrBase
+	if u.version < 5 {
+		u.rangesBase = root.number(atGNURangesBase)
+	}
 }
 
 // findSplit returns the unit with the given id in a .dwo or .dwp file, or nil if
@@ -49,16 +57,17 @@ func (t *Table) findSplit(src Source, id uint64) (*unit, error) {
 		return nil, err
 	}
 	if len(index) > 0 {
-		if found, err := f.narrow(index, id); !found {
+		if found, err := f.selectPackageUnit(index, id); !found {
 			return nil, err
 		}
 	}
 	f.findUnits(math.MaxUint64)
-	failure := f.boundsErr
-	for _, b := range f.bounds {
+	failure := f.extentsErr
+	for _, b := range f.extents {
 		u, err := f.unitAt(b.start)
 		if err == nil && u.dwoID == id && u.kind != utSplitType {
-			t.keep(int(unsafe.Sizeof(*f)) + 10*int(unsafe.Sizeof(*f.info)))
+			const sectionsInFile = 10
+			t.charge(int(unsafe.Sizeof(*f)) + sectionsInFile*int(unsafe.Sizeof(*f.info)))
 			return u, nil
 		}
 		failure = cmp.Or(failure, err)
@@ -68,19 +77,30 @@ func (t *Table) findSplit(src Source, id uint64) (*unit, error) {
 
 var errPackageIndex = errors.New(".debug_cu_index is damaged")
 
-// narrow cuts the sections of a package down to one unit's part of each, by
-// its index of version 2 or 5 (7.3.5.3).
-func (f *file) narrow(index []byte, id uint64) (found bool, err error) {
+// selectPackageUnit cuts the sections of a .dwp file down to one unit's part of
+// each, after which it reads as a .dwo file does. The index, of version 2 or 5
+// (7.3.5.3), has a row for each unit and a column for each section, and a hash
+// table that leads from a unit's ID to its row.
+func (f *file) selectPackageUnit(index []byte, id uint64) (found bool, err error) {
 	r := binread.New(index)
 	version := r.U16()
-	r.Skip(2)
-	columns, units, slots := uint64(r.U32()), uint64(r.U32()), uint64(r.U32())
-	const maxColumns = 16 // there are 8 kinds
-	if version != 2 && version != 5 || slots&(slots-1) != 0 || columns > maxColumns {
+	r.Skip(2) // padding
+	columns := uint64(r.U32())
+	units := uint64(r.U32())
+	slots := uint64(r.U32())
+
+	// There are 8 kinds of section. The limit keeps the sizes below from overflowing.
+	const maxColumns = 16
+	knownVersion := version == 2 || version == 5
+	powerOfTwo := slots&(slots-1) == 0
+	if !knownVersion || !powerOfTwo || columns > maxColumns {
 		return false, errPackageIndex
 	}
-	ids, rows, kinds := r.Bytes(8*slots), r.Bytes(4*slots), r.Bytes(4*columns)
-	offsets, sizes := r.Bytes(4*columns*units), r.Bytes(4*columns*units)
+	ids := r.Bytes(8 * slots)
+	rows := r.Bytes(4 * slots)
+	kinds := r.Bytes(4 * columns)
+	offsets := r.Bytes(4 * columns * units)
+	sizes := r.Bytes(4 * columns * units)
 	if r.Failed() {
 		return false, errPackageIndex
 	}
@@ -96,24 +116,28 @@ func (f *file) narrow(index []byte, id uint64) (found bool, err error) {
 		sections[sectRnglists] = f.rnglists
 	}
 	for column := range columns {
-		if s := sections[word(kinds, column)]; s != nil {
-			cell := (row-1)*columns + column
-			if s.data, err = s.slice(word(offsets, cell), word(sizes, cell)); err != nil {
-				return false, err
-			}
-			s.whole = true
+		s := sections[uint32At(kinds, column)]
+		if s == nil {
+			continue
 		}
+		cell := (row-1)*columns + column
+		s.data, err = s.slice(uint32At(offsets, cell), uint32At(sizes, cell))
+		if err != nil {
+			return false, err
+		}
+		s.whole = true
 	}
 	return true, nil
 }
 
-// findRow probes a package's hash table. Rows are numbered from 1.
+// findRow probes a package's hash table. Rows are numbered from 1, and 0 means
+// that the unit is not there.
 func findRow(ids, rows []byte, id uint64) uint64 {
 	slots := uint64(len(ids) / 8)
 	slot, step := id, id>>32|1
 	for range slots {
 		slot &= slots - 1
-		if row := word(rows, slot); row == 0 || binary.LittleEndian.Uint64(ids[8*slot:]) == id {
+		if row := uint32At(rows, slot); row == 0 || binary.LittleEndian.Uint64(ids[8*slot:]) == id {
 			return row
 		}
 		slot += step
@@ -121,4 +145,4 @@ func findRow(ids, rows []byte, id uint64) uint64 {
 	return 0
 }
 
-func word(table []byte, i uint64) uint64 { return uint64(binary.LittleEndian.Uint32(table[4*i:])) }
+func uint32At(table []byte, i uint64) uint64 { return uint64(binary.LittleEndian.Uint32(table[4*i:])) }

@@ -11,7 +11,7 @@ import (
 func TestIndexAgainstModel(t *testing.T) {
 	for seed := range uint64(200) {
 		rng := rand.New(rand.NewPCG(seed, 0))
-		base, wins := []uint64{0, 1 << 40, math.MaxUint64 - 600}[seed%3], []precedence{narrowest, latest}[seed%2]
+		base, wins := []uint64{0, 1 << 40, math.MaxUint64 - 600}[seed%3], []precedence{narrowest, innermost}[seed%2]
 		spans := make([]span, rng.IntN(60))
 		for i := range spans {
 			start := base + rng.Uint64N(500)
@@ -19,9 +19,9 @@ func TestIndexAgainstModel(t *testing.T) {
 		}
 		x := newTable(nil).newIndex(slices.Clone(spans), wins)
 		for addr := base - 2; addr != base+600; addr++ {
-			best := span{id: none}
+			best := span{id: noID}
 			for _, s := range spans {
-				if s.start <= addr && addr < s.end && (best.id == none || wins(s, best)) {
+				if s.start <= addr && addr < s.end && (best.id == noID || wins(s, best)) {
 					best = s
 				}
 			}
@@ -237,7 +237,7 @@ func visitAll(t testing.TB, s sections, n int) (work, memory int64) {
 	if found != n {
 		t.Fatalf("found %d of %d functions", found, n)
 	}
-	return table.spent, memory
+	return table.work, memory
 }
 
 func TestCostIsLinearInUnits(t *testing.T) {

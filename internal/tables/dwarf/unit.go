@@ -7,28 +7,29 @@ import (
 	"unsafe"
 )
 
-// A unit is the header of a unit and what its root entry says about the others.
+// A unit holds the header of a unit, and the attributes of its root entry that
+// are needed to read its other entries.
 type unit struct {
 	format
 	file    *file
-	offset  uint64
+	offset  uint64 // of the header in .debug_info
 	data    []byte // from the header on
 	root    uint32 // offset of the root entry in data
 	kind    uint8  // DW_UT_*
-	dwoID   uint64
+	dwoID   uint64 // pairs a skeleton with its split unit
 	abbrevs *abbrevTable
-	err     error // why the rest is unusable
+	err     error // why the unit is unusable
 
 	language       uint64
-	base           uint64 // of range lists
+	base           uint64 // the address that range lists count from
 	addrBase       uint64
 	strOffsetsBase uint64
 	rangesBase     uint64 // DW_AT_rnglists_base, or DW_AT_GNU_ranges_base in a split unit
-	split          bool
+	split          bool   // the unit is in a .dwo or .dwp file
 
 	// These are built on first use.
 	scopes  *scopeTree
-	trees   map[uint32]*callTree      // of functions in several pieces
+	trees   map[uint32]*callTree      // of functions with several ranges, by their offsets
 	callees map[uint32]*foundFunction // by call.origin
 }
 
@@ -37,11 +38,12 @@ func (f *file) unitAt(offset uint64) (*unit, error) {
 	u := f.units[offset]
 	if u == nil {
 		u = &unit{file: f, offset: offset, split: f != f.table.main && f != f.table.sup}
-		if u.err = u.readHeader(); u.err == nil {
+		u.err = u.readHeader()
+		if u.err == nil {
 			u.err = u.readRoot()
 		}
 		f.units[offset] = u
-		f.table.keep(int(unsafe.Sizeof(*u)+unsafe.Sizeof(*u.abbrevs)) + 2*mapEntrySize)
+		f.table.charge(int(unsafe.Sizeof(*u)+unsafe.Sizeof(*u.abbrevs)) + 2*mapEntrySize)
 	}
 	return u, u.err
 }
@@ -52,29 +54,36 @@ func (u *unit) readHeader() error {
 	if err != nil {
 		return err
 	}
-	u.data, u.offsetSize, u.version, u.kind = data, offsetSize, r.U16(), utCompile
+	u.data = data
+	u.offsetSize = offsetSize
+	u.version = r.U16()
 	var abbrevOffset uint64
 	switch u.version {
 	case 2, 3, 4:
-		abbrevOffset, u.addrSize = sized(&r, offsetSize), r.U8()
+		u.kind = utCompile
+		abbrevOffset = readUint(&r, offsetSize)
+		u.addrSize = r.U8()
 	case 5:
-		u.kind, u.addrSize, abbrevOffset = r.U8(), r.U8(), sized(&r, offsetSize)
+		u.kind = r.U8()
+		u.addrSize = r.U8()
+		abbrevOffset = readUint(&r, offsetSize)
 	default:
 		return fmt.Errorf("its version is %d, not 2 to 5", u.version)
 	}
 	switch u.kind {
 	case utCompile, utPartial:
+		// The header has no more fields.
 	case utSkeleton, utSplitCompile:
 		u.dwoID = r.U64()
 	case utType, utSplitType:
-		r.Skip(8 + uint64(offsetSize))
+		r.Skip(8 + uint64(offsetSize)) // type_signature and type_offset
 	default:
 		return fmt.Errorf("its type %#x is unknown", u.kind)
 	}
 	if r.Failed() {
 		return errTruncated
 	}
-	if u.addrSize != 4 && u.addrSize != 8 {
+	if !isAddrSize(u.addrSize) {
 		return fmt.Errorf("its addresses have %d bytes", u.addrSize)
 	}
 	u.root = uint32(r.Pos())
@@ -82,8 +91,11 @@ func (u *unit) readHeader() error {
 	return nil
 }
 
-func (u *unit) rootEntry(e *entry) error { return place{u, u.root}.read(e) }
+func isAddrSize(size uint8) bool { return size == 4 || size == 8 }
 
+func (u *unit) rootEntry(e *entry) error { return entryRef{u, u.root}.read(e) }
+
+// readRoot takes the unit's language and bases from its root entry (3.1.1).
 func (u *unit) readRoot() error {
 	var e entry
 	if err := u.rootEntry(&e); err != nil {
@@ -101,7 +113,9 @@ func (u *unit) readRoot() error {
 		}
 		return nil
 	}
-	u.addrBase, u.strOffsetsBase, u.rangesBase = e.number(atAddrBase), e.number(atStrOffsetsBase), e.number(atRnglistsBase)
+	u.addrBase = e.number(atAddrBase)
+	u.strOffsetsBase = e.number(atStrOffsetsBase)
+	u.rangesBase = e.number(atRnglistsBase)
 	var err error
 	if e.has(atLowPC) {
 		u.base, err = u.address(e.values[atLowPC])
@@ -112,39 +126,41 @@ func (u *unit) readRoot() error {
 // An extent is the bytes of one unit in .debug_info.
 type extent struct{ start, end uint64 }
 
-// findUnits extends f.bounds to the unit that holds offset. Past a damaged
-// length it goes on from the next unit that .debug_aranges knows.
+// findUnits extends f.extents to the unit that holds offset. Units lie end to
+// end, so a damaged length hides all that follow; the search then goes on from
+// the next unit that .debug_aranges lists.
 func (f *file) findUnits(offset uint64) {
-	for f.boundsEnd <= offset && len(f.info.from(f.boundsEnd, 1)) > 0 {
-		start := f.boundsEnd
+	for f.extentsEnd <= offset && len(f.info.from(f.extentsEnd, 1)) > 0 {
+		start := f.extentsEnd
 		size, offsetSize, err := f.info.contributionSize(start)
-		next, _ := slices.BinarySearch(f.knownUnits, start+1)
-		if err == nil && next < len(f.knownUnits) && f.knownUnits[next] < start+size {
-			err = fmt.Errorf("it overlaps the unit at %#x", f.knownUnits[next])
+		next, _ := slices.BinarySearch(f.listedUnits, start+1)
+		if err == nil && next < len(f.listedUnits) && f.listedUnits[next] < start+size {
+			err = fmt.Errorf("it overlaps the unit at %#x", f.listedUnits[next])
 		}
 		if err == nil {
-			f.boundsEnd += size
-			if size > lengthSize(offsetSize) { // or else it is padding
-				f.bounds = append(f.bounds, extent{start, f.boundsEnd})
+			f.extentsEnd += size
+			isPadding := size == lengthSize(offsetSize)
+			if !isPadding {
+				f.extents = append(f.extents, extent{start, f.extentsEnd})
 			}
 			continue
 		}
-		f.boundsErr = cmp.Or(f.boundsErr, unitError(start, err))
-		if next == len(f.knownUnits) {
+		f.extentsErr = cmp.Or(f.extentsErr, unitError(start, err))
+		if next == len(f.listedUnits) {
 			return
 		}
-		f.boundsEnd = f.knownUnits[next]
+		f.extentsEnd = f.listedUnits[next]
 	}
 }
 
 // unitAround returns the unit that holds the entry at offset.
 func (f *file) unitAround(offset uint64) (*unit, error) {
 	f.findUnits(offset)
-	i, _ := slices.BinarySearchFunc(f.bounds, offset, func(e extent, offset uint64) int {
+	i, _ := slices.BinarySearchFunc(f.extents, offset, func(e extent, offset uint64) int {
 		return cmp.Compare(e.end-1, offset)
 	})
-	if i == len(f.bounds) || f.bounds[i].start > offset {
+	if i == len(f.extents) || f.extents[i].start > offset {
 		return nil, fmt.Errorf("the reference %#x leads to no unit", offset)
 	}
-	return f.unitAt(f.bounds[i].start)
+	return f.unitAt(f.extents[i].start)
 }

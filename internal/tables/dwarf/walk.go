@@ -8,33 +8,36 @@ import (
 	"example.com/unspool/internal/base/binread"
 )
 
-// A walker visits the descendants of an entry in order.
-type walker struct {
-	unit *unit
-	pos  int
-	open int // depth of the entry at pos: 1 for a child
-	err  error
+// An entryWalker visits the descendants of an entry in order.
+//
+// The tree is stored flat (2.3): an entry is an abbreviation code and its
+// attributes, its children follow it, and a null entry, code 0, ends them.
+type entryWalker struct {
+	unit      *unit
+	pos       int // the next byte to read, in unit.data
+	nextDepth int // depth of the next entry: 1 for a child, and 0 once the walk is over
+	err       error
 
-	// leap says to pass over the children of leapable entries that are not
-	// wanted, and leapt that some were.
-	leap, leapt bool
+	useSiblings     bool // jump over the children of unwanted entries of kindSkippable
+	skippedChildren bool // some children have been jumped over
 
-	abbrev *abbrev // of the current entry
-	offset uint32  // of the current entry, in the unit
-	depth  int     // of the current entry
-	// closed is the lowest depth met on the way to the current entry. Earlier
-	// entries of that depth or more are not its ancestors.
-	closed int
+	// These describe the current entry.
+	abbrev *abbrev
+	offset uint32 // in the unit
+	depth  int
+	// minDepth is the lowest depth met on the way from the previous entry. Earlier
+	// entries of that depth or more are not ancestors of this one.
+	minDepth int
 }
 
 var errEntryTruncated = errors.New("an entry runs past the end of its unit")
 
 // enter reads the entry at offset into e, and returns a walker over its
 // descendants.
-func (u *unit) enter(offset uint32, e *entry) walker {
-	w := walker{unit: u, pos: int(offset), open: 1}
+func (u *unit) enter(offset uint32, e *entry) entryWalker {
+	w := entryWalker{unit: u, pos: int(offset), nextDepth: 1}
 	if w.next(kindAny) {
-		w.open--
+		w.nextDepth-- // the entry itself is at depth 0, so the walk ends with its children
 		w.read(e)
 	} else if w.err == nil {
 		w.err = fmt.Errorf("there is no entry at offset %#x", offset)
@@ -43,53 +46,74 @@ func (u *unit) enter(offset uint32, e *entry) walker {
 }
 
 // next moves to the next entry of a wanted kind, which the caller must then
-// read or skip. Most of the time spent on a unit is spent in this loop.
-func (w *walker) next(wanted kind) bool {
+// read or skip. Most of the time spent on a unit is spent in this loop, which is
+// why it keeps the walker's state in locals.
+func (w *entryWalker) next(wanted kind) bool {
 	if w.err != nil {
 		return false
 	}
 	data, dense := w.unit.data, w.unit.abbrevs.dense
-	pos, open, closed := w.pos, w.open, w.open
-	for open > 0 && pos < len(data) { // some producers leave out the last null entries
-		start, code := pos, uint(data[pos])
+	pos := w.pos
+	depth := w.nextDepth
+	minDepth := depth
+	// Some producers leave out the last null entries, so the unit's end is one too.
+	for depth > 0 && pos < len(data) {
+		start := pos
+		code := uint(data[pos])
 		pos++
 		if code == 0 {
-			open--
-			closed = min(closed, open)
+			depth--
+			minDepth = min(minDepth, depth)
 			continue
 		}
+
 		var ab *abbrev
-		if code < 0x80 && code-1 < uint(len(dense)) {
+		if code < lebMore && code-1 < uint(len(dense)) {
 			ab = &dense[code-1]
-		} else if ab, pos = w.findAbbrev(start); ab == nil {
-			return false
 		} else {
-			dense = w.unit.abbrevs.dense
+			ab, pos = w.findAbbrev(start)
+			if ab == nil {
+				return false
+			}
+			dense = w.unit.abbrevs.dense // the search may have loaded more
 		}
 		if ab.kind&wanted != 0 {
-			w.abbrev, w.offset, w.depth, w.closed = ab, uint32(start), open, closed
-			w.pos, w.open = pos, open+int(ab.children)
+			w.abbrev = ab
+			w.offset = uint32(start)
+			w.depth = depth
+			w.minDepth = minDepth
+			w.pos = pos
+			w.nextDepth = depth + int(ab.children)
 			return true
 		}
+
 		if ab.variable > 0 {
 			pos = w.skipVariable(ab, pos)
 		}
 		pos += int(ab.fixed)
-		if w.leap && ab.kind&kindLeapable != 0 {
+		if w.useSiblings && ab.kind&kindSkippable != 0 {
 			if sibling := siblingBefore(data, pos); sibling > pos {
-				pos, w.leapt = sibling, true
+				pos = sibling
+				w.skippedChildren = true
 				continue
 			}
 		}
-		open += int(ab.children)
+		depth += int(ab.children)
 	}
-	if w.pos, w.open = pos, 0; pos > len(data) && w.err == nil {
-		w.err = errEntryTruncated
-	}
+	w.nextDepth = 0
+	w.moveTo(pos)
 	return false
 }
 
-// siblingBefore returns the reference that ends at pos.
+// moveTo sets the position. Overruns are noticed here, and not at each attribute.
+func (w *entryWalker) moveTo(pos int) {
+	w.pos = pos
+	if pos > len(w.unit.data) && w.err == nil {
+		w.err = errEntryTruncated
+	}
+}
+
+// siblingBefore returns the DW_AT_sibling of the skippable entry that ends at pos.
 func siblingBefore(data []byte, pos int) int {
 	if pos > len(data) {
 		return 0
@@ -97,31 +121,34 @@ func siblingBefore(data []byte, pos int) int {
 	return int(binary.LittleEndian.Uint32(data[pos-4:]))
 }
 
-// leapOver passes over the children of the entry that was just read or skipped,
-// if it can.
-func (w *walker) leapOver() {
-	if w.abbrev.kind&kindLeapable != 0 {
-		if sibling := siblingBefore(w.unit.data, w.pos); sibling > w.pos {
-			w.pos, w.open, w.leapt = sibling, w.depth, true
-		}
+// skipToSibling passes over the children of the entry that was just read or
+// skipped, if it can. A reference that leads backwards is ignored, as it would loop.
+func (w *entryWalker) skipToSibling() {
+	if w.abbrev.kind&kindSkippable == 0 {
+		return
+	}
+	if sibling := siblingBefore(w.unit.data, w.pos); sibling > w.pos {
+		w.pos = sibling
+		w.nextDepth = w.depth
+		w.skippedChildren = true
 	}
 }
 
 // findAbbrev reads the code at pos, and returns the position after it.
-func (w *walker) findAbbrev(pos int) (ab *abbrev, end int) {
+func (w *entryWalker) findAbbrev(pos int) (ab *abbrev, end int) {
 	r := binread.At(w.unit.data, uint64(pos))
 	ab, w.err = w.unit.abbrevs.find(r.ULEB())
 	return ab, r.Pos()
 }
 
 // skip passes over the attributes of the current entry.
-func (w *walker) skip() {
+func (w *entryWalker) skip() {
 	w.pos = w.skipVariable(w.abbrev, w.pos) + int(w.abbrev.fixed)
 }
 
 // skipVariable passes over the attributes at pos up to the last of variable
 // width. If that fails, the position is past the end of the unit.
-func (w *walker) skipVariable(ab *abbrev, pos int) int {
+func (w *entryWalker) skipVariable(ab *abbrev, pos int) int {
 	data := w.unit.data
 	for _, spec := range w.unit.abbrevs.specs[ab.firstSpec:][:ab.variable] {
 		switch width := spec.layout.width; {
@@ -129,9 +156,9 @@ func (w *walker) skipVariable(ab *abbrev, pos int) int {
 			pos += int(width)
 		case pos >= len(data):
 			return len(data) + 1
-		case width == widthBlock && data[pos] < 0x80:
+		case width == widthBlock && data[pos] < lebMore:
 			pos += 1 + int(data[pos])
-		case width == widthULEB && data[pos] < 0x80:
+		case width == widthULEB && data[pos] < lebMore:
 			pos++
 		default:
 			_, pos = w.readVariable(spec.layout, pos)
@@ -140,7 +167,9 @@ func (w *walker) skipVariable(ab *abbrev, pos int) int {
 	return pos
 }
 
-func (w *walker) readVariable(l layout, pos int) (v value, end int) {
+// readVariable reads a value of any layout at pos. If that fails, end is past
+// the end of the unit.
+func (w *entryWalker) readVariable(l layout, pos int) (v value, end int) {
 	r := binread.At(w.unit.data, uint64(pos))
 	v, err := w.unit.read(&r, l)
 	if err != nil {
@@ -153,14 +182,16 @@ func (w *walker) readVariable(l layout, pos int) (v value, end int) {
 }
 
 // read fills e with the current entry, and reports whether that worked.
-func (w *walker) read(e *entry) bool {
+func (w *entryWalker) read(e *entry) bool {
 	data, pos := w.unit.data, w.pos
 	e.tag, e.present = w.abbrev.tag, 0
 	for _, spec := range w.unit.abbrevs.specsOf(w.abbrev) {
 		v := value{spec.layout.class, uint64(spec.implicit)}
 		switch width := spec.layout.width; {
 		case width == 0:
+			// The value, if there is one, is in the abbreviation.
 		case width <= 8 && pos+8 <= len(data):
+			// One load and a mask serve every fixed width.
 			v.n = binary.LittleEndian.Uint64(data[pos:]) & (1<<(8*width) - 1)
 			pos += int(width)
 		default:
@@ -169,8 +200,6 @@ func (w *walker) read(e *entry) bool {
 		e.values[spec.attribute] = v
 		e.present |= 1 << spec.attribute
 	}
-	if w.pos = pos; pos > len(data) && w.err == nil {
-		w.err = errEntryTruncated
-	}
+	w.moveTo(pos)
 	return w.err == nil
 }

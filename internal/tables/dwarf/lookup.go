@@ -1,0 +1,73 @@
+package dwarf
+
+// Lookup yields the frames at addr, innermost first, and none if no unit covers
+// it. With an error it yields what the damage has left.
+func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
+	code, err := t.codeAt(addr)
+	if code == nil {
+		return err
+	}
+	l := lookup{table: t, code: code}
+	l.run(addr, yield)
+	if code.err == nil && l.err != nil {
+		return unitError(code.offset, l.err)
+	}
+	return code.err
+}
+
+// A lookup is the search for one address in one unit.
+type lookup struct {
+	table *Table
+	code  *unitCode
+	err   error // the first error that was met
+}
+
+// note remembers an error without ending the lookup, since a frame that lacks
+// its name or its file is still of use.
+func (l *lookup) note(err error) {
+	if err != nil && l.err == nil {
+		l.err = err
+	}
+}
+
+func (l *lookup) run(addr uint64, yield func(Frame)) {
+	t, code := l.table, l.code
+	r, err := code.rangeAt(t, addr)
+	if r == nil {
+		// Assembly code can have lines and no function.
+		l.note(err)
+		if at := code.lines.find(rowRange{}, addr); at.file != noFile {
+			yield(l.frame(at, nil))
+		}
+		return
+	}
+	b := r.body.Load()
+	if b == nil {
+		b = buildOnce(t, &r.body, func() *body { return code.readBody(r) })
+	}
+	l.note(b.err)
+
+	// The line table gives the position of the innermost frame only. Each frame
+	// further out is at the site of the call that was inlined into it.
+	at := code.lines.find(b.rows, addr)
+	if tree := b.calls; tree != nil {
+		for i := tree.index.find(addr); i != noID; i = tree.calls[i].parent {
+			c := &tree.calls[i]
+			callee := lazily(t, &c.callee, func() *foundFunction { return code.entries.callee(c.origin) })
+			l.note(callee.err)
+			frame := l.frame(at, callee.named())
+			frame.Inlined = true
+			yield(frame)
+			at = c.site
+		}
+	}
+	frame := l.frame(at, b.function)
+	frame.Start = b.start
+	yield(frame)
+}
+
+func (l *lookup) frame(at row, f *Function) Frame {
+	path, err := l.code.lines.path(l.table, at.file)
+	l.note(err)
+	return Frame{Function: f, File: path, Line: at.line, Column: at.column, Discriminator: at.discriminator}
+}
