@@ -22,15 +22,15 @@ import (
 const (
 	maxInflated      = 4 << 30
 	maxInflateRatio  = 200
-	freeInflateBytes = 16 << 20  // up to here any ratio is taken
-	maxWindow        = 128 << 20 // of zstd and xz
-	usualWindow      = 8 << 20
+	freeInflateBytes = 16 << 20  // up to this size any ratio is accepted
+	maxWindow        = 128 << 20 // the largest window that zstd or xz may ask for
+	usualWindow      = 8 << 20   // what a zstd decoder is charged for its window
 )
 
-// An inflated is a section that is decompressed as far as it has been needed.
-type inflated struct {
+// A decompression is a section that is decompressed as far as it has been needed.
+type decompression struct {
 	stream stream
-	err    error
+	err    error // why the stream could not be started
 }
 
 // A stream decompresses to at least n bytes, and returns all that it has.
@@ -58,48 +58,64 @@ func (f *ELF) Prefix(name string, n uint64) ([]byte, error) {
 }
 
 func (f *ELF) prefix(s *Section, n uint64) ([]byte, error) {
-	raw, err := f.raw(s)
-	if err != nil || !isCompressed(s, raw) {
-		return raw, err
+	stored, err := f.storedBytes(s)
+	if err != nil || !isCompressed(s, stored) {
+		return stored, err
 	}
+	data, err := f.decompress(s, stored, n)
+	if err != nil {
+		return data, fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
+	}
+	return data, nil
+}
+
+// gnuMagic starts a .zdebug_ section, which is how GNU tools compressed DWARF
+// before ELF had SHF_COMPRESSED.
+const gnuMagic = "ZLIB"
+
+func isCompressed(s *Section, stored []byte) bool {
+	if s.Flags&elf.SHF_COMPRESSED != 0 {
+		return true
+	}
+	return strings.HasPrefix(s.Name, ".zdebug_") && bytes.HasPrefix(stored, []byte(gnuMagic))
+}
+
+// decompress goes on from where the last call for s stopped, until it has n bytes.
+func (f *ELF) decompress(s *Section, stored []byte, n uint64) ([]byte, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	z, started := f.inflated[s]
+	d, started := f.decompressing[s]
 	if !started {
-		z.stream, z.err = f.startInflating(s, raw)
-		if f.inflated == nil {
-			f.inflated = map[*Section]inflated{}
+		d.stream, d.err = f.startStream(s, stored)
+		if f.decompressing == nil {
+			f.decompressing = map[*Section]decompression{}
 		}
-		f.inflated[s] = z
+		f.decompressing[s] = d
 	}
-	var data []byte
-	if err = z.err; err == nil {
-		data, err = z.stream.Extend(n)
+	if d.err != nil {
+		return nil, d.err
 	}
-	if err != nil {
-		err = fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
-	}
-	return data, err
+	return d.stream.Extend(n)
 }
 
-// isCompressed knows ELF's way, and GNU's older one.
-func isCompressed(s *Section, raw []byte) bool {
-	return s.Flags&elf.SHF_COMPRESSED != 0 || strings.HasPrefix(s.Name, ".zdebug_") && bytes.HasPrefix(raw, []byte("ZLIB"))
+// readCompressionHeader returns the method, and the size once decompressed.
+func readCompressionHeader(r *binread.Reader, s *Section) (method elf.CompressionType, size uint64) {
+	if s.Flags&elf.SHF_COMPRESSED == 0 {
+		r.Skip(uint64(len(gnuMagic)))
+		return elf.COMPRESS_ZLIB, bits.ReverseBytes64(r.U64()) // GNU's size is big-endian
+	}
+	method = elf.CompressionType(r.U32())
+	r.Skip(4) // ch_reserved
+	size = r.U64()
+	r.Skip(8) // ch_addralign
+	return method, size
 }
 
-// startInflating makes room for the whole section, and charges for it.
-func (f *ELF) startInflating(s *Section, raw []byte) (stream, error) {
-	r := binread.New(raw)
-	method, size := elf.COMPRESS_ZLIB, uint64(0)
-	if s.Flags&elf.SHF_COMPRESSED != 0 {
-		method = elf.CompressionType(r.U32())
-		r.Skip(4)
-		size = r.U64()
-		r.Skip(8)
-	} else {
-		r.Skip(uint64(len("ZLIB")))
-		size = bits.ReverseBytes64(r.U64())
-	}
+// startStream makes room for the whole section, and charges for it. The buffer
+// then never moves, so the prefixes that were handed out stay valid.
+func (f *ELF) startStream(s *Section, stored []byte) (stream, error) {
+	r := binread.New(stored)
+	method, size := readCompressionHeader(&r, s)
 	if r.Failed() {
 		return nil, errors.New("the compression header is cut short")
 	}
@@ -112,26 +128,37 @@ func (f *ELF) startInflating(s *Section, raw []byte) (stream, error) {
 		return inflate.New(r.Rest(), make([]byte, size+inflate.Slack)), nil
 	case elf.COMPRESS_ZSTD:
 		f.owner.Charge(int64(size + min(size, usualWindow)))
-		// One goroutine, as only this one is guarded against faults.
-		z, err := zstd.NewReader(bytes.NewReader(r.Rest()), zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
-		return &zstdStream{data: make([]byte, 0, size), rest: z}, err
+		return newZstdStream(r.Rest(), size)
 	}
 	return nil, fmt.Errorf("unknown compression type %d", method)
 }
 
 type zstdStream struct {
-	data []byte        // its capacity is the size of the whole section
-	rest *zstd.Decoder // nil at the end
-	err  error
+	data    []byte        // its capacity is the size of the whole section
+	decoder *zstd.Decoder // nil once it has ended or failed
+	err     error
+}
+
+func newZstdStream(compressed []byte, size uint64) (stream, error) {
+	decoder, err := zstd.NewReader(bytes.NewReader(compressed),
+		zstd.WithDecoderConcurrency(1), // only the calling goroutine is guarded against faults
+		zstd.WithDecoderMaxWindow(maxWindow))
+	if err != nil {
+		return nil, err
+	}
+	return &zstdStream{data: make([]byte, 0, size), decoder: decoder}, nil
 }
 
 func (z *zstdStream) Extend(n uint64) ([]byte, error) {
-	const step = 64 << 10
-	if had := len(z.data); z.rest != nil && n > uint64(had) {
-		var got int
-		got, z.err = io.ReadFull(z.rest, z.data[had:min(max(n, uint64(had)+step), uint64(cap(z.data)))])
-		if z.data = z.data[:had+got]; z.err != nil || len(z.data) == cap(z.data) {
-			z.rest = nil
+	const minStep = 64 << 10
+	have := uint64(len(z.data))
+	if z.decoder != nil && n > have {
+		end := min(max(n, have+minStep), uint64(cap(z.data)))
+		got, err := io.ReadFull(z.decoder, z.data[have:end])
+		z.data = z.data[:len(z.data)+got]
+		z.err = err
+		if err != nil || len(z.data) == cap(z.data) {
+			z.decoder = nil // frees its window
 		}
 	}
 	return slices.Clip(z.data), z.err

@@ -27,122 +27,155 @@ func ModulePath(ctx context.Context) string {
 }
 
 // Fetch asks for whichever of the file itself, its debug file and its dwz file
-// are missing. It holds no lock and no pin while it waits.
+// are missing. Each of them names the next, so they are fetched in that order.
+// It holds no lock and no pin while it waits.
 func (h *Handle) Fetch(fetch FetchFunc) error {
-	opened := h.source.Load() != nil // before the attempt: another Fetch may be opening it
-	missing, err := h.missing()
+	// Read this before trying to open the file. If another Fetch brings the file
+	// just after that fails, the failure must not pass for the loss of a file.
+	wasFound := h.wasFound()
+	missing, err := h.missingFiles()
 	if err != nil {
-		if h.ref.BuildID == "" || opened || errors.Is(err, fs.ErrClosed) {
+		fetchCanHelp := h.ref.BuildID != "" && !wasFound && !errors.Is(err, fs.ErrClosed)
+		if !fetchCanHelp {
 			return err
 		}
 		if err := h.fetchMain(fetch); err != nil {
 			return err
 		}
-		if missing, err = h.missing(); err != nil {
-			return err
-		}
-	}
-	if missing.debug != "" {
-		path, err := h.fetchChecked(fetch, missing.debug, false)
+		missing, err = h.missingFiles()
 		if err != nil {
 			return err
 		}
-		h.learn(func(f *fetchedFiles) { f.debug = path })
-		if missing, err = h.missing(); err != nil {
+	}
+	if missing.debugID != "" {
+		if err := h.fetchDebug(fetch, missing.debugID); err != nil {
+			return err
+		}
+		missing, err = h.missingFiles()
+		if err != nil {
 			return err
 		}
 	}
-	if missing.supplement != "" {
-		// The link may hold a checksum in place of a build ID: it is checked on use.
-		path, err := fetch(missing.supplement, false)
-		if err != nil {
-			return fmt.Errorf("%s: fetching its dwz file: %w", h.name(), err)
-		}
-		h.learn(func(f *fetchedFiles) { f.supplement = path })
-		return h.Use(func(o *OpenModule) error {
-			_, err := o.Supplement()
-			return err
-		})
+	if missing.supplementID != "" {
+		return h.fetchSupplement(fetch, missing.supplementID)
 	}
 	return nil
 }
 
-// missingIDs are the build IDs of files that are called for and not at hand.
-type missingIDs struct{ debug, supplement string }
+// missingFiles holds the build IDs of the files that a module lacks, or "".
+type missingFiles struct{ debugID, supplementID string }
 
-func (h *Handle) missing() (ids missingIDs, err error) {
-	// Read first, and under learn's lock, so that the OpenModule is no older than this.
-	var fetched *fetchedFiles
-	if src := h.source.Load(); src != nil {
-		src.opening.Lock()
-		fetched = src.fetched.Load()
-		src.opening.Unlock()
+func (h *Handle) missingFiles() (missingFiles, error) {
+	// Read this first, and under recordFetched's lock, so that the OpenModule
+	// below was opened knowing at least as much.
+	var fetched fetchedFiles
+	if version := h.version.Load(); version != nil {
+		version.opening.Lock()
+		fetched = version.fetchedPaths()
+		version.opening.Unlock()
 	}
-	err = h.Use(func(o *OpenModule) error {
-		if f, _ := o.DWARF(); f == nil {
-			if fetched == nil || fetched.debug == "" {
-				ids.debug = o.Main.BuildID
+	var missing missingFiles
+	err := h.Use(func(o *OpenModule) error {
+		withDWARF, _ := o.DWARF()
+		if withDWARF == nil {
+			// A fetched debug file may have only symbols. Asking again would not help.
+			if fetched.debug == "" {
+				missing.debugID = o.Main.BuildID
 			}
-		} else if sup, _ := o.Supplement(); sup == nil {
-			_, ids.supplement = supplementLink(f)
+			return nil
+		}
+		if supplement, _ := o.Supplement(); supplement == nil {
+			_, missing.supplementID = supplementLink(withDWARF)
 		}
 		return nil
 	})
-	return ids, err
+	return missing, err
 }
+
+// The values of a FetchFunc's second argument.
+const (
+	wantExecutable = true
+	wantDebugFile  = false
+)
 
 // fetchMain gets the file itself. Where no path was named, only names can be
 // wanted, and the debug file will do.
 func (h *Handle) fetchMain(fetch FetchFunc) error {
-	path, err := h.fetchChecked(fetch, h.ref.BuildID, true)
-	if errors.Is(err, fs.ErrNotExist) && h.ref.Path == "" {
-		path, err = h.fetchChecked(fetch, h.ref.BuildID, false)
+	path, err := h.fetchChecked(fetch, h.ref.BuildID, wantExecutable)
+	if isMissing(err) && h.ref.Path == "" {
+		path, err = h.fetchChecked(fetch, h.ref.BuildID, wantDebugFile)
 	}
 	if err != nil {
 		return err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.source.Load() == nil {
-		h.places = []place{{"", path}}
+	if !h.wasFound() {
+		h.candidates = []rootedPath{onHost(path)}
 		h.failure.Store(nil)
 	}
 	return nil
 }
 
-func (h *Handle) fetchChecked(fetch FetchFunc, id string, executable bool) (string, error) {
-	what := "debug file"
-	if executable {
-		what = "executable"
+func (h *Handle) fetchDebug(fetch FetchFunc, id string) error {
+	path, err := h.fetchChecked(fetch, id, wantDebugFile)
+	if err != nil {
+		return err
 	}
+	h.recordFetched(func(files *fetchedFiles) { files.debug = path })
+	return nil
+}
+
+// fetchSupplement leaves the check of the file to findSupplement, because id may
+// be a checksum in place of a build ID.
+func (h *Handle) fetchSupplement(fetch FetchFunc, id string) error {
+	path, err := fetch(id, wantDebugFile)
+	if err != nil {
+		return fmt.Errorf("%s: fetching its dwz file: %w", h.name(), err)
+	}
+	h.recordFetched(func(files *fetchedFiles) { files.supplement = path })
+	return h.Use(func(o *OpenModule) error {
+		_, err := o.Supplement()
+		return err
+	})
+}
+
+// fetchChecked does not trust the fetcher to have brought the right file.
+func (h *Handle) fetchChecked(fetch FetchFunc, id string, executable bool) (string, error) {
 	path, err := fetch(id, executable)
 	if err == nil {
-		var m *mapped
-		if m, err = mapFile(place{"", path}); err == nil {
-			err = checkBuildID(path, m.BuildID, id)
-			m.unmap()
-		}
+		err = checkFileHasBuildID(path, id)
 	}
 	if err != nil {
+		what := "debug file"
+		if executable {
+			what = "executable"
+		}
 		return "", fmt.Errorf("%s: fetching its %s: %w", h.name(), what, err)
 	}
 	return path, nil
 }
 
-// learn records a fetched file, and discards all that was worked out without it.
-func (h *Handle) learn(update func(*fetchedFiles)) {
-	src := h.source.Load()
-	src.opening.Lock()
-	defer src.opening.Unlock()
-	var files fetchedFiles
-	if old := src.fetched.Load(); old != nil {
-		files = *old
+func checkFileHasBuildID(path, id string) error {
+	m, err := mapFile(onHost(path))
+	if err != nil {
+		return err
 	}
+	defer m.unmap()
+	return checkBuildID(path, m.BuildID, id)
+}
+
+// recordFetched notes a fetched file, and discards all that was worked out without it.
+func (h *Handle) recordFetched(update func(*fetchedFiles)) {
+	version := h.version.Load()
+	version.opening.Lock()
+	defer version.opening.Unlock()
+	files := version.fetchedPaths()
 	update(&files)
-	src.fetched.Store(&files)
-	if o := src.current.Load(); o != nil {
+	version.fetched.Store(&files)
+	if o := version.open.Load(); o != nil {
 		h.store.evict(o)
 	}
-	// Last, so that no answer from the old OpenModule is cached under the new keys.
-	src.key.Store(uint64(reserveCodeIDs(src.size)))
+	// This comes last, so that no answer of the old module is cached under the new IDs.
+	version.renewCodeIDs()
 }

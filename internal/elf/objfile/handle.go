@@ -11,30 +11,29 @@ import (
 	"syscall"
 )
 
-// A Ref says where to look for a file. See module.Ref.
+// A Ref says where to look for a file. It extends module.Ref.
 type Ref struct {
 	Path, BuildID, Root string
-	// First are host paths that are tried before Path, and Fallbacks ones that
-	// are tried after it, the latter only if there is a BuildID to check.
-	First, Fallbacks []string
+	// First lists host paths that are tried before Path.
+	First []string
+	// Fallbacks lists host paths that are tried after Path, and only if there is
+	// a BuildID to check them against.
+	Fallbacks []string
 }
 
-// A Handle is the type behind module.Module. It finds its file on first use, and
+// A Handle is the inside of a module.Module. It finds its file on first use, and
 // from then on stands for that version of that file.
 type Handle struct {
 	store *Store
 	ref   Ref
-	image *io.SectionReader // in place of a file
+	image *io.SectionReader // non-nil for an image that has no file
 
-	source  atomic.Pointer[source]
-	failure atomic.Pointer[error] // is final, unless Fetch brings the file
+	version atomic.Pointer[fileVersion] // nil until the file is found; then never changes
+	failure atomic.Pointer[error]       // is final, unless Fetch brings the file
 
-	mu     sync.Mutex // held while opening
-	places []place    // where the source may be found again
+	mu         sync.Mutex   // held while opening
+	candidates []rootedPath // where the file is looked for, at first and after an eviction
 }
-
-// maxImage is the limit on an ELF image that has no file, in bytes.
-const maxImage = 1 << 30
 
 // Handle returns a handle without touching the disk.
 func (s *Store) Handle(ref Ref) *Handle {
@@ -62,20 +61,21 @@ func (h *Handle) Ref() Ref { return h.ref }
 // IsImage reports whether h was made by Store.Image.
 func (h *Handle) IsImage() bool { return h.image != nil }
 
-// CodeIDs returns the IDs of the file's bytes: first+offset, for offsets below size.
-// Handles of one file have the same ones. They change when a Fetch brings more to
-// know about the file.
+// CodeIDs returns the IDs of the file's bytes: first+offset, for offsets below
+// size. Handles of one file have the same ones. They change when a Fetch brings
+// more to know about the file. A file that was evicted is not opened again.
 func (h *Handle) CodeIDs() (first CodeID, size uint64, err error) {
-	src := h.source.Load()
-	if src == nil || h.failure.Load() != nil || h.store.closed.Load() {
+	version := h.version.Load()
+	if version == nil || h.failure.Load() != nil || h.store.closed.Load() {
+		// Let acquire find the file, or say what is wrong.
 		o, err := h.acquire()
 		if err != nil {
 			return 0, 0, err
 		}
-		src = o.source
+		version = o.version
 		o.unpin()
 	}
-	return CodeID(src.key.Load()), min(src.size, MaxCodeIDs), nil
+	return CodeID(version.firstID.Load()), min(version.size, MaxCodeIDs), nil
 }
 
 // Use opens the file if need be, and runs fn while it cannot be unmapped. A
@@ -86,41 +86,43 @@ func (h *Handle) Use(fn func(*OpenModule) error) error {
 		return err
 	}
 	defer o.unpin()
-	err = guard(func() error {
-		if err := o.unchanged(); err != nil {
+	checkAndRun := func() error {
+		if err := o.checkFingerprints(); err != nil {
 			return err
 		}
 		return fn(o)
-	}, o.changed)
-	if err == errFault { //nolint:errorlint // only a fault in this very call
+	}
+	err = guard(checkAndRun, o.hasChanged)
+	if isUnnamedFault(err) {
 		// What was built may be half done. Opening anew tells whether it was the
 		// file itself that changed, or one of its debug files.
 		h.store.evict(o)
-		err = named(o.Main.Path, err)
+		return nameFault(o.Main.Path, err)
 	}
 	return err
 }
 
-// acquire returns the OpenModule, pinned.
+// acquire returns the OpenModule, pinned. It takes no lock if the file is open.
 func (h *Handle) acquire() (*OpenModule, error) {
-	if o, err := h.ready(); o != nil || err != nil {
+	if o, err := h.pinIfOpen(); o != nil || err != nil {
 		return o, err
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if o, err := h.ready(); o != nil || err != nil {
+	// Another goroutine may have opened the file while this one waited.
+	if o, err := h.pinIfOpen(); o != nil || err != nil {
 		return o, err
 	}
 	o, err := h.open()
-	if err != nil && !passing(err) {
-		failure := err
+	if err != nil && !isShortage(err) {
+		failure := err // a copy, so that err does not escape to the heap on success
 		h.failure.Store(&failure)
 	}
 	return o, err
 }
 
-// ready returns neither result if the file has to be opened.
-func (h *Handle) ready() (*OpenModule, error) {
+// pinIfOpen returns nil, nil if the file has to be opened.
+func (h *Handle) pinIfOpen() (*OpenModule, error) {
 	if h.store == nil {
 		return nil, errors.New("the module does not come from a Store")
 	}
@@ -130,185 +132,25 @@ func (h *Handle) ready() (*OpenModule, error) {
 	if err := h.failure.Load(); err != nil {
 		return nil, *err
 	}
-	if src := h.source.Load(); src != nil {
-		return src.pinned(), nil
+	if version := h.version.Load(); version != nil {
+		return version.pinOpen(), nil
 	}
 	return nil, nil
 }
 
-func (src *source) pinned() *OpenModule {
-	if o := src.current.Load(); o != nil && o.pin() {
-		return o
-	}
-	return nil
-}
-
-// passing reports whether err is about this process and not about the file.
-func passing(err error) bool {
+// isShortage reports whether err says that descriptors or memory ran out. That is
+// no fault of the file, so a later use should try again.
+func isShortage(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }
 
+// wasFound reports whether h has ever had its file open.
+func (h *Handle) wasFound() bool { return h.version.Load() != nil }
+
+// name is what errors call h.
 func (h *Handle) name() string {
 	if h.ref.Path == "" && h.ref.BuildID != "" {
 		return "build ID " + h.ref.BuildID
 	}
 	return h.ref.Path
-}
-
-func (h *Handle) open() (*OpenModule, error) {
-	if h.image != nil {
-		return h.openImage()
-	}
-	if h.places == nil {
-		h.places = h.store.candidates(h.ref)
-	}
-	var worst error
-	for _, p := range h.places {
-		o, err := h.openAt(p)
-		if err == nil {
-			h.source.Store(o.source)
-			return o, nil
-		}
-		// That a file was refused says more than that another was missing.
-		if worst == nil || errors.Is(worst, fs.ErrNotExist) && !errors.Is(err, fs.ErrNotExist) {
-			worst = err
-		}
-	}
-	switch {
-	case h.source.Load() != nil && !passing(worst) && !errors.Is(worst, fs.ErrClosed):
-		return nil, fmt.Errorf("%s: %w: it was replaced, rewritten or deleted", h.name(), ErrChanged)
-	case h.ref.Path == "" && (worst == nil || errors.Is(worst, fs.ErrNotExist)):
-		return nil, fmt.Errorf("%s: %w", h.name(), fs.ErrNotExist)
-	}
-	return nil, worst
-}
-
-// candidates lists the places where a file may be, best first.
-func (s *Store) candidates(ref Ref) []place {
-	places := []place{}
-	for _, path := range ref.First {
-		places = append(places, place{"", path})
-	}
-	if ref.Path != "" {
-		places = append(places, place{ref.Root, ref.Path})
-	}
-	if ref.BuildID == "" {
-		return places
-	}
-	if ref.Path != "" && ref.Root != "" {
-		places = append(places, place{"", ref.Path})
-	}
-	for _, path := range ref.Fallbacks {
-		places = append(places, place{"", path})
-	}
-	places = append(places, s.buildIDPlaces(ref.Root, ref.BuildID, "")...)
-	if ref.Path == "" { // only names can be wanted, and the debug file has them
-		places = append(places, s.buildIDPlaces(ref.Root, ref.BuildID, ".debug")...)
-	}
-	return places
-}
-
-// openAt returns the pinned OpenModule of the file at p, if that is the one wanted.
-func (h *Handle) openAt(p place) (*OpenModule, error) {
-	f, id, err := openPlace(p)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	if o := h.store.opened(id); o != nil {
-		if err := h.accepts(f.Name(), o.source); err != nil {
-			o.unpin()
-			return nil, err
-		}
-		return o, nil
-	}
-	m, err := mapOpened(f, id)
-	if err != nil {
-		return nil, err
-	}
-	if err := m.checkCode(); err != nil {
-		m.unmap()
-		return nil, err
-	}
-	src := h.store.intern(m)
-	if err := h.accepts(f.Name(), src); err != nil {
-		m.unmap()
-		return nil, err
-	}
-	src.opening.Lock()
-	defer src.opening.Unlock()
-	if o := src.pinned(); o != nil {
-		m.unmap()
-		return o, nil
-	}
-	origin := p
-	if p.path != h.ref.Path && strings.HasPrefix(p.path, "/proc/") {
-		origin = place{h.ref.Root, h.ref.Path} // nothing lies beside a link in /proc
-	}
-	o := newObject(h.store, src, origin, m.ELF)
-	o.sysroot = h.ref.Root
-	o.adopt(m)
-	if err := h.store.admit(o); err != nil {
-		m.unmap()
-		return nil, fmt.Errorf("%s: %w", f.Name(), err)
-	}
-	return o, nil
-}
-
-func (h *Handle) accepts(path string, src *source) error {
-	if had := h.source.Load(); had != nil && had != src {
-		return ErrChanged
-	}
-	return checkBuildID(path, src.buildID, h.ref.BuildID)
-}
-
-// BuildIDMatches reports whether a file's build ID is the one that a capture
-// recorded. perf has room for 20 bytes: every perf cuts a longer ID to that, and
-// an old one pads a shorter ID with zeros. A file with no ID matches no recorded one.
-func BuildIDMatches(inFile, recorded string) bool {
-	const perfDigits = 40
-	if inFile == recorded {
-		return true
-	}
-	if inFile == "" || len(recorded) != perfDigits {
-		return false
-	}
-	padded := inFile + strings.Repeat("0", perfDigits)
-	return padded[:perfDigits] == recorded
-}
-
-// checkBuildID accepts any file if want is empty.
-func checkBuildID(path, got, want string) error {
-	if want == "" || BuildIDMatches(got, want) {
-		return nil
-	}
-	if got == "" {
-		got = "none"
-	}
-	return fmt.Errorf("%s: %w: the file has %s, but %s is needed", path, ErrMismatch, got, want)
-}
-
-func (h *Handle) openImage() (*OpenModule, error) {
-	if h.image.Size() > maxImage {
-		return nil, fmt.Errorf("%s: an image of %d bytes is past the limit of %d", h.ref.Path, h.image.Size(), maxImage)
-	}
-	// Grow as bytes arrive: the size may come from a damaged capture. A short
-	// image still has its headers.
-	data, err := io.ReadAll(io.NewSectionReader(h.image, 0, h.image.Size()))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", h.ref.Path, err)
-	}
-	f, err := Parse(h.ref.Path, data)
-	if err != nil {
-		return nil, err
-	}
-	if h.source.Load() == nil {
-		h.source.Store(newSource(identity{}, f))
-	}
-	o := newObject(h.store, h.source.Load(), place{}, f)
-	if err := h.store.admit(o); err != nil {
-		return nil, fmt.Errorf("%s: %w", h.ref.Path, err)
-	}
-	o.Charge(int64(len(data)))
-	return o, nil
 }

@@ -24,9 +24,10 @@ func Map(f *os.File) (data []byte, unmap func(), err error) {
 	return data, func() {}, nil
 }
 
-func locate(path string, _ fs.FileInfo) identity {
+// identifyFile returns the part of a fileID that stays when the file is rewritten.
+func identifyFile(path string, _ fs.FileInfo) fileID {
 	if abs, err := filepath.Abs(path); err == nil {
 		path = abs
 	}
-	return identity{path: path}
+	return fileID{path: path}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// openWithoutWaiting keeps open from blocking on a FIFO, or taking over a terminal.
 const openWithoutWaiting = unix.O_NONBLOCK | unix.O_NOCTTY
 
 // Map maps all of f for reading. The mapping outlives f, and unmap may be
@@ -30,9 +31,10 @@ func Map(f *os.File) (data []byte, unmap func(), err error) {
 	return data, sync.OnceFunc(func() { _ = unix.Munmap(data) }), nil
 }
 
-func locate(path string, info fs.FileInfo) identity {
+// identifyFile returns the part of a fileID that stays when the file is rewritten.
+func identifyFile(path string, info fs.FileInfo) fileID {
 	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		return identity{device: uint64(st.Dev), inode: st.Ino} //nolint:unconvert // Dev is narrower on macOS
+		return fileID{device: uint64(st.Dev), inode: st.Ino} //nolint:unconvert // Dev is narrower on macOS
 	}
-	return identity{path: path}
+	return fileID{path: path}
 }

@@ -3,166 +3,172 @@ package objfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 )
 
-// Limits on a path under a root, which are those of Linux.
-const (
-	maxLinks = 40
-	maxPath  = 4096
+// maxImage is the limit on an ELF image that has no file, in bytes.
+const maxImage = 1 << 30
 
-	shownPath = 80 // of one that is too long
-)
-
-var (
-	errNotRegular = errors.New("not a regular file")
-	errLinkLoop   = errors.New("too many levels of symbolic links")
-	errLongPath   = fmt.Errorf("the path is longer than the limit of %d bytes", maxPath)
-)
-
-// OpenIn opens a regular file whose path is taken from untrusted input. Links
-// resolve inside root, and an empty root is the host's. A FIFO, device or
-// folder is refused unopened.
-func OpenIn(root, path string) (*os.File, error) {
-	path, err := hostPath(root, path)
-	if err != nil {
-		return nil, err
+// open finds h's file, and returns its OpenModule, pinned. The caller holds h.mu.
+func (h *Handle) open() (*OpenModule, error) {
+	if h.IsImage() {
+		return h.openImage()
 	}
-	if info, err := os.Stat(path); err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: errors.Unwrap(err)}
-	} else if !info.Mode().IsRegular() {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: errNotRegular}
+	if h.candidates == nil {
+		h.candidates = h.store.candidatesFor(h.ref)
 	}
-	// The path may have been swapped since: do not wait, and look again.
-	f, err := os.OpenFile(path, os.O_RDONLY|openWithoutWaiting, 0)
-	if err != nil {
-		return nil, err
-	}
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = f.Close()
-		return nil, &fs.PathError{Op: "open", Path: path, Err: errNotRegular}
-	}
-	return f, nil
-}
-
-// hostPath returns the host's name for a path under root.
-func hostPath(root, path string) (string, error) {
-	if root == "" {
-		return path, nil
-	}
-	inside, err := resolveIn(root, path)
-	return filepath.Join(root, inside), err
-}
-
-// resolveIn follows the links in path as a process would whose root folder is
-// root, and returns the result as seen from inside. os.Root does not serve: it
-// refuses absolute links, which every sysroot has.
-func resolveIn(root, path string) (string, error) {
-	if root == "" {
-		if resolved, err := filepath.EvalSymlinks(path); err == nil {
-			return filepath.Abs(resolved)
+	var cause error
+	for _, candidate := range h.candidates {
+		o, err := h.openAt(candidate)
+		if err == nil {
+			h.version.Store(o.version)
+			return o, nil
 		}
-		return filepath.Abs(path)
+		// That a file was refused says more than that another was missing.
+		if cause == nil || (isMissing(cause) && !isMissing(err)) {
+			cause = err
+		}
 	}
-	if len(path) > maxPath {
-		return "", &fs.PathError{Op: "open", Path: path[:shownPath] + "...", Err: errLongPath}
-	}
-	done := string(filepath.Separator)
-	for links, rest := 0, filepath.ToSlash(path); rest != ""; {
-		var name string
-		name, rest, _ = strings.Cut(rest, "/")
-		next := filepath.Join(done, name) // stops ".." at the root
-		if next == done || name == ".." {
-			done = next
-			continue
-		}
-		target, err := linkTarget(filepath.Join(root, next))
-		if err != nil {
-			return "", &fs.PathError{Op: "open", Path: filepath.Join(root, filepath.Join(next, rest)), Err: errors.Unwrap(err)}
-		} else if target == "" {
-			done = next
-			continue
-		}
-		if links++; links > maxLinks {
-			return "", &fs.PathError{Op: "open", Path: filepath.Join(root, next), Err: errLinkLoop}
-		}
-		if target = filepath.ToSlash(target); strings.HasPrefix(target, "/") {
-			done = string(filepath.Separator)
-		}
-		rest = target + "/" + rest
-	}
-	return done, nil
+	return nil, h.openError(cause)
 }
 
-// linkTarget returns "" for a file or folder that is there and is no link.
-func linkTarget(path string) (string, error) {
-	if info, err := os.Lstat(path); err != nil || info.Mode()&fs.ModeSymlink == 0 {
-		return "", err
+// openError says why no candidate served. cause is nil if there were none.
+func (h *Handle) openError(cause error) error {
+	fileIsToBlame := !isShortage(cause) && !errors.Is(cause, fs.ErrClosed)
+	if h.wasFound() && fileIsToBlame {
+		return fmt.Errorf("%s: %w: it was replaced, rewritten or deleted", h.name(), ErrChanged)
 	}
-	return os.Readlink(path)
+	// Whoever gave only a build ID would not recognize the paths that were tried.
+	if h.ref.Path == "" && (cause == nil || isMissing(cause)) {
+		return fmt.Errorf("%s: %w", h.name(), fs.ErrNotExist)
+	}
+	return cause
 }
 
-// A place is a path under a root.
-type place struct{ root, path string }
+func isMissing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
 
-// An identity tells files apart, and one version of a file from the next.
-type identity struct {
-	device, inode uint64
-	path          string // where the host has no inodes
-	size, mtime   int64
+// candidatesFor lists the paths at which ref's file may be, best first.
+func (s *Store) candidatesFor(ref Ref) []rootedPath {
+	var paths []rootedPath
+	for _, path := range ref.First {
+		paths = append(paths, onHost(path))
+	}
+	if ref.Path != "" {
+		paths = append(paths, rootedPath{ref.Root, ref.Path})
+	}
+	if ref.BuildID == "" {
+		return paths // the rest are guesses, which only a build ID can confirm
+	}
+	if ref.Path != "" && ref.Root != "" {
+		paths = append(paths, onHost(ref.Path))
+	}
+	for _, path := range ref.Fallbacks {
+		paths = append(paths, onHost(path))
+	}
+	paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, "")...)
+	if ref.Path == "" {
+		// With no path only names can be wanted, and the debug file has them.
+		paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, ".debug")...)
+	}
+	return paths
 }
 
-// A mapped is a parsed file that is mapped into memory.
-type mapped struct {
-	*ELF
-	id    identity
-	unmap func()
-	print fingerprint
-}
-
-// mapFile maps and parses the file at p. The caller must be guarded against faults.
-func mapFile(p place) (*mapped, error) {
-	f, id, err := openPlace(p)
+// openAt returns the pinned OpenModule of the file at p, if that is the one wanted.
+func (h *Handle) openAt(p rootedPath) (*OpenModule, error) {
+	f, id, err := openWithID(p)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	return mapOpened(f, id)
-}
 
-func openPlace(p place) (*os.File, identity, error) {
-	f, err := OpenIn(p.root, p.path)
-	if err != nil {
-		return nil, identity{}, err
+	// Another Handle may have the file open, which saves mapping and parsing it.
+	if o := h.store.pinOpen(id); o != nil {
+		if err := h.checkVersion(f.Name(), o.version); err != nil {
+			o.unpin()
+			return nil, err
+		}
+		return o, nil
 	}
-	info, err := f.Stat()
-	if err != nil {
-		_ = f.Close()
-		return nil, identity{}, err
-	}
-	id := locate(f.Name(), info)
-	id.size, id.mtime = info.Size(), info.ModTime().UnixNano()
-	return f, id, nil
-}
 
-func mapOpened(f *os.File, id identity) (*mapped, error) {
-	data, unmap, err := Map(f)
+	m, err := mapOpenFile(f, id)
 	if err != nil {
 		return nil, err
 	}
-	m := &mapped{id: id, unmap: unmap}
-	err = Guard(func() (err error) {
-		if m.ELF, err = Parse(f.Name(), data); err == nil {
-			m.print = fingerprintOf(data, m.BuildID)
-		}
-		return err
-	})
-	if err != nil {
-		unmap()
-		return nil, named(f.Name(), err)
+	m.location = h.locationOf(p)
+	o, err := h.openMapping(m)
+	adopted := err == nil && o.Main == m.ELF
+	if !adopted {
+		m.unmap()
 	}
-	return m, nil
+	return o, err
+}
+
+// locationOf returns the path beside which to look for the debug files of the
+// file at p. Nothing lies beside a link in /proc, such as /proc/PID/exe.
+func (h *Handle) locationOf(p rootedPath) rootedPath {
+	if p.path != h.ref.Path && strings.HasPrefix(p.path, "/proc/") {
+		return rootedPath{h.ref.Root, h.ref.Path}
+	}
+	return p
+}
+
+// openMapping returns a pinned OpenModule for m's file. It does not use m if
+// another Handle has opened the same file in the meantime.
+func (h *Handle) openMapping(m *mapping) (*OpenModule, error) {
+	if err := m.checkCodeIsWhole(); err != nil {
+		return nil, err
+	}
+	version := h.store.versions.intern(m)
+	if err := h.checkVersion(m.Path, version); err != nil {
+		return nil, err
+	}
+	version.opening.Lock()
+	defer version.opening.Unlock()
+	if o := version.pinOpen(); o != nil {
+		return o, nil
+	}
+	o := newOpenModule(h.store, version, m.ELF)
+	o.sysroot = h.ref.Root
+	o.adopt(m)
+	if err := h.store.admit(o); err != nil {
+		return nil, fmt.Errorf("%s: %w", m.Path, err)
+	}
+	return o, nil
+}
+
+// checkVersion refuses a file with another build ID than h needs and, after an
+// eviction, any file but the one that h stood for.
+func (h *Handle) checkVersion(path string, found *fileVersion) error {
+	if h.wasFound() && h.version.Load() != found {
+		return ErrChanged
+	}
+	return checkBuildID(path, found.buildID, h.ref.BuildID)
+}
+
+func (h *Handle) openImage() (*OpenModule, error) {
+	name, size := h.ref.Path, h.image.Size()
+	if size > maxImage {
+		return nil, fmt.Errorf("%s: an image of %d bytes is past the limit of %d", name, size, maxImage)
+	}
+	// The size may come from a damaged capture, so the buffer grows only as bytes
+	// arrive. An image that ends early still has its headers.
+	data, err := io.ReadAll(io.NewSectionReader(h.image, 0, size))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	f, err := Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if !h.wasFound() {
+		h.version.Store(newFileVersion(fileID{}, f))
+	}
+	o := newOpenModule(h.store, h.version.Load(), f)
+	if err := h.store.admit(o); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	o.Charge(int64(len(data)))
+	return o, nil
 }

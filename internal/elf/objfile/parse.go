@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/unspool/internal/base/binread"
@@ -17,42 +18,60 @@ const (
 	headerSize        = 64
 	programHeaderSize = 56
 	sectionHeaderSize = 64
+	dynamicEntrySize  = 16
 )
 
 const (
-	pnXNum = 0xffff // e_phnum: the count is in the first section header
-
-	maxSectionName = 4096 // longer names are cut; none that is looked for is long
+	// pnXNum, as e_phnum, says that the count is in the first section header.
+	pnXNum = 0xffff
+	// maxSectionName is where a name is cut. None that is looked for is long.
+	maxSectionName = 4096
 )
 
+// A headerTable is where the ELF header says that the program headers or the
+// section headers are.
+type headerTable struct {
+	offset, count uint64
+	entrySize     uint16
+}
+
 // Parse reads the headers of a 64-bit little-endian ELF file. It borrows data.
+//
+// Package debug/elf does not serve: it copies what it reads, and refuses a file
+// whose section headers are lost, as they are in a core's copy of the first page.
 func Parse(name string, data []byte) (*ELF, error) {
 	arch, err := Identify(data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
+	f := &ELF{Path: name, Arch: arch, data: data}
+	var segments, sections headerTable
 	r := binread.At(data, elf.EI_NIDENT)
-	f := &ELF{Path: name, Arch: arch, Type: elf.Type(r.U16()), data: data}
+	f.Type = elf.Type(r.U16())
 	r.Skip(6) // e_machine, e_version
 	f.Entry = r.U64()
-	phoff, shoff := r.U64(), r.U64()
+	segments.offset = r.U64()
+	sections.offset = r.U64()
 	r.Skip(6) // e_flags, e_ehsize
-	phentsize, phnum := r.U16(), uint64(r.U16())
-	shentsize, shnum, shstrndx := r.U16(), uint64(r.U16()), uint32(r.U16())
+	segments.entrySize = r.U16()
+	segments.count = uint64(r.U16())
+	sections.entrySize = r.U16()
+	sections.count = uint64(r.U16())
+	namesIndex := uint32(r.U16())
 
-	if shoff != 0 {
-		if f.SectionErr = f.parseSections(shoff, shnum, shentsize, shstrndx); f.SectionErr != nil {
-			f.SectionErr = fmt.Errorf("%s: %w", name, f.SectionErr)
+	if sections.offset != 0 {
+		if err := f.parseSections(sections, namesIndex); err != nil {
+			f.SectionErr = fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if phnum == pnXNum && len(f.Sections) > 0 {
-		phnum = uint64(f.Sections[0].Info)
+	if segments.count == pnXNum && len(f.Sections) > 0 {
+		segments.count = uint64(f.Sections[0].Info)
 	}
-	if err := f.parseSegments(phoff, phnum, phentsize); err != nil {
+	if err := f.parseSegments(segments); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	if len(f.Segments) == 0 && f.SectionErr != nil {
-		return nil, f.SectionErr
+		return nil, f.SectionErr // nothing is left to go by
 	}
 	f.BuildID = f.findBuildID()
 	text := f.Find(".text")
@@ -76,7 +95,8 @@ func Identify(data []byte) (machine.Arch, error) {
 	case elf.Class(data[elf.EI_CLASS]) != elf.ELFCLASS64 || elf.Data(data[elf.EI_DATA]) != elf.ELFDATA2LSB:
 		return 0, errors.New("the ELF header is damaged: unknown class or byte order")
 	}
-	switch m := elf.Machine(binary.LittleEndian.Uint16(data[18:])); m {
+	const machineAt = 18 // e_machine
+	switch m := elf.Machine(binary.LittleEndian.Uint16(data[machineAt:])); m {
 	case elf.EM_X86_64:
 		return machine.AMD64, nil
 	case elf.EM_AARCH64:
@@ -88,69 +108,83 @@ func Identify(data []byte) (machine.Arch, error) {
 	}
 }
 
-func (f *ELF) parseSegments(offset, count uint64, entrySize uint16) error {
-	if count == 0 {
+func (f *ELF) parseSegments(table headerTable) error {
+	if table.count == 0 {
 		return nil
 	}
-	table := f.span(offset, count*programHeaderSize)
-	if entrySize != programHeaderSize || uint64(len(table)) < count*programHeaderSize {
+	size := table.count * programHeaderSize
+	if table.entrySize != programHeaderSize || !f.holds(table.offset, size) {
 		return errors.New("the program headers are damaged or cut short")
 	}
-	f.Segments = make([]elf.ProgHeader, count)
-	r := binread.New(table)
+	f.Segments = make([]elf.ProgHeader, table.count)
+	r := binread.New(f.span(table.offset, size))
 	for i := range f.Segments {
 		f.Segments[i] = elf.ProgHeader{
-			Type: elf.ProgType(r.U32()), Flags: elf.ProgFlag(r.U32()),
-			Off: r.U64(), Vaddr: r.U64(), Paddr: r.U64(), Filesz: r.U64(), Memsz: r.U64(), Align: r.U64(),
+			Type:   elf.ProgType(r.U32()),
+			Flags:  elf.ProgFlag(r.U32()),
+			Off:    r.U64(),
+			Vaddr:  r.U64(),
+			Paddr:  r.U64(),
+			Filesz: r.U64(),
+			Memsz:  r.U64(),
+			Align:  r.U64(),
 		}
 	}
 	return nil
 }
 
-func (f *ELF) parseSections(offset, count uint64, entrySize uint16, namesIndex uint32) error {
-	r := binread.At(f.data, offset)
-	// Counts that overflow the ELF header stand in the first section header.
+// parseSections takes the index of the section that holds the names of all.
+func (f *ELF) parseSections(table headerTable, namesIndex uint32) error {
+	r := binread.At(f.data, table.offset)
+	// Numbers that overflow the ELF header stand in the first section header.
 	peek := r
 	first, _ := readSection(&peek)
-	if count == 0 {
-		count = first.Size
+	if table.count == 0 {
+		table.count = first.Size
 	}
 	if namesIndex == uint32(elf.SHN_XINDEX) {
 		namesIndex = first.Link
 	}
-	if peek.Failed() || entrySize != sectionHeaderSize || count > uint64(r.Len())/sectionHeaderSize {
+	cutShort := peek.Failed() || table.count > uint64(r.Len())/sectionHeaderSize
+	if cutShort || table.entrySize != sectionHeaderSize {
 		return errors.New("the section headers are damaged or cut short")
 	}
-	sections, nameOffsets := make([]Section, count), make([]uint32, count)
-	for i := range sections {
-		sections[i], nameOffsets[i] = readSection(&r)
+	f.Sections = make([]Section, table.count)
+	nameOffsets := make([]uint32, table.count)
+	for i := range f.Sections {
+		f.Sections[i], nameOffsets[i] = readSection(&r)
 	}
-	if namesIndex != 0 && uint64(namesIndex) < count {
-		// One copy serves all names. It is capped, as the table may be shared with the symbols.
-		var last uint32
-		for _, offset := range nameOffsets {
-			last = max(last, offset)
-		}
-		s := sections[namesIndex]
-		names := string(f.span(s.Offset, min(s.Size, uint64(last)+maxSectionName)))
-		for i, offset := range nameOffsets {
-			if uint64(offset) < uint64(len(names)) {
-				name := names[offset:]
-				sections[i].Name, _, _ = strings.Cut(name[:min(len(name), maxSectionName)], "\x00")
-			}
-		}
+	if namesIndex != 0 && uint64(namesIndex) < table.count {
+		f.nameSections(f.Sections[namesIndex], nameOffsets)
 	}
-	f.Sections = sections
 	return nil
 }
 
-func readSection(r *binread.Reader) (s Section, name uint32) {
-	name = r.U32()
-	s = Section{
-		Type: elf.SectionType(r.U32()), Flags: elf.SectionFlag(r.U64()),
-		Addr: r.U64(), Offset: r.U64(), Size: r.U64(), Link: r.U32(), Info: r.U32(),
+// nameSections copies the names out of the mapped string table. One copy serves
+// them all. It stops after the last name, as the table may hold the symbols' too.
+func (f *ELF) nameSections(table Section, nameOffsets []uint32) {
+	needed := uint64(slices.Max(nameOffsets)) + maxSectionName
+	names := string(f.span(table.Offset, min(table.Size, needed)))
+	for i, offset := range nameOffsets {
+		if uint64(offset) >= uint64(len(names)) {
+			continue
+		}
+		name := names[offset:]
+		name = name[:min(len(name), maxSectionName)]
+		f.Sections[i].Name, _, _ = strings.Cut(name, "\x00")
 	}
+}
+
+func readSection(r *binread.Reader) (s Section, nameOffset uint32) {
+	nameOffset = r.U32()
+	s.Type = elf.SectionType(r.U32())
+	s.Flags = elf.SectionFlag(r.U64())
+	s.Addr = r.U64()
+	s.Offset = r.U64()
+	s.Size = r.U64()
+	s.Link = r.U32()
+	s.Info = r.U32()
 	r.Skip(8) // sh_addralign
 	s.EntSize = r.U64()
-	return s, name
+	return s, nameOffset
 }

@@ -1,23 +1,17 @@
-// Package objfile owns the mapped bytes of ELF files, and the guard against
-// faults on them.
-//
-// It knows ELF, and nothing of CFI or DWARF. Other packages keep their lazily
-// built state in a [Lazy] of an [OpenModule], which accounts for the memory and
-// drops it all when the file is evicted. Mapped bytes may be touched only
-// inside [Handle.Use].
 package objfile
 
 import (
 	"debug/elf"
-	"encoding/hex"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"example.com/unspool/internal/base/binread"
 	"example.com/unspool/machine"
 )
 
-// A ELF is one parsed ELF file. Its exported fields hold no mapped bytes.
+// An ELF is one parsed ELF file. Its exported fields hold no mapped bytes.
 type ELF struct {
 	Path     string
 	BuildID  string // lowercase hexadecimal; empty if there is none
@@ -33,12 +27,12 @@ type ELF struct {
 	// does not hold.
 	DebugOnly bool
 
-	data  []byte
-	owner *OpenModule // is charged for inflated sections; may be nil
-	place place       // of a debug file: where it was found
+	data     []byte
+	owner    *OpenModule // is charged for decompressed sections; may be nil
+	location rootedPath  // where related files are looked for; zero for an image
 
-	mu       sync.Mutex
-	inflated map[*Section]inflated
+	mu            sync.Mutex
+	decompressing map[*Section]decompression
 }
 
 // A Section is a section header.
@@ -67,7 +61,7 @@ func (f *ELF) Find(name string) *Section {
 // A ".debug_" name also finds the ".zdebug_" form.
 func (f *ELF) Stored(name string) *Section {
 	s := f.Find(name)
-	if s == nil && len(name) > 7 && name[:7] == ".debug_" {
+	if s == nil && strings.HasPrefix(name, ".debug_") {
 		s = f.Find(".z" + name[1:])
 	}
 	if s == nil || s.Type == elf.SHT_NOBITS || s.Size == 0 {
@@ -84,16 +78,20 @@ func (f *ELF) Section(name string) ([]byte, error) {
 	return nil, nil
 }
 
-// raw returns the bytes of s as they stand in the file.
-func (f *ELF) raw(s *Section) ([]byte, error) {
+// storedBytes returns the bytes of s as they stand in the file.
+func (f *ELF) storedBytes(s *Section) ([]byte, error) {
 	if s.Type == elf.SHT_NOBITS {
 		return nil, nil
 	}
-	data := f.span(s.Offset, s.Size)
-	if uint64(len(data)) < s.Size {
+	if !f.holds(s.Offset, s.Size) {
 		return nil, fmt.Errorf("%s: section %s lies past the end of the file", f.Path, s.Name)
 	}
-	return data, nil
+	return f.span(s.Offset, s.Size), nil
+}
+
+// holds reports whether the file has all of the size bytes at offset.
+func (f *ELF) holds(offset, size uint64) bool {
+	return uint64(len(f.span(offset, size))) == size
 }
 
 // span returns as many of the size bytes at offset as the file has.
@@ -122,44 +120,61 @@ func (f *ELF) At(addr uint64) []byte {
 		return nil
 	}
 	for i := range f.Segments {
-		if p := &f.Segments[i]; p.Type == elf.PT_LOAD && addr-p.Vaddr < p.Filesz && addr >= p.Vaddr {
-			return f.span(p.Off+(addr-p.Vaddr), p.Filesz-(addr-p.Vaddr))
+		p := &f.Segments[i]
+		if p.Type == elf.PT_LOAD && inRange(addr, p.Vaddr, p.Filesz) {
+			skip := addr - p.Vaddr
+			return f.span(p.Off+skip, p.Filesz-skip)
 		}
 	}
 	return nil
 }
 
 // Addr converts a file offset to an ELF address. Segments may share a page of
-// the file, but not a byte, so this needs no guess at a load address.
+// the file, but as a rule not a byte, so this needs no guess at a load address.
+// If two do share the byte, the executable one wins.
 func (f *ELF) Addr(offset uint64) (addr uint64, ok bool) {
 	if f.DebugOnly {
 		return 0, false // the offsets are not those of the file that ran
 	}
 	for i := range f.Segments {
-		if p := &f.Segments[i]; p.Type == elf.PT_LOAD && offset-p.Off < p.Filesz && offset >= p.Off {
-			if addr, ok = p.Vaddr+(offset-p.Off), true; p.Flags&elf.PF_X != 0 {
-				break
-			}
+		p := &f.Segments[i]
+		if p.Type != elf.PT_LOAD || !inRange(offset, p.Off, p.Filesz) {
+			continue
+		}
+		addr, ok = p.Vaddr+(offset-p.Off), true
+		if p.Flags&elf.PF_X != 0 {
+			break
 		}
 	}
 	return addr, ok
 }
 
-// checkCode refuses a file that has lost some of its code. Its tables may have
-// survived, but they mislead without the code: a signal trampoline, for one, is
-// known only by its bytes.
-func (f *ELF) checkCode() error {
-	for i := range f.Sections {
-		if s := &f.Sections[i]; s.Type == elf.SHT_NOBITS && s.Flags&elf.SHF_EXECINSTR != 0 {
-			return nil // a debug file may keep the program headers of the original
-		}
+// inRange never adds start and size, whose sum may overflow in a damaged file.
+func inRange(x, start, size uint64) bool { return x-start < size && x >= start }
+
+// IsCodeSegment reports whether p is loaded and executable.
+func IsCodeSegment(p elf.ProgHeader) bool {
+	return p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0
+}
+
+// checkCodeIsWhole refuses a file that has lost some of its code. Its tables may
+// have survived, but they mislead without the code: a signal trampoline, for one,
+// is known only by its bytes.
+func (f *ELF) checkCodeIsWhole() error {
+	if slices.ContainsFunc(f.Sections, isOmittedCode) {
+		return nil // a debug file may keep the program headers of the original
 	}
 	for _, p := range f.Segments {
-		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 && uint64(len(f.span(p.Off, p.Filesz))) < p.Filesz {
+		if IsCodeSegment(p) && !f.holds(p.Off, p.Filesz) {
 			return fmt.Errorf("%s: the file is cut short: it ends after %d bytes, before the end of its code", f.Path, len(f.data))
 		}
 	}
 	return nil
+}
+
+// isOmittedCode reports whether s is code whose bytes were left out on purpose.
+func isOmittedCode(s Section) bool {
+	return s.Type == elf.SHT_NOBITS && s.Flags&elf.SHF_EXECINSTR != 0
 }
 
 // Dynamic returns the value of the first entry of PT_DYNAMIC with that tag.
@@ -168,57 +183,16 @@ func (f *ELF) Dynamic(tag elf.DynTag) (uint64, bool) {
 	if p == nil || f.DebugOnly {
 		return 0, false
 	}
-	for r := binread.New(f.span(p.Off, p.Filesz)); r.Len() >= 16; {
-		switch t, v := elf.DynTag(r.U64()), r.U64(); t {
+	r := binread.New(f.span(p.Off, p.Filesz))
+	for r.Len() >= dynamicEntrySize {
+		entryTag := elf.DynTag(r.U64())
+		value := r.U64()
+		switch entryTag {
 		case tag:
-			return v, true
+			return value, true
 		case elf.DT_NULL:
 			return 0, false
 		}
 	}
 	return 0, false
-}
-
-const (
-	ntGNUBuildID = 3
-	maxBuildID   = 64 // bytes; linkers write at most 32
-)
-
-// findBuildID looks through the note sections, and then the note segments,
-// which is all that the first page of a file, as kept in a core, has.
-func (f *ELF) findBuildID() string {
-	for i := range f.Sections {
-		if s := &f.Sections[i]; s.Type == elf.SHT_NOTE && s.Name == ".note.gnu.build-id" {
-			return BuildIDIn(f.span(s.Offset, s.Size), 4)
-		}
-	}
-	for _, p := range f.Segments[:min(len(f.Segments), 64)] { // notes stand early; many could overlap
-		if p.Type != elf.PT_NOTE {
-			continue
-		}
-		if id := BuildIDIn(f.span(p.Off, p.Filesz), p.Align); id != "" {
-			return id
-		}
-	}
-	return ""
-}
-
-// BuildIDIn returns the build ID among notes of the given alignment, or "".
-func BuildIDIn(notes []byte, align uint64) string {
-	if align != 8 {
-		align = 4
-	}
-	r := binread.New(notes)
-	pad := func() { r.Skip(min(-uint64(r.Pos())&(align-1), uint64(r.Len()))) }
-	for r.Len() > 0 {
-		nameSize, size, typ := r.U32(), r.U32(), r.U32()
-		name := r.Bytes(uint64(nameSize))
-		pad()
-		desc := r.Bytes(uint64(size))
-		pad()
-		if typ == ntGNUBuildID && string(name) == "GNU\x00" && len(desc) <= maxBuildID {
-			return hex.EncodeToString(desc)
-		}
-	}
-	return ""
 }

@@ -9,6 +9,11 @@ import (
 	"example.com/unspool/internal/compress/xz"
 )
 
+var lazyMini = NewLazy(unpackMini)
+
+// Mini returns the ELF file inside .gnu_debugdata, or nil.
+func (o *OpenModule) Mini() (*ELF, error) { return lazyMini.Get(o) }
+
 // unpackMini reads MiniDebugInfo ("Debugging information in a special section"
 // in gdb's manual).
 func unpackMini(o *OpenModule) (*ELF, error) {
@@ -16,8 +21,11 @@ func unpackMini(o *OpenModule) (*ELF, error) {
 	if packed == nil {
 		return nil, err
 	}
-	name, limit := o.Main.Path+"(.gnu_debugdata)", inflateLimit(len(packed))
-	data, err := io.ReadAll(io.LimitReader(xz.NewReader(bufio.NewReader(bytes.NewReader(packed)), maxWindow), int64(limit)+1))
+	name := o.Main.Path + "(.gnu_debugdata)"
+	limit := inflateLimit(len(packed))
+	unpacked := xz.NewReader(bufio.NewReader(bytes.NewReader(packed)), maxWindow)
+	// One byte more tells a file that is over the limit from one that just fits.
+	data, err := io.ReadAll(io.LimitReader(unpacked, int64(limit)+1))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}

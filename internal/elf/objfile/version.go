@@ -1,0 +1,106 @@
+package objfile
+
+import (
+	"sync"
+	"sync/atomic"
+	"weak"
+)
+
+// A fileVersion is one version of one file. It outlives the file's eviction for
+// as long as any Handle stands for it, so the file keeps its CodeIDs and what was
+// fetched for it when it is opened again.
+type fileVersion struct {
+	id          fileID
+	size        uint64
+	buildID     string
+	fingerprint fingerprint
+
+	firstID atomic.Uint64                // the CodeID of the byte at offset 0
+	open    atomic.Pointer[OpenModule]   // nil while the file is evicted
+	fetched atomic.Pointer[fetchedFiles] // nil until a Fetch brings one
+
+	// opening is held to make an OpenModule and to record a fetched file, so that
+	// there is only one module, and none that is older than fetched.
+	opening sync.Mutex
+}
+
+// fetchedFiles holds the paths that a fetcher gave, or "" for each that it did not.
+type fetchedFiles struct{ debug, supplement string }
+
+func newFileVersion(id fileID, f *ELF) *fileVersion {
+	v := &fileVersion{id: id, size: uint64(len(f.data)), buildID: f.BuildID}
+	v.renewCodeIDs()
+	return v
+}
+
+// renewCodeIDs gives the file's bytes IDs that no cache has seen.
+func (v *fileVersion) renewCodeIDs() {
+	v.firstID.Store(uint64(reserveCodeIDs(v.size)))
+}
+
+// pinOpen returns the file's OpenModule, pinned, or nil if it is not open.
+func (v *fileVersion) pinOpen() *OpenModule {
+	o := v.open.Load()
+	if o == nil || !o.pin() {
+		return nil
+	}
+	return o
+}
+
+func (v *fileVersion) fetchedPaths() fetchedFiles {
+	if files := v.fetched.Load(); files != nil {
+		return *files
+	}
+	return fetchedFiles{}
+}
+
+// hasContentsOf tells apart two versions that have one fileID. That happens
+// because timestamps are coarse, and reproducible builds fix them.
+func (v *fileVersion) hasContentsOf(m *mapping) bool {
+	return v.buildID == m.BuildID && v.fingerprint == m.fingerprint
+}
+
+// A versionTable finds the fileVersion of a file on disk, without keeping it
+// alive. The zero value is empty.
+type versionTable struct {
+	mu      sync.Mutex
+	byID    map[fileID]weak.Pointer[fileVersion]
+	pruneAt int // the size at which dead entries are next dropped
+}
+
+// find returns the version that was last seen with that ID, or nil.
+func (t *versionTable) find(id fileID) *fileVersion {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.byID[id].Value()
+}
+
+// intern returns the one fileVersion of a mapped file, making it if need be.
+func (t *versionTable) intern(m *mapping) *fileVersion {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if v := t.byID[m.id].Value(); v != nil && v.hasContentsOf(m) {
+		return v
+	}
+	if len(t.byID) >= t.pruneAt {
+		t.prune()
+	}
+	v := newFileVersion(m.id, m.ELF)
+	v.fingerprint = m.fingerprint
+	t.byID[m.id] = weak.Make(v)
+	return v
+}
+
+// prune drops the versions that have been collected. It next runs when the table
+// has doubled, so its cost for each file is constant.
+func (t *versionTable) prune() {
+	const minGrowth = 64
+	live := map[fileID]weak.Pointer[fileVersion]{} // a map never shrinks in place
+	for id, v := range t.byID {
+		if v.Value() != nil {
+			live[id] = v
+		}
+	}
+	t.byID = live
+	t.pruneAt = 2*len(live) + minGrowth
+}
