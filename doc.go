@@ -1,20 +1,34 @@
-// Package unspool exports nothing; it is the map of the module.
+// Package unspool turns cores, profiles and running processes into named stacks.
 //
-// Unspool turns a thread's registers and a copy of its stack into function, file
-// and line, for Linux ELF programs on x86-64, arm64 and riscv64, from any host.
+// It reads Linux ELF programs of x86-64, arm64 and riscv64, from any host. This
+// prints every thread of a core, or every sample of a perf recording:
 //
-//	machine     architectures, registers, memory
-//	cfi         .eh_frame and .debug_frame, on raw bytes
-//	sourceline  DWARF lines and inlining, on raw bytes
-//	module      ELF files and the address spaces they are mapped in
+//	for stack, err := range unspool.File(ctx, "core", nil) {
+//		if err != nil {
+//			log.Fatal(err)
+//		}
+//		fmt.Println(stack)
+//	}
+//
+// [File] and [Process] yield a [Stack] for each thread or sample. A [Tracer] does
+// the same for samples from anywhere else, such as a pipe or a profiler's ring
+// buffer. A [Writer] writes stacks in the formats of the unspool command.
+// docs/library.md goes through these by example.
+//
+// # The packages beneath
+//
+// Each stage is a package of its own, for programs that need only that stage:
+//
+//	capture     cores, perf.data, snapshots, live processes
 //	unwind      registers and stack to frames
 //	symbol      addresses to function, file and line
-//	capture     cores, perf.data, snapshots, live processes
+//	module      ELF files and the address spaces they are mapped in
+//	cfi         .eh_frame and .debug_frame, on raw bytes
+//	sourceline  DWARF lines and inlining, on raw bytes
+//	machine     architectures, registers, memory
 //	doctor      what modules ship, and what breaks stacks
 //
-// Most programs make one module.Store, one unwind.Unwinder and one
-// symbol.Symbolizer, and share them among all goroutines and processes. Only
-// module/debuginfod uses the network, and nothing runs another program.
+// Only module/debuginfod uses the network, and nothing runs another program.
 //
 // # Rules that hold everywhere
 //

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"iter"
 	"maps"
 	"slices"
@@ -91,11 +92,12 @@ func newDiagnosis(opts *Options) *diagnosis {
 	walking := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Symbolizer: symbol.New(&symbol.Options{NoLines: true, Names: symbol.Mangled})}
 	if opts.Prepare != nil {
 		prepared := map[*module.Module]bool{} // by either walker
-		walking.Prepare = func(m *module.Module) {
+		walking.Prepare = func(_ context.Context, m *module.Module) (done bool) {
 			if !prepared[m] {
 				prepared[m] = true
 				opts.Prepare(m)
 			}
+			return true
 		}
 	}
 	d.chosen = stacks.NewTracer(walking)
@@ -109,7 +111,7 @@ func newDiagnosis(opts *Options) *diagnosis {
 }
 
 func (d *diagnosis) add(s *capture.Sample) {
-	st := d.chosen.Unwind(s)
+	st := d.chosen.Unwind(context.Background(), s)
 	d.report.Stacks++
 	d.report.Ends[st.End.Reason]++
 	d.report.Frames += len(st.Frames)
@@ -118,7 +120,7 @@ func (d *diagnosis) add(s *capture.Sample) {
 		d.lone++
 	}
 	if d.reference != nil && st.End.Reason != unwind.RecordedOnly {
-		whole := d.reference.Unwind(s)
+		whole := d.reference.Unwind(context.Background(), s)
 		d.blameMethods(st, whole)
 		st = whole
 	}

@@ -1,23 +1,30 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
-	"io"
-	"math/bits"
-	"os"
-	"runtime/debug"
-	"runtime/metrics"
-	"unicode"
+	"strings"
 
-	"example.com/unspool/internal/base/textio"
-	"example.com/unspool/internal/lang/demangle"
+	"github.com/spf13/pflag"
+
+	"example.com/unspool/internal/addr2line"
 	"example.com/unspool/module"
-	"example.com/unspool/symbol"
 )
+
+const addr2lineHelp = `Usage: unspool addr2line [-aCfips] [-j SECTION] -e FILE [ADDRESS ...]
+
+Resolves addresses to function, file and line, with the flags and the output of
+GNU addr2line, for an ELF file of any of the three architectures. An ADDRESS is
+hexadecimal, with or without 0x, or SYMBOL[+OFFSET]. With none, they are read
+from standard input, one a line, and each is answered at once.
+
+A link to unspool that is named addr2line runs this command.
+`
+
+// addr2lineFlags are the parsed flags of addr2line.
+type addr2lineFlags struct {
+	addr2line.Options
+	debugDirs []string
+	version   bool
+}
 
 func runAddr2line(env *environment, args []string) error {
 	opts, addresses, err := parseAddr2lineFlags(env, args)
@@ -27,159 +34,64 @@ func runAddr2line(env *environment, args []string) error {
 	if opts.version {
 		return printVersion(env)
 	}
+	opts.Warn = env.warn
+	opts.Prepare = newPreparer(env, func() {})
 	store := module.NewStore(&module.Options{DebugDirs: opts.debugDirs})
 	defer func() { _ = store.Close() }()
-	t, err := newTranslator(env, opts, store)
+	translator, err := addr2line.New(env.stdout, store, &opts.Options)
 	if err != nil {
 		return err
 	}
 	if len(addresses) == 0 {
-		return t.translateInput()
+		return translator.AnswerInput(env.stdin)
 	}
-	for _, arg := range addresses {
-		t.ask(bytes.TrimSpace([]byte(arg)))
-	}
-	return t.flush()
+	return translator.AnswerArguments(addresses)
 }
 
-// A translator answers the questions about one file.
-type translator struct {
-	addr2lineTarget
-	env        *environment
-	format     addr2lineFormat
-	symbolizer *symbol.Symbolizer
-	out        *bufio.Writer
-	warned     map[string]bool
-	batch      batch
-	demangled  bool
-	locations  []symbol.Location
+func parseAddr2lineFlags(env *environment, args []string) (*addr2lineFlags, []string, error) {
+	var o addr2lineFlags
+	flags := newFlags("addr2line")
+	flags.StringVarP(&o.File, "exe", "e", "a.out", "the program, library or debug `FILE`")
+	flags.BoolVarP(&o.Addresses, "addresses", "a", false, "print each address before its answer")
+	flags.BoolVarP(&o.Functions, "functions", "f", false, "print function names")
+	style := flags.StringP("demangle", "C", "", "demangle C++ and Rust names, unless `STYLE` is none")
+	flags.Lookup("demangle").NoOptDefVal = "auto"
+	flags.BoolVarP(&o.Inlines, "inlines", "i", false, "also print the functions that the code is inlined into")
+	flags.BoolVarP(&o.Pretty, "pretty-print", "p", false, "print one line for each function")
+	flags.BoolVarP(&o.BaseNames, "basenames", "s", false, "print file names without their directories")
+	flags.StringVarP(&o.Section, "section", "j", "", "read offsets from the start of `SECTION`, not addresses")
+	flags.StringArrayVar(&o.debugDirs, "debug-dir", nil, debugDirUsage)
+	flags.StringVar(&o.Sysroot, "sysroot", "", "look for the file and its debug files under `DIR`")
+	flags.BoolVarP(&o.version, "version", "v", false, "print the version")
+	// GNU's other flags are taken, and change nothing.
+	flags.StringP("target", "b", "", "")
+	flags.BoolP("recurse-limit", "R", false, "")
+	flags.BoolP("no-recurse-limit", "r", false, "")
+	flags.BoolVarP(&o.version, "Version", "V", false, "")
+	var long []string
+	flags.VisitAll(func(f *pflag.Flag) {
+		f.Hidden = f.Usage == ""
+		long = append(long, f.Name)
+	})
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		return pflag.NormalizedName(completeFlag(name, long))
+	})
+	err := parseFlags(env, flags, addr2lineHelp, args)
+	o.Demangle = *style != "" && *style != "none"
+	return &o, flags.Args(), err
 }
 
-func newTranslator(env *environment, opts *addr2lineOptions, store *module.Store) (*translator, error) {
-	target, err := openTarget(env, opts, store)
-	if err != nil {
-		return nil, err
-	}
-	form := symbol.Mangled
-	if opts.demangles() && opts.functions {
-		form = symbol.Full
-	}
-	return &translator{
-		env: env, format: addr2lineFormat{addr2lineOptions: opts}, addr2lineTarget: target,
-		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
-		symbolizer: symbol.New(&symbol.Options{Names: form, CacheBytes: -1}),
-		out:        bufio.NewWriterSize(env.stdout, 64<<10),
-		warned:     map[string]bool{},
-	}, nil
-}
-
-func (t *translator) translateInput() error {
-	in := bufio.NewReaderSize(flushingReader{t.env.stdin, t.flush}, 512<<10)
-	for line, err := range textio.Lines(in, textio.MaxLine) {
-		if err != nil {
-			return cmp.Or(t.flush(), fmt.Errorf("standard input: %w", err))
-		}
-		t.ask(line.Text)
-	}
-	return t.flush()
-}
-
-// A flushingReader sends the answers so far before it waits for more input. A
-// program that drives the command through pipes gets each answer at once, and
-// a long list does not cost a write for each line.
-type flushingReader struct {
-	in    io.Reader
-	flush func() error
-}
-
-func (r flushingReader) Read(p []byte) (int, error) {
-	if err := r.flush(); err != nil {
-		return 0, err
-	}
-	return r.in.Read(p)
-}
-
-func (t *translator) ask(line []byte) {
-	if t.batch.add(t.parse(line)); t.batch.full() {
-		t.batch.answer(t.out, t.appendAnswer)
-		t.tune()
-	}
-}
-
-// tune trades memory for speed once the list proves long. Most of the heap is
-// tables that stay, so it may grow by only 40% between collections. Where there
-// is no demangling, whose garbage fills any room it is given, a small heap gets
-// more, so that it is not collected over and over.
-func (t *translator) tune() {
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	live := max(sample[0].Value.Uint64(), 4<<20)
-	batchBytes, percent := 8<<20, 40+int(100*(48<<20)/live)
-	if t.demangled {
-		batchBytes, percent = max(512<<10, 1<<bits.Len64(live)/32), 40
-	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(percent)
-	}
-	t.batch.fit(batchBytes)
-}
-
-func (t *translator) flush() error {
-	t.batch.answer(t.out, t.appendAnswer)
-	return t.out.Flush()
-}
-
-func (t *translator) appendAnswer(b []byte, q question) []byte {
-	t.locations = t.locations[:0]
-	if q.valid {
-		var err error
-		t.locations, err = t.symbolizer.AppendELF(t.locations, t.module, t.base+q.addr)
-		t.warn(err)
-		l := &t.locations[0]
-		t.demangled = t.demangled || demangle.IsMangled(l.Linkage) && t.format.demangles()
-		if l.File == "" && l.Function != "" && !l.Inlined {
-			l.File = t.fileOfSymbol(t.base + q.addr)
+// completeFlag takes any prefix that fits one flag, as getopt_long does: scripts
+// in the wild say --inline and --basename.
+func completeFlag(prefix string, names []string) string {
+	var matches []string
+	for _, name := range names {
+		if strings.HasPrefix(name, prefix) {
+			matches = append(matches, name)
 		}
 	}
-	return t.format.appendAnswer(b, q.addr, t.locations)
-}
-
-// parse reads a hexadecimal address, or SYMBOL[+OFFSET].
-func (t *translator) parse(line []byte) question {
-	addr, ok := textio.ParseHex(line)
-	if !ok {
-		// As GNU does, ignore what follows an address in a log or a listing.
-		field, _ := textio.Field(line)
-		addr, ok = textio.ParseHex(bytes.TrimRight(field, ",:;"))
+	if len(matches) == 1 {
+		return matches[0]
 	}
-	if ok {
-		return question{addr, addr <= t.last}
-	}
-	name, offset := splitOffset(line)
-	if len(name) == 0 || name[0] != '_' && !unicode.IsLetter(rune(name[0])) {
-		return question{}
-	}
-	start, err := t.symbolizer.Address(t.module, name)
-	if t.warn(err); err != nil {
-		return question{}
-	}
-	return question{start + offset - t.base, true}
-}
-
-// maxWarnings keeps a badly damaged file from burying the answers.
-const maxWarnings = 10
-
-// warn reports each cause once.
-func (t *translator) warn(err error) {
-	if err == nil || errors.Is(err, symbol.ErrNotFound) || len(t.warned) > maxWarnings {
-		return
-	}
-	message := err.Error()
-	if t.warned[message] {
-		return
-	}
-	if t.warned[message] = true; len(t.warned) > maxWarnings {
-		message = "further warnings are left out"
-	}
-	t.env.warnf("%s", message)
+	return prefix
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"example.com/unspool/doctor"
-	"example.com/unspool/internal/output"
+	"example.com/unspool/internal/output/doctorout"
 	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/module"
 )
@@ -54,21 +54,23 @@ func runDoctor(env *environment, args []string) error {
 		if !isPlainELF(c.in.path) {
 			return fmt.Errorf("%w: to examine a binary, give its path, uncompressed", err)
 		}
-		return c.binary()
+		return c.examineBinary()
 	}
 	if err != nil {
 		return err
 	}
 	defer src.close()
-	return c.capture(src)
+	return c.diagnoseCapture(src)
 }
 
-// binary examines an ELF file that is no core.
-func (c *doctorCommand) binary() error {
+// examineBinary examines an ELF file that is no core.
+func (c *doctorCommand) examineBinary() error {
 	store := c.in.newStore()
 	defer func() { _ = store.Close() }()
 	m := store.Module(module.Ref{Path: c.in.path})
-	newFetcher(c.env).ensure(m)
+	if prepare := newPreparer(c.env, func() {}); prepare != nil {
+		prepare(m)
+	}
 	facts := doctor.Examine(m)
 	if facts.Err != nil {
 		return facts.Err
@@ -78,24 +80,25 @@ func (c *doctorCommand) binary() error {
 		return err
 	}
 	if c.json {
-		return out.finish(output.ModuleJSON(out, &facts))
+		return out.finish(doctorout.ModuleJSON(out, &facts))
 	}
-	return out.finish(output.ModuleText(out, &facts, wantsColour(out)))
+	return out.finish(doctorout.ModuleText(out, &facts, wantsColor(out)))
 }
 
-func (c *doctorCommand) capture(src *input) error {
+func (c *doctorCommand) diagnoseCapture(src *input) error {
 	out, err := createOutput(c.env, c.to.path, 0o666, c.in.files(c.env))
 	if err != nil {
 		return err
 	}
 	src.showBar = !c.to.quiet && isTerminal(c.env.stderr)
-	r, damage := doctor.Diagnose(src.samples(), &doctor.Options{Unwind: c.unwinding.Options, Prepare: src.fetch()})
+	r, damage := doctor.Diagnose(src.samples(), &doctor.Options{Unwind: c.unwinding.Options, Prepare: newPreparer(c.env, src.clear)})
 	switch {
 	case damage != nil && r.Stacks == 0:
+		// There is nothing to report but the damage.
 	case c.json:
-		err = output.DiagnosisJSON(out, r)
+		err = doctorout.DiagnosisJSON(out, r)
 	default:
-		err = output.DiagnosisText(out, r, wantsColour(out))
+		err = doctorout.DiagnosisText(out, r, wantsColor(out))
 	}
 	return out.finish(cmp.Or(damage, err))
 }

@@ -14,7 +14,6 @@ import (
 	"example.com/unspool/internal/testbins"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
-	"example.com/unspool/module"
 )
 
 // A fetchScene is a snapshot whose program is not at hand, and a server.
@@ -95,23 +94,6 @@ func TestStackRefusesAnotherBuild(t *testing.T) {
 	stdout, stderr := s.stack(t)
 	if strings.Contains(stdout, "middle") || !strings.Contains(stderr, other.BuildID) || !strings.Contains(stderr, s.fixture.BuildID) {
 		t.Errorf("got:\n%s%s", stdout, stderr)
-	}
-}
-
-func TestFetcherGivesUp(t *testing.T) {
-	// A server that merely lacks the files is asked for each, in silence.
-	for status, want := range map[int][2]int{http.StatusNotFound: {10, 0}, http.StatusForbidden: {maxFetchFailures, maxFetchFailures + 1}} {
-		s := newFetchScene(t, func(_ *fetchScene, w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
-		var stderr strings.Builder
-		f, store := newFetcher(&environment{stderr: &stderr}), module.NewStore(nil)
-		for i := range 10 {
-			m := store.Module(module.Ref{Path: "/absent", BuildID: module.BuildID(fmt.Sprintf("%08x", i))})
-			f.ensure(m)
-			f.ensure(m)
-		}
-		if got := [2]int{int(s.requests.Load()), strings.Count(stderr.String(), "\n")}; got != want {
-			t.Errorf("status %d: requests and warnings are %v, want %v:\n%s", status, got, want, &stderr)
-		}
 	}
 }
 

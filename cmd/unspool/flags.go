@@ -122,14 +122,12 @@ func (l *methodList) String() string { return strings.Join(l.names(), ",") }
 func (l *methodList) Type() string   { return "LIST" }
 
 func (l *methodList) Set(list string) error {
-	// Every name that the JSON output uses is accepted.
-	known := append(methodList{unwind.Registers, unwind.Recorded}, steppingMethods...)
 	for name := range strings.SplitSeq(list, ",") {
-		i := slices.Index(known.names(), strings.TrimSpace(name))
-		if i < 0 {
+		method, err := unwind.ParseMethod(strings.TrimSpace(name))
+		if err != nil {
 			return fmt.Errorf("%q is not %s", name, oneOf(steppingMethods.names()))
 		}
-		*l = append(*l, known[i])
+		*l = append(*l, method)
 	}
 	return nil
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/unspool/capture"
-	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/module"
 )
 
@@ -72,7 +71,7 @@ func (in *inputFlags) check(flags *pflag.FlagSet) error {
 func (in *inputFlags) checkPaths() error {
 	for _, p := range []struct {
 		flag, path string
-		folder     bool
+		directory  bool
 	}{{"--exe", in.exe, false}, {"--kallsyms", in.kallsyms, false}, {"--sysroot", in.sysroot, true}} {
 		if p.path == "" {
 			continue
@@ -81,16 +80,16 @@ func (in *inputFlags) checkPaths() error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s %s: %w", p.flag, p.path, cause(err))
-		case p.folder && !info.IsDir():
+		case p.directory && !info.IsDir():
 			return fmt.Errorf("%s %s: not a folder", p.flag, p.path)
-		case !p.folder && info.IsDir():
+		case !p.directory && info.IsDir():
 			return fmt.Errorf("%s %s: is a folder", p.flag, p.path)
 		}
 	}
 	return nil
 }
 
-// checkDebugDirs only warns: a script may list folders that some hosts lack.
+// checkDebugDirs only warns: a script may list directories that some hosts lack.
 func (in *inputFlags) checkDebugDirs(env *environment) {
 	if in.sysroot != "" || in.pid != 0 {
 		return // they may be inside that root
@@ -126,7 +125,11 @@ func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
 
 // isPlainELF is false for standard input, a pipe and a compressed file.
 func isPlainELF(path string) bool {
-	f, err := objfile.OpenIn("", path)
+	// Opening a pipe would block, or take its data.
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	f, err := os.Open(path)
 	if err != nil {
 		return false
 	}
@@ -159,7 +162,7 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 	switch {
 	case in.path == "":
 		// The process is resumed before an interrupt ends the command.
-		err = interruptible(func(ctx context.Context) (err error) {
+		err = interruptible(context.Background(), func(ctx context.Context) (err error) {
 			src.reader, err = capture.Process(ctx, in.pid, src.store, opts)
 			return err
 		})
@@ -199,19 +202,6 @@ func (src *input) samples() iter.Seq2[*capture.Sample, error] {
 			n++
 			src.progress(n, src.reader.Progress)
 		}
-	}
-}
-
-// fetch returns the function that downloads what a module lacks, or nil if no
-// server is configured.
-func (src *input) fetch() func(*module.Module) {
-	f := newFetcher(src.env)
-	if f.client == nil {
-		return nil
-	}
-	return func(m *module.Module) {
-		src.clear()
-		f.ensure(m)
 	}
 }
 

@@ -33,11 +33,15 @@ func onInterrupt(cleanup func()) (stop func()) {
 
 // interruptible runs fn. A signal cancels its context, and ends the command
 // only once fn has returned.
-func interruptible(fn func(context.Context) error) error {
-	ctx, cancel := context.WithCancel(context.Background())
+func interruptible(ctx context.Context, fn func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	returned := make(chan struct{})
-	defer onInterrupt(func() { cancel(); <-returned })()
+	stop := onInterrupt(func() {
+		cancel()
+		<-returned
+	})
+	defer stop()
 	defer close(returned)
 	return fn(ctx)
 }
@@ -52,7 +56,8 @@ func watchSignals() {
 	go func() {
 		sig := <-signals
 		signal.Stop(signals) // a second signal ends the command at once
-		cleanups.mu.Lock()   // for good
+		// This is never unlocked, so that the command cannot go on past a cleanup.
+		cleanups.mu.Lock()
 		for _, cleanup := range slices.Backward(cleanups.list) {
 			(*cleanup)()
 		}

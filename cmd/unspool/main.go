@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"example.com/unspool/internal/base/textio"
+	"example.com/unspool"
 )
 
 // Exit statuses.
@@ -38,6 +38,9 @@ type environment struct {
 func (env *environment) warnf(format string, args ...any) {
 	fmt.Fprintf(env.stderr, "unspool: warning: %s\n", oneLine(fmt.Sprintf(format, args...)))
 }
+
+// warn prints err as a warning.
+func (env *environment) warn(err error) { env.warnf("%v", err) }
 
 // A usageError is a mistake in the command line. It gives exit status 2.
 type usageError string
@@ -97,7 +100,7 @@ func isClosedPipe(err error) bool {
 	return errors.Is(err, syscall.EPIPE)
 }
 
-// isTerminal reports whether w can show progress and colour.
+// isTerminal reports whether w can show progress and color.
 func isTerminal(w io.Writer) bool {
 	f, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
@@ -105,5 +108,5 @@ func isTerminal(w io.Writer) bool {
 
 // oneLine makes a message, which may quote the input, one line of plain text.
 func oneLine(message string) string {
-	return textio.Clean(strings.ReplaceAll(message, "\n", "; "))
+	return unspool.Escape(strings.ReplaceAll(message, "\n", "; "))
 }

@@ -11,9 +11,9 @@ import (
 	"strings"
 )
 
-// A out is where a command's results go. A regular file is written under
+// A destination is where a command's results go. A regular file is written under
 // another name and renamed when it is whole.
-type out struct {
+type destination struct {
 	io.Writer
 	name   string   // as the user gave it
 	file   *os.File // nil for a standard stream
@@ -22,11 +22,11 @@ type out struct {
 }
 
 // createOutput opens the argument of -o. A new file gets the permissions perm.
-func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.FileInfo) (*out, error) {
+func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.FileInfo) (*destination, error) {
 	if name == "" || name == "-" {
-		return &out{Writer: env.stdout, name: "standard output"}, nil
+		return &destination{Writer: env.stdout, name: "standard output"}, nil
 	}
-	o := &out{name: name}
+	o := &destination{name: name}
 	existing, err := os.Stat(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, o.wrap(err)
@@ -46,7 +46,7 @@ func createOutput(env *environment, name string, perm fs.FileMode, inputs []fs.F
 	return o, nil
 }
 
-func (o *out) open(env *environment, existing fs.FileInfo, perm fs.FileMode) error {
+func (o *destination) open(env *environment, existing fs.FileInfo, perm fs.FileMode) error {
 	target, descriptor, err := followLinks(o.name)
 	if err != nil {
 		return err
@@ -75,7 +75,7 @@ func (o *out) open(env *environment, existing fs.FileInfo, perm fs.FileMode) err
 	return nil
 }
 
-func (o *out) createTemp(target string, perm fs.FileMode) error {
+func (o *destination) createTemp(target string, perm fs.FileMode) error {
 	temp := filepath.Join(filepath.Dir(target), fmt.Sprintf(".unspool-%016x.tmp", rand.Uint64()))
 	stop := onInterrupt(func() { _ = os.Remove(temp) })
 	f, err := os.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
@@ -98,7 +98,7 @@ func followLinks(name string) (target string, descriptor bool, err error) {
 			return "", false, err
 		}
 		name = filepath.Join(dir, base)
-		if dir == "/dev/fd" || strings.HasPrefix(dir, "/proc/") && filepath.Base(dir) == "fd" {
+		if holdsDescriptors(dir) {
 			return name, true, nil
 		}
 		link, err := os.Readlink(name)
@@ -106,11 +106,16 @@ func followLinks(name string) (target string, descriptor bool, err error) {
 			return name, false, nil
 		}
 		// Not filepath.Join: it would cancel a ".." against a link.
-		if name = link; !filepath.IsAbs(link) {
+		name = link
+		if !filepath.IsAbs(link) {
 			name = dir + string(filepath.Separator) + link
 		}
 	}
 	return "", false, errors.New("too many levels of symbolic links")
+}
+
+func holdsDescriptors(dir string) bool {
+	return dir == "/dev/fd" || (strings.HasPrefix(dir, "/proc/") && filepath.Base(dir) == "fd")
 }
 
 // statStream describes a standard stream, or returns nil.
@@ -123,13 +128,13 @@ func statStream(stream any) fs.FileInfo {
 	return nil
 }
 
-func (o *out) Write(p []byte) (int, error) {
+func (o *destination) Write(p []byte) (int, error) {
 	n, err := o.Writer.Write(p)
 	return n, o.wrap(err)
 }
 
 // wrap names the output as the user knows it, not by its temporary name.
-func (o *out) wrap(err error) error {
+func (o *destination) wrap(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -149,7 +154,7 @@ func cause(err error) error {
 
 // finish keeps the output if failure is nil, and otherwise leaves the target
 // as it was. It returns the first error.
-func (o *out) finish(failure error) error {
+func (o *destination) finish(failure error) error {
 	if o.file == nil {
 		return failure
 	}

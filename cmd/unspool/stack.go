@@ -2,20 +2,19 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 
-	"example.com/unspool/internal/output"
-	"example.com/unspool/internal/stacks"
+	"example.com/unspool"
 	"example.com/unspool/symbol"
-	"example.com/unspool/unwind"
 )
 
 const stackHelp = `Usage: unspool stack [flags] FILE | - | --pid PID
 
 Prints the call stack of each thread or sample of an ELF core, a perf.data
-recording, a snapshot or a running process. The kind of FILE is told by its
-content, also through gzip, zstd or xz; - is standard input.
+recording, a snapshot or a running process. The kind of FILE is recognized by
+its content, also through gzip, zstd or xz; - is standard input.
 
 Examples:
   unspool stack core
@@ -24,95 +23,95 @@ Examples:
   unspool stack --format pprof -o cpu.pprof perf.data
 `
 
-func runStack(env *environment, args []string) error {
-	var (
-		in        inputFlags
-		to        outputFlags
-		unwinding unwindFlags
-	)
-	flags := newFlags("stack")
-	format := newChoice(flags, "format", "the form of the output", "text", "json", "folded", "pprof")
-	to.register(flags)
-	in.register(flags)
-	in.registerNames(flags)
-	unwinding.register(flags)
-	noSymbols := flags.Bool("no-symbols", false, "print addresses only")
-	noLines := flags.Bool("no-lines", false, "print names without lines or inlined calls; DWARF is not read")
-	names := newChoice(flags, "names", "C++ and Rust names", "full", "short", "mangled")
-	if err := parseFlags(env, flags, stackHelp, args); err != nil {
-		return err
-	}
-	if err := cmp.Or(unwinding.check(flags), in.check(flags)); err != nil {
-		return err
-	}
+// A stackCommand is the parsed flags of stack. All that it does, an importer can
+// do: TestStackUsesOnlyThePublicAPI keeps it so.
+type stackCommand struct {
+	env    *environment
+	in     inputFlags
+	to     outputFlags
+	format unspool.Format
+	opts   unspool.Options
+}
 
-	opts := stacks.Options{Unwinder: unwind.New(&unwinding.Options)}
-	if !*noSymbols {
-		style := []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
-		// The walker keeps the answers, so the symbolizer need not.
-		opts.Symbolizer = symbol.New(&symbol.Options{Names: style, NoLines: *noLines, CacheBytes: -1})
+func runStack(env *environment, args []string) error {
+	c := &stackCommand{env: env}
+	if err := c.parse(args); err != nil {
+		return err
 	}
-	src, err := in.open(env)
+	src, err := c.in.open(env)
 	if err != nil {
 		return err
 	}
 	defer src.close()
-	opts.Warn, opts.Prepare = src.warn, src.fetch()
-	out, err := createOutput(env, to.path, 0o666, in.files(env))
+	c.opts.Capture.Warn = src.warn
+	c.opts.Fetcher = newFetcher(env, src.clear)
+
+	out, err := createOutput(env, c.to.path, 0o666, c.in.files(env))
 	if err != nil {
 		return err
 	}
-	// Stacks that scroll by show the progress themselves.
-	scrolls := isTerminal(out.Writer) && format.String() != "folded"
-	if scrolls && format.String() == "pprof" {
-		return out.finish(usagef("a pprof profile is binary: give -o FILE"))
-	}
-	src.showBar = !to.quiet && isTerminal(env.stderr) && !scrolls
-
-	ends, err := printStacks(src, stacks.NewTracer(opts), newStackWriter(format.String(), out), scrolls)
+	summary, err := c.print(src, out)
 	if err := out.finish(err); err != nil {
 		return err
 	}
-	if !to.quiet {
-		fmt.Fprintf(env.stderr, "unspool: %s\n", output.Summary(ends))
+	if !c.to.quiet {
+		fmt.Fprintf(env.stderr, "unspool: %v\n", summary)
 	}
 	return nil
 }
 
-func newStackWriter(format string, out *out) output.Writer {
-	switch format {
-	case "json":
-		return output.NewJSON(out)
-	case "folded":
-		return output.NewFolded(out)
-	case "pprof":
-		return output.NewPprof(out)
+func (c *stackCommand) parse(args []string) error {
+	var unwinding unwindFlags
+	flags := newFlags("stack")
+	format := newChoice(flags, "format", "the form of the output", "text", "json", "folded", "pprof")
+	c.to.register(flags)
+	c.in.register(flags)
+	c.in.registerNames(flags)
+	unwinding.register(flags)
+	flags.BoolVar(&c.opts.NoSymbols, "no-symbols", false, "print addresses only")
+	flags.BoolVar(&c.opts.Symbols.NoLines, "no-lines", false, "print names without lines or inlined calls; DWARF is not read")
+	names := newChoice(flags, "names", "C++ and Rust names", "full", "short", "mangled")
+	if err := parseFlags(c.env, flags, stackHelp, args); err != nil {
+		return err
 	}
-	return output.NewText(out, wantsColour(out))
+	c.format = unspool.Format(format.String())
+	c.opts.Unwind = unwinding.Options
+	c.opts.Symbols.Names = []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
+	return cmp.Or(unwinding.check(flags), c.in.check(flags))
 }
 
-// wantsColour follows the convention of no-color.org.
-func wantsColour(out *out) bool {
-	return isTerminal(out.Writer) && os.Getenv("NO_COLOR") == ""
-}
+// print writes the stacks of src. If the input turns out to be damaged, the
+// stacks before the damage are still written.
+func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summary, err error) {
+	onTerminal := isTerminal(out.Writer)
+	if onTerminal && c.format == unspool.Pprof {
+		return summary, usagef("a pprof profile is binary: give -o FILE")
+	}
+	// Stacks that scroll by show the progress themselves.
+	scrolls := onTerminal && c.format != unspool.Folded
+	src.showBar = !c.to.quiet && isTerminal(c.env.stderr) && !scrolls
 
-// printStacks counts the stacks by how they ended. If the input turns out to
-// be damaged, the stacks before the damage are still printed.
-func printStacks(src *input, walker *stacks.Tracer, w output.Writer, flushEach bool) (map[unwind.Reason]int, error) {
-	ends := map[unwind.Reason]int{}
-	for s, err := range src.samples() {
+	w, err := unspool.NewWriter(out, c.format, &unspool.WriterOptions{Color: wantsColor(out), Unbuffered: scrolls})
+	if err != nil {
+		return summary, err
+	}
+	tracer := unspool.NewTracer(&c.opts)
+	var stack unspool.Stack
+	for sample, err := range src.samples() {
 		if err != nil {
 			src.clear()
-			return ends, cmp.Or(w.Flush(), err)
+			return summary, cmp.Or(w.Close(), err)
 		}
-		stack := walker.Unwind(s)
-		ends[stack.End.Reason]++
-		if err = w.Write(stack); err == nil && flushEach {
-			err = w.Flush()
-		}
-		if err != nil {
-			return ends, err
+		tracer.Trace(context.Background(), &stack, sample)
+		summary.Add(&stack)
+		if err := w.Write(&stack); err != nil {
+			return summary, err
 		}
 	}
-	return ends, w.Flush()
+	return summary, w.Close()
+}
+
+// wantsColor follows the convention of no-color.org.
+func wantsColor(out *destination) bool {
+	return isTerminal(out.Writer) && os.Getenv("NO_COLOR") == ""
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
 	"time"
+
+	"example.com/unspool"
 )
 
 const (
@@ -37,7 +40,7 @@ func (s *status) warn(err error) {
 	s.clear()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	message := err.Error()
+	message := withAdvice(err)
 	if s.warned[message] || len(s.warned) > maxCaptureWarnings {
 		return
 	}
@@ -46,6 +49,15 @@ func (s *status) warn(err error) {
 		message = fmt.Sprintf("only the first %d warnings are shown", maxCaptureWarnings)
 	}
 	s.env.warnf("%s", message)
+}
+
+// withAdvice adds the flags that would help to a warning of the library, which
+// does not know them.
+func withAdvice(err error) string {
+	if errors.Is(err, unspool.ErrNoModule) {
+		return err.Error() + " (see --exe and --sysroot)"
+	}
+	return err.Error()
 }
 
 // progress redraws the bar if it is time to. total is 0 if it is not known.

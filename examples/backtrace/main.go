@@ -6,6 +6,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"embed"
 	"fmt"
 	"io"
@@ -13,10 +15,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"example.com/unspool/capture"
-	"example.com/unspool/module"
-	"example.com/unspool/symbol"
-	"example.com/unspool/unwind"
+	"example.com/unspool"
 )
 
 //go:embed captures
@@ -43,57 +42,29 @@ func run(w io.Writer, paths []string) error {
 			paths = append(paths, filepath.Join(dir, "captures", arch, "calls-gcc.jsonl"))
 		}
 	}
-	store := module.NewStore(nil)
-	defer func() { _ = store.Close() }()
 	for _, path := range paths {
-		if err := printStacks(w, path, store); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// One of each serves every process and architecture.
-var (
-	unwinder   = unwind.New(nil)
-	symbolizer = symbol.New(nil)
-)
-
-func printStacks(w io.Writer, path string, store *module.Store) error {
-	r, err := capture.Open(path, store, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = r.Close() }()
-	for s, err := range r.Samples() {
-		if err != nil {
-			return err
-		}
-		fmt.Fprintf(w, "%v, thread %d\n", s.Arch, s.TID)
-		frames, end := unwinder.Append(nil, &s.Thread)
-		for _, f := range frames {
-			// A frame is several locations if calls were inlined into it. Even
-			// with an error there is one, holding whatever is known.
-			locations, _ := symbolizer.AppendProcess(nil, s.Thread.Space, f.Addr())
-			for _, l := range locations {
-				fmt.Fprintf(w, "  %#x %s\n", f.PC, describe(l))
+		for stack, err := range unspool.File(context.Background(), path, nil) {
+			if err != nil {
+				return err
 			}
+			fmt.Fprintf(w, "%v, thread %d\n", stack.Arch, stack.TID)
+			for _, f := range stack.Frames {
+				fmt.Fprintf(w, "  %#x %s\n", f.PC, describe(f))
+			}
+			fmt.Fprintf(w, "  end: %v (%v)\n", stack.End.Reason, stack.End)
 		}
-		fmt.Fprintf(w, "  end: %v (%v)\n", end.Reason, end)
 	}
 	return nil
 }
 
-func describe(l symbol.Location) string {
-	text := l.Function
-	if text == "" {
-		text = "??"
+func describe(f unspool.Frame) string {
+	text := cmp.Or(f.Function, "??")
+	if f.File != "" {
+		text += fmt.Sprintf(" at %s:%d", f.File, f.Line)
 	}
-	if l.File != "" {
-		text += fmt.Sprintf(" at %s:%d", l.File, l.Line)
-	}
-	if l.Inlined {
+	if f.Kind == unspool.Inlined {
 		text += " (inlined)"
 	}
-	return text
+	// Names come from the program's files, which may hold anything.
+	return unspool.Escape(text)
 }

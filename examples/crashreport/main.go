@@ -8,6 +8,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/unspool"
 	"example.com/unspool/capture"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -46,18 +48,14 @@ type frame struct {
 	Offset   uint64 `json:"offset,omitempty"` // in the module's file
 }
 
-var (
-	unwinder   = unwind.New(&unwind.Options{MaxFrames: 200}) // enough of a stack overflow
-	symbolizer = symbol.New(&symbol.Options{Names: symbol.Short})
-)
-
 func main() {
 	log.SetFlags(0)
 	rep := &report{Modules: map[string]module.BuildID{}}
 	opts := &capture.Options{Warn: func(err error) { rep.Warnings = append(rep.Warnings, err.Error()) }}
 	flag.StringVar(&opts.Executable, "exe", "", "the program, if it has moved")
 	flag.StringVar(&opts.Root, "sysroot", "", "where the core's paths are found")
-	if flag.Parse(); flag.NArg() != 1 {
+	flag.Parse()
+	if flag.NArg() != 1 {
 		log.Fatal("usage: crashreport [-exe FILE] [-sysroot DIR] CORE")
 	}
 	if err := rep.read(flag.Arg(0), opts); err != nil {
@@ -82,11 +80,18 @@ func (rep *report) read(path string, opts *capture.Options) (err error) {
 		return err
 	}
 	defer func() { _ = r.Close() }()
+
+	tracer := unspool.NewTracer(&unspool.Options{
+		Unwind:  unwind.Options{MaxFrames: 200}, // enough of a stack overflow
+		Symbols: symbol.Options{Names: symbol.Short},
+	})
+	var stack unspool.Stack
 	for s, err := range r.Samples() {
 		if err != nil {
 			return err
 		}
-		t := rep.thread(s)
+		tracer.Trace(context.Background(), &stack, s)
+		t := rep.thread(&stack)
 		if len(rep.Threads) == 0 { // the thread that crashed
 			rep.Program, rep.Signal, rep.Signature = s.Name, s.Signal, signature(t.Frames)
 		}
@@ -95,21 +100,19 @@ func (rep *report) read(path string, opts *capture.Options) (err error) {
 	return nil
 }
 
-func (rep *report) thread(s *capture.Sample) thread {
-	frames, end := unwinder.Append(nil, &s.Thread)
-	t := thread{TID: s.TID, End: end.Reason.String()}
-	for _, f := range frames {
-		var place frame
-		if m, _ := s.Thread.Space.Find(f.Addr()); m.Module != nil {
-			info, _ := m.Module.Info() // of a missing file, what the core recorded
-			rep.Modules[m.Name] = info.BuildID
-			place = frame{Module: m.Name, Offset: f.Addr() - m.Start + m.Offset}
+func (rep *report) thread(stack *unspool.Stack) thread {
+	t := thread{TID: stack.TID, End: stack.End.Reason.String()}
+	for _, f := range stack.Frames {
+		entry := frame{Function: f.Function, File: f.File, Line: f.Line}
+		if f.HasFileOffset {
+			rep.Modules[f.Module] = f.BuildID // For a missing file, this is what the core recorded.
+			entry.Module = f.Module
+			entry.Offset = f.FileOffset
+			if !f.Exact {
+				entry.Offset-- // A return address is looked up by the call before it.
+			}
 		}
-		locations, _ := symbolizer.AppendProcess(nil, s.Thread.Space, f.Addr())
-		for _, l := range locations {
-			place.Function, place.File, place.Line = l.Function, l.File, l.Line
-			t.Frames = append(t.Frames, place)
-		}
+		t.Frames = append(t.Frames, entry)
 	}
 	return t
 }

@@ -6,91 +6,50 @@
 //
 // The dumps come from a recording or a snapshot here. An agent that reads the
 // kernel's ring buffer would fill an unwind.Thread itself, with Regs from
-// machine.PerfRegs, Stack from the sample and Space from Store.ReadMaps.
+// machine.PerfRegs, Stack from the sample and Space from capture.SpaceOf.
 package main
 
 import (
-	"encoding/binary"
-	"fmt"
+	"context"
 	"io"
 	"log"
-	"maps"
 	"os"
-	"slices"
-	"strings"
 
+	"example.com/unspool"
 	"example.com/unspool/capture"
 	"example.com/unspool/module"
-	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
 )
 
-// A profile counts stacks by their addresses. Names can wait until the end.
+// A profile counts stacks.
 type profile struct {
-	unwinder *unwind.Unwinder
-	stacks   map[*module.Space]map[string]*stack
-	frames   []unwind.Frame // reused by each add, as is key
-	key      []byte
+	tracer *unspool.Tracer
+	out    *unspool.Writer
+	sample capture.Sample // reused by each add, as is stack
+	stack  unspool.Stack
+	// reasons has a made-up place for each way in which a stack can end early.
+	reasons map[unwind.Reason]*unspool.Place
 }
 
-type stack struct {
-	frames []unwind.Frame
-	end    unwind.Reason
-	count  int
-}
-
-func newProfile() *profile {
-	return &profile{unwinder: unwind.New(nil), stacks: map[*module.Space]map[string]*stack{}}
+func newProfile(w io.Writer) (*profile, error) {
+	out, err := unspool.NewWriter(w, unspool.Folded, nil)
+	return &profile{tracer: unspool.NewTracer(nil), out: out, reasons: map[unwind.Reason]*unspool.Place{}}, err
 }
 
 // add allocates nothing for a stack that it has seen before.
-func (p *profile) add(t *unwind.Thread) {
-	var end unwind.End
-	p.frames, end = p.unwinder.Append(p.frames[:0], t)
-	p.key = append(p.key[:0], byte(end.Reason))
-	for _, f := range p.frames {
-		p.key = binary.LittleEndian.AppendUint64(p.key, f.Addr())
-	}
-	// An address means something only in its Space, which never changes.
-	s := p.stacks[t.Space][string(p.key)]
-	if s == nil {
-		if p.stacks[t.Space] == nil {
-			p.stacks[t.Space] = map[string]*stack{}
-		}
-		s = &stack{frames: slices.Clone(p.frames), end: end.Reason}
-		p.stacks[t.Space][string(p.key)] = s
-	}
-	s.count++
-}
+func (p *profile) add(t *unwind.Thread) error {
+	p.sample.Thread = *t
+	p.tracer.Trace(context.Background(), &p.stack, &p.sample)
 
-// write names each stack, outermost first. One that ended early begins with the reason.
-func (p *profile) write(w io.Writer) {
-	symbolizer, counts := symbol.New(nil), map[string]int{}
-	for space, stacks := range p.stacks {
-		for _, s := range stacks {
-			var names []string
-			for _, f := range s.frames {
-				locations, _ := symbolizer.AppendProcess(nil, space, f.Addr())
-				for _, l := range locations {
-					if l.Function == "" {
-						l.Function = fmt.Sprintf("%#x", f.PC)
-					}
-					names = append(names, separators.Replace(l.Function))
-				}
-			}
-			if s.end != unwind.Complete {
-				names = append(names, "["+s.end.String()+"]")
-			}
-			slices.Reverse(names)
-			counts[strings.Join(names, ";")] += s.count
+	// The outermost frame of a stack that ended early is no root, so the reason takes that place.
+	if reason := p.stack.End.Reason; reason != unwind.Complete {
+		if p.reasons[reason] == nil {
+			p.reasons[reason] = &unspool.Place{Function: "[" + reason.String() + "]"}
 		}
+		p.stack.Frames = append(p.stack.Frames, unspool.Frame{Place: p.reasons[reason]})
 	}
-	for _, line := range slices.Sorted(maps.Keys(counts)) {
-		fmt.Fprintln(w, line, counts[line])
-	}
+	return p.out.Write(&p.stack)
 }
-
-var separators = strings.NewReplacer(";", ":", "\n", " ")
 
 func run(w io.Writer, path string) error {
 	store := module.NewStore(nil)
@@ -101,15 +60,19 @@ func run(w io.Writer, path string) error {
 	}
 	defer func() { _ = r.Close() }()
 
-	p := newProfile()
+	p, err := newProfile(w)
+	if err != nil {
+		return err
+	}
 	for sample, err := range r.Samples() {
 		if err != nil {
 			return err
 		}
-		p.add(&sample.Thread)
+		if err := p.add(&sample.Thread); err != nil {
+			return err
+		}
 	}
-	p.write(w)
-	return nil
+	return p.out.Close()
 }
 
 func main() {

@@ -31,20 +31,25 @@ func TestLoopCountsWithoutAllocating(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer func() { _ = r.Close() }()
-	p := newProfile()
+	var out strings.Builder
+	p, err := newProfile(&out)
+	if err != nil {
+		t.Fatal(err)
+	}
 	for sample, err := range r.Samples() {
 		if err != nil {
 			t.Fatal(err)
 		}
 		thread := sample.Thread
-		if n := testing.AllocsPerRun(99, func() { p.add(&thread) }); n != 0 { // and one to warm up
+		if n := testing.AllocsPerRun(99, func() { _ = p.add(&thread) }); n != 0 { // and one to warm up
 			t.Errorf("add allocates %v times", n)
 		}
 		thread.Stack, thread.Memory = machine.Bytes{}, nil
-		p.add(&thread)
+		_ = p.add(&thread)
 	}
-	var out strings.Builder
-	p.write(&out)
+	if err := p.out.Close(); err != nil {
+		t.Fatal(err)
+	}
 	if got := out.String(); !strings.HasPrefix(got, "[") || !strings.HasSuffix(got, "];fault 1\n"+wholeStack+" 100\n") {
 		t.Errorf("got:\n%s", got)
 	}

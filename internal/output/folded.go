@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"io"
+	"maps"
 	"math"
 	"slices"
 	"strconv"
@@ -17,31 +18,37 @@ import (
 // read: a line for each distinct stack, outermost frame first, with the sum
 // of its weights.
 func NewFolded(w io.Writer) Writer {
-	return &foldedWriter{buffer: buffer{w: w}, totals: map[string]*uint64{}}
+	return &foldedWriter{buffer: buffer{w: w}, ids: map[string]uint32{}, totals: map[string]*uint64{}}
 }
 
-// A foldedWriter holds each stack as a string of numbers that stand for names:
-// the event's, the thread's, then the functions'.
+// A foldedWriter holds each distinct stack as a key: a string of IDs that stand
+// for the event's name, the thread's, and then the functions', outermost first.
 type foldedWriter struct {
 	buffer
-	names  table
+	names  []string          // by ID
+	ids    map[string]uint32 // by name
 	totals map[string]*uint64
+	cache  chainCache[[]byte] // the IDs of a machine frame
+
+	// These are reused from one stack to the next.
 	key    []byte
+	pieces [][]byte
 }
 
 const idSize = 4
 
-func (f *foldedWriter) Write(st *stacks.MachineStack) error {
-	key := f.appendName(f.key[:0], st.Sample.Event)
-	key = f.appendName(key, st.Sample.Name)
-	for _, site := range slices.Backward(st.Sites) {
-		if site.Rendered == nil {
-			site.Rendered = [][]byte{f.render(site)}
-		}
-		key = append(key, site.Rendered[0]...)
+func (f *foldedWriter) Write(st *stacks.Stack) error {
+	f.pieces = f.pieces[:0]
+	for chain := range stacks.Chains(st.Frames) {
+		f.pieces = append(f.pieces, f.cache.get(chain, f.render))
 	}
-	if len(st.Sites) == 0 {
-		key = f.appendName(key, "[unknown]")
+	key := f.appendID(f.key[:0], st.Event)
+	key = f.appendID(key, st.Name)
+	for _, ids := range slices.Backward(f.pieces) {
+		key = append(key, ids...)
+	}
+	if len(st.Frames) == 0 {
+		key = f.appendID(key, "[unknown]")
 	}
 	f.key = key
 
@@ -54,19 +61,27 @@ func (f *foldedWriter) Write(st *stacks.MachineStack) error {
 	return nil
 }
 
-func (f *foldedWriter) render(site *stacks.Site) (ids []byte) {
-	for _, l := range slices.Backward(site.Locations) {
-		name := strings.TrimSpace(l.Function)
+func (f *foldedWriter) render(chain stacks.InlineChain) (ids []byte) {
+	for _, frame := range slices.Backward(chain) {
+		name := strings.TrimSpace(frame.Function)
 		if name == "" {
-			name = placeName(site)
+			name = placeholderName(frame.Place)
 		}
-		ids = f.appendName(ids, name)
+		ids = f.appendID(ids, name)
 	}
 	return ids
 }
 
-func (f *foldedWriter) appendName(key []byte, name string) []byte {
-	return binary.BigEndian.AppendUint32(key, uint32(f.names.add([]byte(foldedName(name)))))
+// appendID appends the ID of name, which it gives one if it has none.
+func (f *foldedWriter) appendID(key []byte, name string) []byte {
+	name = foldedName(name)
+	id, ok := f.ids[name]
+	if !ok {
+		id = uint32(len(f.names))
+		f.ids[name] = id
+		f.names = append(f.names, name)
+	}
+	return binary.BigEndian.AppendUint32(key, id)
 }
 
 // foldedName keeps a name from being read as two frames or two lines. Nor may
@@ -74,48 +89,51 @@ func (f *foldedWriter) appendName(key []byte, name string) []byte {
 // and the line for a differential one.
 func foldedName(name string) string {
 	name = strings.TrimSpace(strings.ReplaceAll(textio.Clean(name), ";", ":"))
-	if rest := strings.TrimRight(name, "0123456789."); strings.HasSuffix(rest, " ") {
-		return rest[:len(rest)-1] + "_" + name[len(rest):]
+	beforeNumber := strings.TrimRight(name, "0123456789.")
+	if words, ok := strings.CutSuffix(beforeNumber, " "); ok {
+		return words + "_" + name[len(beforeNumber):]
 	}
 	return name
 }
 
-// name returns the first name of key.
-func (f *foldedWriter) name(key string) string {
-	return f.names.items[binary.BigEndian.Uint32([]byte(key[:idSize]))]
+func (f *foldedWriter) firstName(key string) string {
+	return f.names[binary.BigEndian.Uint32([]byte(key[:idSize]))]
 }
 
-// compare orders stacks by their names, outermost first.
-func (f *foldedWriter) compare(a, b string) int {
+// compareKeys orders stacks by their names, outermost first.
+func (f *foldedWriter) compareKeys(a, b string) int {
 	for ; a != "" && b != ""; a, b = a[idSize:], b[idSize:] {
 		if a[:idSize] != b[:idSize] {
-			return strings.Compare(f.name(a), f.name(b))
+			return strings.Compare(f.firstName(a), f.firstName(b))
 		}
 	}
 	return cmp.Compare(len(a), len(b))
 }
 
 func (f *foldedWriter) Flush() error {
-	keys := make([]string, 0, len(f.totals))
-	for key := range f.totals {
-		keys = append(keys, key)
-	}
-	slices.SortFunc(keys, f.compare)
-	// Weights of different events do not add up, so each is a tree of its own.
+	keys := slices.SortedFunc(maps.Keys(f.totals), f.compareKeys)
+	// Weights of different events do not add up, so each event is the root of a
+	// tree of its own. A lone event needs no such root.
 	oneEvent := len(keys) > 0 && keys[0][:idSize] == keys[len(keys)-1][:idSize]
 	for _, key := range keys {
 		total := *f.totals[key]
 		if oneEvent {
 			key = key[idSize:]
 		}
-		for ; key != ""; key = key[idSize:] {
-			if name := f.name(key); name != "" {
-				f.b = append(append(f.b, name...), ';')
-			}
-		}
-		f.b = strconv.AppendUint(append(f.b[:len(f.b)-1], ' '), total, 10)
-		f.b = append(f.b, '\n')
-		f.spill()
+		f.appendLine(key, total)
+		f.flushIfFull()
 	}
 	return f.buffer.Flush()
+}
+
+func (f *foldedWriter) appendLine(key string, total uint64) {
+	for ; key != ""; key = key[idSize:] {
+		if name := f.firstName(key); name != "" {
+			f.b = append(f.b, name...)
+			f.b = append(f.b, ';')
+		}
+	}
+	f.b[len(f.b)-1] = ' ' // in place of the last semicolon
+	f.b = strconv.AppendUint(f.b, total, 10)
+	f.b = append(f.b, '\n')
 }

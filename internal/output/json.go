@@ -2,135 +2,119 @@ package output
 
 import (
 	"io"
-	"strconv"
+	"slices"
 
-	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/output/jsonfield"
 	"example.com/unspool/internal/stacks"
-	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
 )
 
-// NewJSON returns a Writer of one JSON object a line. It does without
-// encoding/json, which would cost a hundred times the unwinding.
-func NewJSON(w io.Writer) Writer { return &jsonWriter{buffer{w: w}} }
+// NewJSON returns a Writer of one JSON object a line, as docs/formats.md describes.
+func NewJSON(w io.Writer) Writer { return &jsonWriter{buffer: buffer{w: w}} }
 
-type jsonWriter struct{ buffer }
+type jsonWriter struct {
+	buffer
+	cache chainCache[[][]byte] // the end of each frame's object
+}
 
-func (j *jsonWriter) Write(st *stacks.MachineStack) error {
-	s := st.Sample
-	b := append(j.b, '{')
-	// Each field is written with a comma before it; the first is taken out.
-	first := len(b)
-	b = appendIntField(b, "pid", int64(s.PID))
-	b = appendIntField(b, "tid", int64(s.TID))
-	b = appendStringField(b, "name", s.Name)
-	b = appendIntField(b, "signal", int64(s.Signal))
-	b = appendIntField(b, "time", int64(s.Time))
-	b = appendStringField(b, "event", s.Event)
-	if s.Weight != 0 {
-		b = strconv.AppendUint(appendKey(b, "weight"), s.Weight, 10)
-	}
-	b = appendStringField(b, "end", st.End.Reason.String())
-	if st.End.Reason != unwind.Complete {
-		b = appendStringField(b, "end_detail", st.End.String())
-	}
-	b = append(b, `,"frames":[`...)
-	j.b = append(b[:first], b[first+1:]...)
+func (j *jsonWriter) Write(st *stacks.Stack) error {
+	start := len(j.b)
+	j.b = appendSampleFields(j.b, st)
+	j.b[start] = '{' // in place of the first field's comma
+	j.b = append(j.b, `,"frames":[`...)
 
-	for i, f := range st.Frames {
-		site := st.Sites[i]
-		if site.Rendered == nil {
-			site.Rendered = renderJSON(site)
-		}
-		for k, fields := range site.Rendered {
-			if i+k > 0 {
-				j.b = append(j.b, ',')
+	first := true
+	for chain := range stacks.Chains(st.Frames) {
+		b := j.b
+		for i, rest := range j.cache.get(chain, renderJSON) {
+			if !first {
+				b = append(b, ',')
 			}
-			j.b = append(appendFrameStart(j.b, f), fields...)
+			first = false
+			b = appendFrameStart(b, &chain[i])
+			b = append(b, rest...)
 		}
-		j.spill()
+		j.b = b
+		j.flushIfFull()
 	}
 	j.b = append(j.b, "]}\n"...)
-	j.spill()
+	j.flushIfFull()
 	return j.err
 }
 
-// appendFrameStart opens an entry with the fields that frames at one site do
-// not share.
-func appendFrameStart(b []byte, f unwind.Frame) []byte {
-	b = appendHex(append(b, `{"pc":"`...), f.PC)
+// appendSampleFields appends all but the frames. There is always at least one field.
+func appendSampleFields(b []byte, st *stacks.Stack) []byte {
+	b = jsonfield.Int(b, "pid", int64(st.PID))
+	b = jsonfield.Int(b, "tid", int64(st.TID))
+	b = jsonfield.String(b, "name", st.Name)
+	b = jsonfield.Int(b, "signal", int64(st.Signal))
+	b = jsonfield.Int(b, "time", int64(st.Time))
+	b = jsonfield.String(b, "event", st.Event)
+	if st.Weight != 0 {
+		b = jsonfield.Uint(b, "weight", st.Weight)
+	}
+	b = jsonfield.String(b, "end", st.End.Reason.String())
+	if st.End.Reason != unwind.Complete {
+		b = jsonfield.String(b, "end_detail", st.End.String())
+	}
+	return b
+}
+
+// appendFrameStart opens a frame's object with the fields that frames at one
+// place do not share. It runs for every frame, so it spells its keys itself.
+func appendFrameStart(b []byte, f *stacks.Frame) []byte {
+	b = append(b, `{"pc":"`...)
+	b = appendHex(b, f.PC)
 	if f.SP != 0 {
-		b = appendHex(append(b, `","sp":"`...), f.SP)
+		b = append(b, `","sp":"`...)
+		b = appendHex(b, f.SP)
 	}
 	b = append(b, `","method":"`...)
 	b = append(b, f.Method.String()...)
 	return append(b, '"')
 }
 
-// renderJSON returns the rest of each location's entry.
-func renderJSON(site *stacks.Site) [][]byte {
-	entries := make([][]byte, len(site.Locations))
-	for i := range site.Locations {
+// renderJSON returns the rest of each frame's object.
+func renderJSON(chain stacks.InlineChain) [][]byte {
+	named := chain.Outermost().Function != ""
+	entries := make([][]byte, len(chain))
+	for i := range chain {
 		var scratch [512]byte
-		b := appendLocation(appendPlace(scratch[:0], site), site, &site.Locations[i])
-		entries[i] = append(append(make([]byte, 0, len(b)+1), b...), '}')
+		b := appendModuleFields(scratch[:0], chain[i].Place, named)
+		b = appendSourceFields(b, &chain[i])
+		entries[i] = slices.Clone(append(b, '}'))
 	}
 	return entries
 }
 
-func appendPlace(b []byte, site *stacks.Site) []byte {
-	if site.Exact {
-		b = append(b, `,"exact":true`...)
+func appendModuleFields(b []byte, p *stacks.Place, named bool) []byte {
+	b = jsonfield.Flag(b, "exact", p.Exact)
+	b = jsonfield.String(b, "module", p.Module)
+	if !named {
+		// With this the frame can be named later, where the debug files are.
+		b = jsonfield.String(b, "build_id", string(p.BuildID))
 	}
-	b = appendStringField(b, "module", moduleName(site))
-	if site.Module == nil {
-		return b
-	}
-	// With these a frame can be named later, where the debug files are.
-	if !site.Named() {
-		b = appendStringField(b, "build_id", string(site.Module.Info.BuildID))
-	}
-	key := "elf_address"
-	if !site.HasELFAddr {
-		key = "file_offset"
-	}
-	return append(appendHex(append(appendKey(b, key), '"'), site.ELFAddr), '"')
-}
-
-func appendLocation(b []byte, site *stacks.Site, l *symbol.Location) []byte {
-	b = appendStringField(b, "function", l.Function)
-	if l.Linkage != l.Function {
-		b = appendStringField(b, "linkage", l.Linkage)
-	}
-	if offset, known := site.Offset(); known && !l.Inlined {
-		b = strconv.AppendUint(appendKey(b, "offset"), offset, 10)
-	}
-	b = appendStringField(b, "file", l.File)
-	b = appendIntField(b, "line", int64(l.Line))
-	b = appendIntField(b, "column", int64(l.Column))
-	b = appendIntField(b, "start_line", int64(l.StartLine))
-	if l.Inlined {
-		b = append(b, `,"inlined":true`...)
+	switch {
+	case p.HasELFAddr:
+		b = jsonfield.Address(b, "elf_address", p.ELFAddr)
+	case p.HasFileOffset:
+		b = jsonfield.Address(b, "file_offset", p.FileOffset)
 	}
 	return b
 }
 
-func appendKey(b []byte, key string) []byte {
-	return append(append(append(b, ',', '"'), key...), '"', ':')
-}
-
-// appendIntField leaves out zero, which means unknown.
-func appendIntField(b []byte, key string, v int64) []byte {
-	if v == 0 {
-		return b
+func appendSourceFields(b []byte, f *stacks.Frame) []byte {
+	inlined := f.Kind == stacks.Inlined
+	b = jsonfield.String(b, "function", f.Function)
+	if f.Linkage != f.Function {
+		b = jsonfield.String(b, "linkage", f.Linkage)
 	}
-	return strconv.AppendInt(appendKey(b, key), v, 10)
-}
-
-// appendStringField leaves out the empty string, which means unknown.
-func appendStringField(b []byte, key, v string) []byte {
-	if v == "" {
-		return b
+	if f.HasOffset() && !inlined {
+		b = jsonfield.Uint(b, "offset", f.Offset)
 	}
-	return textio.AppendJSONString(appendKey(b, key), v)
+	b = jsonfield.String(b, "file", f.File)
+	b = jsonfield.Int(b, "line", int64(f.Line))
+	b = jsonfield.Int(b, "column", int64(f.Column))
+	b = jsonfield.Int(b, "start_line", int64(f.StartLine))
+	return jsonfield.Flag(b, "inlined", inlined)
 }

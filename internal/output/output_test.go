@@ -2,6 +2,7 @@ package output
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -67,16 +68,22 @@ func (p program) sample(s capture.Sample, pcs ...uint64) *capture.Sample {
 
 func plainText(w io.Writer) Writer { return NewText(w, false) }
 
-func newWalker() *stacks.Tracer {
-	return stacks.NewTracer(stacks.Options{Unwinder: unwind.New(nil), Symbolizer: symbol.New(nil)})
+// newTracer returns a function that names samples, whose stacks share their places.
+func newTracer() func(*capture.Sample) *stacks.Stack {
+	tracer := stacks.NewTracer(stacks.Options{Unwinder: unwind.New(nil), Symbolizer: symbol.New(nil)})
+	return func(s *capture.Sample) *stacks.Stack {
+		st := new(stacks.Stack)
+		tracer.Trace(context.Background(), st, s)
+		return st
+	}
 }
 
 func render(t rapid.TB, format func(io.Writer) Writer, samples ...*capture.Sample) string {
 	t.Helper()
 	var out strings.Builder
-	w, walker := format(&out), newWalker()
+	w, trace := format(&out), newTracer()
 	for _, s := range samples {
-		if err := w.Write(walker.Unwind(s)); err != nil {
+		if err := w.Write(trace(s)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -137,10 +144,10 @@ func TestFoldsHideOnlyRepeats(t *testing.T) {
 	var finder recursionFinder
 	testenv.SeedRapid(t)
 	rapid.Check(t, func(t *rapid.T) {
-		var frames []unwind.Frame
+		var frames []uint64
 		for _, cycle := range rapid.SliceOfN(rapid.SliceOfN(rapid.Uint64Range(1, 12), 1, 5), 1, 6).Draw(t, "cycles") {
 			for _, pc := range slices.Repeat(cycle, rapid.IntRange(1, 90).Draw(t, "times")) {
-				frames = append(frames, unwind.Frame{PC: pc})
+				frames = append(frames, pc)
 			}
 		}
 		shown, next := map[uint64]bool{}, 0
@@ -149,10 +156,10 @@ func TestFoldsHideOnlyRepeats(t *testing.T) {
 				t.Fatalf("fold %+v after frame %d", r, next)
 			}
 			for _, f := range frames[next:r.start] {
-				shown[f.PC] = true
+				shown[f] = true
 			}
 			for i := r.start; i < r.end; i++ {
-				if !shown[frames[i].PC] || frames[i] != frames[i-r.period] {
+				if !shown[frames[i]] || frames[i] != frames[i-r.period] {
 					t.Fatalf("fold %+v hides frame %d", r, i)
 				}
 			}
@@ -255,11 +262,39 @@ func TestReusedAddressGetsItsNewName(t *testing.T) {
 	code := program{0x1000: {{Function: "old"}}}
 	s := code.sample(capture.Sample{}, inMain)
 	var out strings.Builder
-	w, walker := NewFolded(&out), newWalker()
-	first := w.Write(walker.Unwind(s))
+	w, trace := NewFolded(&out), newTracer()
+	first := w.Write(trace(s))
 	code[0x1000] = []symbol.Location{{Function: "new"}}
-	if err := errors.Join(first, w.Write(walker.Unwind(s)), w.Flush()); err != nil || out.String() != "new 1\nold 1\n" {
+	if err := errors.Join(first, w.Write(trace(s)), w.Flush()); err != nil || out.String() != "new 1\nold 1\n" {
 		t.Errorf("got %q, %v", &out, err)
+	}
+}
+
+// A caller may remove frames from a stack, and so share a place among chains.
+func TestEditedStackIsNotTakenForTheWholeOne(t *testing.T) {
+	whole := newTracer()(demo.sample(capture.Sample{}, inHandle, inMain))
+	inlined, holder, main := whole.Frames[0], whole.Frames[1], whole.Frames[2]
+	var out strings.Builder
+	w := NewFolded(&out)
+	for _, frames := range [][]stacks.Frame{{inlined, holder, main}, {inlined, main}, {inlined}} {
+		if err := w.Write(&stacks.Stack{Frames: frames}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := w.Flush(); err != nil || out.String() != "check 1\nmain;check 1\nmain;handle(int);check 1\n" {
+		t.Errorf("got %q, %v", &out, err)
+	}
+}
+
+func TestCacheIsBounded(t *testing.T) {
+	const nameSize = 64 << 10
+	name := strings.Repeat("x", nameSize)
+	var cache chainCache[int]
+	for i := range 4 * maxCacheBytes / nameSize {
+		got := cache.get(stacks.InlineChain{{Place: &stacks.Place{Function: name}}}, func(stacks.InlineChain) int { return i })
+		if got != i || len(cache.byInnermost) > maxCacheBytes/nameSize {
+			t.Fatalf("place %d is rendered as %d, and %d are kept", i, got, len(cache.byInnermost))
+		}
 	}
 }
 
@@ -320,7 +355,7 @@ func (fullDisk) Write([]byte) (int, error) { return 0, errFull }
 func TestWriteErrorsAreReported(t *testing.T) {
 	for i, format := range []func(io.Writer) Writer{plainText, NewJSON, NewFolded, NewPprof} {
 		w := format(fullDisk{})
-		if err := errors.Join(w.Write(newWalker().Unwind(demo.sample(capture.Sample{}, inMain))), w.Flush()); !errors.Is(err, errFull) {
+		if err := errors.Join(w.Write(newTracer()(demo.sample(capture.Sample{}, inMain))), w.Flush()); !errors.Is(err, errFull) {
 			t.Errorf("format %d: got %v", i, err)
 		}
 	}

@@ -10,226 +10,282 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/pprof/profile"
 	"github.com/klauspost/compress/gzip"
 
-	"example.com/unspool/capture"
 	"example.com/unspool/internal/base/textio"
 	"example.com/unspool/internal/stacks"
-	"example.com/unspool/symbol"
-)
-
-// Field numbers of pprof's profile.proto.
-const (
-	profileSampleType, profileSample, profileMapping     = 1, 2, 3
-	profileLocation, profileFunction, profileStringTable = 4, 5, 6
-	profileDurationNanos, profileDefaultSampleType       = 10, 14
-	profilePeriodType                                    = 11
-
-	valueTypeType, valueTypeUnit               = 1, 2
-	sampleLocationID, sampleValue, sampleLabel = 1, 2, 3
-	labelKey, labelStr, labelNum               = 1, 2, 3
-
-	fieldID = 1 // of a mapping, a location or a function
-
-	mappingMemoryStart, mappingMemoryLimit, mappingFileOffset = 2, 3, 4
-	mappingFilename, mappingBuildID                           = 5, 6
-	mappingHasFunctions, mappingHasFilenames                  = 7, 8
-	mappingHasLineNumbers, mappingHasInlineFrames             = 9, 10
-
-	locationMappingID, locationAddress, locationLine = 2, 3, 4
-	lineFunctionID, lineLine, lineColumn             = 1, 2, 3
-
-	functionName, functionSystemName, functionFilename, functionStartLine = 2, 3, 4, 5
+	"example.com/unspool/unwind"
 )
 
 // NewPprof returns a Writer of a gzip-compressed profile.proto.
-//
-// It does not build a profile.Profile of pprof's own package, which takes
-// several times the memory for a long recording, and whose initialization
-// every run of addr2line would pay for.
 func NewPprof(w io.Writer) Writer {
-	p := &pprofWriter{w: w, events: map[string]int{}}
-	p.strings.add(nil) // string 0 must be empty
-	return p
+	return &pprofWriter{
+		w:           w,
+		sampleTypes: map[string]int{},
+		labelSets:   map[labelKey]*labelSet{},
+		samples:     map[string]*profile.Sample{},
+		locations:   map[string]*profile.Location{},
+		functions:   map[profile.Function]*profile.Function{},
+		mappings:    map[mappingKey]*profile.Mapping{},
+	}
 }
 
-// A pprofWriter keeps each distinct message once, already encoded but for its
-// ID, which is its index plus 1, and for what is known only at the end.
+// A pprofWriter builds a profile in which each distinct thing stands once.
 type pprofWriter struct {
-	w                                                io.Writer
-	strings, functions, locations, mappings, samples table
+	w           io.Writer
+	profile     profile.Profile
+	program     *profile.Mapping // the first that looks like a main program
+	first, last time.Duration    // the times of the samples
 
-	events      map[string]int // the index of each event's sample type
-	sampleTypes []sampleType
-	values      [][]uint64     // for each sample, by sample type
-	mappingHas  []mappingFacts // for each mapping
-	first, last time.Duration
-	ids, sample message // scratch
+	sampleTypes map[string]int // the index of each event's
+	labelSets   map[labelKey]*labelSet
+	samples     map[string]*profile.Sample   // by the IDs of their labels and locations
+	locations   map[string]*profile.Location // by mapping, address and lines
+	functions   map[profile.Function]*profile.Function
+	mappings    map[mappingKey]*profile.Mapping
+	cache       chainCache[*profile.Location]
+
+	// These are reused from one stack to the next.
+	key   []byte
+	stack []*profile.Location
 }
 
-type sampleType struct{ name, unit uint64 }
-
-// mappingFacts tell pprof what it need not look up in the file again.
-type mappingFacts struct {
-	functions, files, lines bool
-	program                 bool // it looks like a main program, which pprof expects first
+type labelKey struct {
+	end      unwind.Reason
+	thread   string
+	pid, tid int
 }
 
-func (p *pprofWriter) intern(s string) uint64 { return p.strings.add([]byte(textio.Clean(s))) }
+// A labelSet is the labels of a sample. Samples share them, since two maps
+// for each would take more memory than all the rest.
+type labelSet struct {
+	id      uint64
+	strings map[string][]string
+	numbers map[string][]int64
+}
 
-func (p *pprofWriter) Write(st *stacks.MachineStack) error {
-	s := st.Sample
-	if s.Time > 0 {
-		p.first, p.last = min(cmp.Or(p.first, s.Time), s.Time), max(p.last, s.Time)
-	}
-	p.ids = p.ids[:0]
-	for _, site := range st.Sites {
-		if site.Rendered == nil {
-			site.Rendered = [][]byte{binary.AppendUvarint(nil, p.location(site))}
-		}
-		p.ids = append(p.ids, site.Rendered[0]...)
-	}
-	p.sample = p.sample[:0].bytes(sampleLocationID, p.ids)
-	p.label("end", labelStr, p.intern(st.End.Reason.String()))
-	p.label("thread", labelStr, p.intern(s.Name))
-	p.label("pid", labelNum, uint64(s.PID))
-	p.label("tid", labelNum, uint64(s.TID))
+type mappingKey struct {
+	start, end, offset uint64
+	file, buildID      string
+}
 
-	i, event := p.samples.add(p.sample), p.event(s)
-	if i == uint64(len(p.values)) {
-		p.values = append(p.values, nil)
+func (p *pprofWriter) Write(st *stacks.Stack) error {
+	if st.Time > 0 {
+		p.first = min(cmp.Or(p.first, st.Time), st.Time)
+		p.last = max(p.last, st.Time)
 	}
-	for len(p.values[i]) <= event {
-		p.values[i] = append(p.values[i], 0)
-	}
-	p.values[i][event] += min(weight(st), math.MaxInt64-p.values[i][event])
+	sample := p.sampleOf(st)
+	index := p.sampleTypeOf(st)
+	padValues(sample, index+1)
+	sample.Value[index] += int64(min(weight(st), uint64(math.MaxInt64-sample.Value[index])))
 	return nil
 }
 
-// label adds one to the current sample, unless its value is unknown.
-func (p *pprofWriter) label(key string, field int, value uint64) {
-	if value != 0 {
-		var scratch [32]byte
-		p.sample = p.sample.bytes(sampleLabel, message(scratch[:0]).number(labelKey, p.intern(key)).number(field, value))
+// padValues gives s a zero for each of the first n sample types that it lacks.
+func padValues(s *profile.Sample, n int) {
+	for len(s.Value) < n {
+		s.Value = append(s.Value, 0)
 	}
+}
+
+func (p *pprofWriter) sampleOf(st *stacks.Stack) *profile.Sample {
+	labels := p.labelsOf(st)
+	p.key = binary.AppendUvarint(p.key[:0], labels.id)
+	p.stack = p.stack[:0]
+	for chain := range stacks.Chains(st.Frames) {
+		location := p.cache.get(chain, p.locationOf)
+		p.stack = append(p.stack, location)
+		p.key = binary.AppendUvarint(p.key, location.ID)
+	}
+	sample := p.samples[string(p.key)]
+	if sample == nil {
+		sample = &profile.Sample{Location: slices.Clone(p.stack), Label: labels.strings, NumLabel: labels.numbers}
+		p.samples[string(p.key)] = sample
+		p.profile.Sample = append(p.profile.Sample, sample)
+	}
+	return sample
+}
+
+// labelsOf leaves out the labels whose value is unknown.
+func (p *pprofWriter) labelsOf(st *stacks.Stack) *labelSet {
+	key := labelKey{end: st.End.Reason, thread: textio.Clean(st.Name), pid: st.PID, tid: st.TID}
+	if labels := p.labelSets[key]; labels != nil {
+		return labels
+	}
+	labels := &labelSet{
+		id:      uint64(len(p.labelSets)),
+		strings: map[string][]string{"end": {key.end.String()}},
+		numbers: map[string][]int64{},
+	}
+	if key.thread != "" {
+		labels.strings["thread"] = []string{key.thread}
+	}
+	if key.pid != 0 {
+		labels.numbers["pid"] = []int64{int64(key.pid)}
+	}
+	if key.tid != 0 {
+		labels.numbers["tid"] = []int64{int64(key.tid)}
+	}
+	p.labelSets[key] = labels
+	return labels
 }
 
 // maxEvents bounds the sample types, since every sample has a value for each.
 // Events past it share one.
 const maxEvents = 256
 
-func (p *pprofWriter) event(s *capture.Sample) int {
-	name := s.Event
-	if _, ok := p.events[name]; !ok && len(p.events) >= maxEvents {
-		name = "other-events"
+// sampleTypeOf returns the index of the sample type of the stack's event.
+func (p *pprofWriter) sampleTypeOf(st *stacks.Stack) int {
+	event := st.Event
+	if _, known := p.sampleTypes[event]; !known && len(p.sampleTypes) >= maxEvents {
+		event = "other-events"
 	}
-	index, ok := p.events[name]
-	if !ok {
-		unit := "count"
-		if s.Weight != 0 && (strings.HasPrefix(name, "cpu-clock") || strings.HasPrefix(name, "task-clock")) {
-			unit = "nanoseconds"
-		}
-		index, p.events[name] = len(p.sampleTypes), len(p.sampleTypes)
-		p.sampleTypes = append(p.sampleTypes, sampleType{p.intern(cmp.Or(name, "samples")), p.intern(unit)})
+	if index, known := p.sampleTypes[event]; known {
+		return index
 	}
-	return index
+	sampleType := &profile.ValueType{Type: textio.Clean(cmp.Or(event, "samples")), Unit: "count"}
+	isClock := strings.HasPrefix(event, "cpu-clock") || strings.HasPrefix(event, "task-clock")
+	if isClock && st.Weight != 0 {
+		sampleType.Unit = "nanoseconds"
+	}
+	p.sampleTypes[event] = len(p.profile.SampleType)
+	p.profile.SampleType = append(p.profile.SampleType, sampleType)
+	return p.sampleTypes[event]
 }
 
-func (p *pprofWriter) location(site *stacks.Site) (id uint64) {
-	mapping := p.mapping(site)
-	m := message(nil).number(locationMappingID, mapping).number(locationAddress, site.Addr)
-	for _, l := range site.Locations {
-		if l.Function == "" && l.File == "" {
+func (p *pprofWriter) locationOf(chain stacks.InlineChain) *profile.Location {
+	outermost := chain.Outermost()
+	location := &profile.Location{Mapping: p.mappingOf(outermost.Place), Address: pprofAddress(outermost)}
+	for _, f := range chain {
+		if f.Function == "" && f.File == "" {
 			continue
 		}
-		m = m.bytes(locationLine, message(nil).number(lineFunctionID, p.function(site, &l)).
-			number(lineLine, uint64(l.Line)).number(lineColumn, uint64(l.Column)))
-		if mapping != 0 {
-			has := &p.mappingHas[mapping-1]
-			has.functions, has.files, has.lines = true, has.files || l.File != "", has.lines || l.Line != 0
-		}
+		line := profile.Line{Function: p.functionOf(f.Place), Line: int64(f.Line), Column: int64(f.Column)}
+		location.Line = append(location.Line, line)
+		noteSymbolized(location.Mapping, f.Place)
 	}
-	return p.locations.add(m) + 1
+
+	key := locationKey(location)
+	if known := p.locations[key]; known != nil {
+		return known
+	}
+	p.locations[key] = location
+	p.profile.Location = append(p.profile.Location, location)
+	location.ID = uint64(len(p.profile.Location))
+	return location
 }
 
-func (p *pprofWriter) function(site *stacks.Site, l *symbol.Location) (id uint64) {
-	name := l.Function
+// pprofAddress returns an address within the frame's instruction, which for a
+// caller is its call. Processes share a Place, so the address is given in the
+// Place's own mapping, wherever this process has the module.
+func pprofAddress(f *stacks.Frame) uint64 {
+	pc := f.PC
+	if f.HasFileOffset && f.Mapped() {
+		pc = f.FileOffset - f.MappingOffset + f.MappingStart
+	}
+	return unwind.Frame{PC: pc, Exact: f.Exact}.Addr()
+}
+
+func locationKey(l *profile.Location) string {
+	var mappingID uint64
+	if l.Mapping != nil {
+		mappingID = l.Mapping.ID
+	}
+	key := binary.AppendUvarint(nil, mappingID)
+	key = binary.AppendUvarint(key, l.Address)
+	for _, line := range l.Line {
+		key = binary.AppendUvarint(key, line.Function.ID)
+		key = binary.AppendVarint(key, line.Line)
+		key = binary.AppendVarint(key, line.Column)
+	}
+	return string(key)
+}
+
+// noteSymbolized tells pprof what it need not look up in the file of m again.
+func noteSymbolized(m *profile.Mapping, place *stacks.Place) {
+	if m == nil {
+		return
+	}
+	m.HasFunctions = true
+	if place.File != "" {
+		m.HasFilenames = true
+	}
+	if place.Line != 0 {
+		m.HasLineNumbers = true
+		m.HasInlineFrames = true
+	}
+}
+
+func (p *pprofWriter) functionOf(place *stacks.Place) *profile.Function {
+	name := place.Function
 	if name == "" {
-		name = placeName(site)
+		name = placeholderName(place)
 	}
-	return p.functions.add(message(nil).number(functionName, p.intern(name)).number(functionSystemName, p.intern(l.Linkage)).
-		number(functionFilename, p.intern(l.File)).number(functionStartLine, uint64(l.StartLine))) + 1
+	key := profile.Function{
+		Name:       textio.Clean(name),
+		SystemName: textio.Clean(place.Linkage),
+		Filename:   textio.Clean(place.File),
+		StartLine:  int64(place.StartLine),
+	}
+	if known := p.functions[key]; known != nil {
+		return known
+	}
+	function := new(key)
+	p.functions[key] = function
+	p.profile.Function = append(p.profile.Function, function)
+	function.ID = uint64(len(p.profile.Function))
+	return function
 }
 
-func (p *pprofWriter) mapping(site *stacks.Site) (id uint64) {
-	if !site.Mapped() {
-		return 0
+// mappingOf returns nil for a place that is not mapped.
+func (p *pprofWriter) mappingOf(place *stacks.Place) *profile.Mapping {
+	if !place.Mapped() {
+		return nil
 	}
-	m := message(nil).number(mappingMemoryStart, site.Mapping.Start).number(mappingMemoryLimit, site.Mapping.End).
-		number(mappingFileOffset, site.Mapping.Offset).number(mappingFilename, p.intern(moduleName(site)))
-	if site.Module != nil {
-		m = m.number(mappingBuildID, p.intern(string(site.Module.Info.BuildID)))
+	key := mappingKey{
+		start:   place.MappingStart,
+		end:     place.MappingEnd,
+		offset:  place.MappingOffset,
+		file:    textio.Clean(place.Module),
+		buildID: textio.Clean(string(place.BuildID)),
 	}
-	i := p.mappings.add(m)
-	if i == uint64(len(p.mappingHas)) {
-		name := path.Base(moduleName(site))
-		library := strings.HasSuffix(name, ".so") || strings.Contains(name, ".so.") || name[0] == '['
-		p.mappingHas = append(p.mappingHas, mappingFacts{program: site.Module != nil && !library})
+	if known := p.mappings[key]; known != nil {
+		return known
 	}
-	return i + 1
+	mapping := &profile.Mapping{Start: key.start, Limit: key.end, Offset: key.offset, File: key.file, BuildID: key.buildID}
+	p.mappings[key] = mapping
+	p.profile.Mapping = append(p.profile.Mapping, mapping)
+	mapping.ID = uint64(len(p.profile.Mapping))
+	if p.program == nil && place.HasFileOffset && !isLibrary(place.Module) {
+		p.program = mapping
+	}
+	return mapping
+}
+
+// isLibrary judges by the name alone, since the file may be missing.
+func isLibrary(module string) bool {
+	name := path.Base(module)
+	return strings.HasSuffix(name, ".so") || strings.Contains(name, ".so.") || strings.HasPrefix(name, "[")
 }
 
 func (p *pprofWriter) Flush() error {
-	if len(p.sampleTypes) == 0 {
-		p.event(&capture.Sample{})
+	prof := &p.profile
+	if len(prof.SampleType) == 0 {
+		p.sampleTypeOf(&stacks.Stack{}) // Even an empty profile must have one.
 	}
+	for _, s := range prof.Sample {
+		padValues(s, len(prof.SampleType))
+	}
+	// pprof takes the first mapping for the main program.
+	if i := slices.Index(prof.Mapping, p.program); i > 0 {
+		prof.Mapping = slices.Concat(prof.Mapping[i:], prof.Mapping[:i])
+	}
+	prof.PeriodType = prof.SampleType[0]
+	prof.DefaultSampleType = prof.SampleType[0].Type
+	prof.DurationNanos = int64(p.last - p.first)
+
+	// Profile.Write would use the standard library's gzip, which is slower.
 	compressor := gzip.NewWriter(p.w)
-	out := &buffer{w: compressor}
-	emit := func(field int, m message) {
-		out.b = message(out.b).bytes(field, m)
-		out.spill()
-	}
-	for i, t := range p.sampleTypes {
-		m := message(nil).number(valueTypeType, t.name).number(valueTypeUnit, t.unit)
-		if emit(profileSampleType, m); i == 0 {
-			emit(profilePeriodType, m)
-		}
-	}
-	p.emitSamples(emit)
-	p.emitMappings(emit)
-	for i, item := range p.locations.items {
-		emit(profileLocation, message(item).number(fieldID, uint64(i+1)))
-	}
-	for i, item := range p.functions.items {
-		emit(profileFunction, message(item).number(fieldID, uint64(i+1)))
-	}
-	for _, item := range p.strings.items {
-		emit(profileStringTable, message(item))
-	}
-	out.b = message(out.b).number(profileDurationNanos, uint64(p.last-p.first)).number(profileDefaultSampleType, p.sampleTypes[0].name)
-	return cmp.Or(out.Flush(), compressor.Close())
-}
-
-func (p *pprofWriter) emitSamples(emit func(int, message)) {
-	var values []byte
-	for i, item := range p.samples.items {
-		values = values[:0]
-		for _, v := range p.values[i] {
-			values = binary.AppendUvarint(values, v)
-		}
-		values = append(values, make([]byte, len(p.sampleTypes)-len(p.values[i]))...) // zeros
-		p.sample = append(p.sample[:0], item...).bytes(sampleValue, values)
-		emit(profileSample, p.sample)
-	}
-}
-
-func (p *pprofWriter) emitMappings(emit func(int, message)) {
-	first := max(0, slices.IndexFunc(p.mappingHas, func(m mappingFacts) bool { return m.program }))
-	for n := range p.mappings.items {
-		i := (first + n) % len(p.mappings.items)
-		has := p.mappingHas[i]
-		emit(profileMapping, message(p.mappings.items[i]).number(fieldID, uint64(i+1)).
-			flag(mappingHasFunctions, has.functions).flag(mappingHasFilenames, has.files).
-			flag(mappingHasLineNumbers, has.lines).flag(mappingHasInlineFrames, has.lines))
-	}
+	return cmp.Or(prof.WriteUncompressed(compressor), compressor.Close())
 }

@@ -4,8 +4,6 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"slices"
-
-	"example.com/unspool/unwind"
 )
 
 const (
@@ -33,34 +31,34 @@ type recursionFinder struct {
 	found   []recursion
 }
 
-// find returns the runs worth folding, in order. It takes linear time.
-func (rf *recursionFinder) find(frames []unwind.Frame) []recursion {
+// find returns the runs of machine frames that are worth folding, in order. It takes linear time.
+func (rf *recursionFinder) find(pcs []uint64) []recursion {
 	rf.found = rf.found[:0]
-	if len(frames) <= minCycleFold {
+	if len(pcs) <= minCycleFold {
 		return nil
 	}
-	rf.index(frames)
-	for i := 0; i < len(frames); {
+	rf.index(pcs)
+	for i := 0; i < len(pcs); {
 		end := i
-		for end < len(frames) && rf.earlier[end] != end {
+		for end < len(pcs) && rf.earlier[end] != end {
 			end++
 		}
-		rf.foldRun(frames, i, end)
+		rf.foldRun(pcs, i, end)
 		i = end + 1
 	}
 	return rf.found
 }
 
 // index fills earlier. A map would cost more than unwinding the frames did.
-func (rf *recursionFinder) index(frames []unwind.Frame) {
-	order := bits.Len(uint(len(frames))) + 1
+func (rf *recursionFinder) index(pcs []uint64) {
+	order := bits.Len(uint(len(pcs))) + 1
 	rf.table = slices.Grow(rf.table[:0], 1<<order)[:1<<order]
 	clear(rf.table)
 	rf.earlier = rf.earlier[:0]
 	multiplier := rand.Uint64() | 1 // so that no input can choose to collide
-	for i, f := range frames {
-		slot := int(f.PC * multiplier >> (64 - order))
-		for rf.table[slot] != 0 && frames[rf.table[slot]-1].PC != f.PC {
+	for i, pc := range pcs {
+		slot := int(pc * multiplier >> (64 - order))
+		for rf.table[slot] != 0 && pcs[rf.table[slot]-1] != pc {
 			slot = (slot + 1) & (len(rf.table) - 1)
 		}
 		if rf.table[slot] == 0 {
@@ -71,20 +69,21 @@ func (rf *recursionFinder) index(frames []unwind.Frame) {
 }
 
 // foldRun looks at a run of frames whose addresses have all been seen.
-func (rf *recursionFinder) foldRun(frames []unwind.Frame, start, end int) {
+func (rf *recursionFinder) foldRun(pcs []uint64, start, end int) {
 	if end-start < minCycleFold {
 		return
 	}
 	period := start - rf.earlier[start]
 	same := 0
-	for start+same < end && frames[start+same].PC == frames[start+same-period].PC {
+	for start+same < end && pcs[start+same] == pcs[start+same-period] {
 		same++
 	}
-	if same -= same % period; same >= minCycleFold && same >= 2*period {
-		rf.found = append(rf.found, recursion{start, start + same, period})
+	same -= same % period // Only whole cycles are folded.
+	if same >= minCycleFold && same >= 2*period {
+		rf.found = append(rf.found, recursion{start: start, end: start + same, period: period})
 		start += same
 	}
 	if end-start >= minIrregularFold {
-		rf.found = append(rf.found, recursion{start + irregularContext, end - irregularContext, 0})
+		rf.found = append(rf.found, recursion{start: start + irregularContext, end: end - irregularContext})
 	}
 }

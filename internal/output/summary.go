@@ -25,6 +25,7 @@ func Summary(ends map[unwind.Reason]int) string {
 		return cmp.Or(cmp.Compare(ends[b], ends[a]), cmp.Compare(a, b))
 	})
 	reasons = slices.DeleteFunc(reasons, func(r unwind.Reason) bool { return r == unwind.Complete })
+
 	parts := []string{plural.Percent(ends[unwind.Complete], total) + " complete"}
 	rest := total - ends[unwind.Complete]
 	for _, r := range reasons[:min(len(reasons), maxReasons)] {

@@ -3,161 +3,185 @@ package output
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
-	"example.com/unspool/capture"
 	"example.com/unspool/internal/base/plural"
 	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/output/ansi"
 	"example.com/unspool/internal/stacks"
-	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
 )
 
 // NewText returns a Writer of backtraces like a debugger's.
-func NewText(w io.Writer, colour bool) Writer {
-	return &textWriter{buffer: buffer{w: w}, palette: palette(colour)}
+func NewText(w io.Writer, color bool) Writer {
+	return &textWriter{buffer: buffer{w: w}, Palette: ansi.Palette(color)}
 }
 
 type textWriter struct {
 	buffer
-	palette
-	started   bool
+	ansi.Palette
+	started bool
+	cache   chainCache[[][]byte] // each line's text after its address
+
+	// These are reused from one stack to the next.
 	recursion recursionFinder
-	numbers   []int // of each frame's first line, and then the count of lines
+	pcs       []uint64 // of each machine frame
+	// numbers has the number of each machine frame's first line, and then the
+	// count of lines. As in gdb, an inlined call has a number of its own.
+	numbers []int
 }
 
-func (t *textWriter) Write(st *stacks.MachineStack) error {
+func (t *textWriter) Write(st *stacks.Stack) error {
 	if t.started {
 		t.b = append(t.b, '\n')
 	}
 	t.started = true
-	t.heading(st.Sample)
+	t.writeHeading(st)
 
-	// As in gdb, an inlined call has a number of its own.
+	t.pcs = t.pcs[:0]
 	t.numbers = append(t.numbers[:0], 0)
-	for i, site := range st.Sites {
-		t.numbers = append(t.numbers, t.numbers[i]+len(site.Locations))
+	lines := 0
+	for chain := range stacks.Chains(st.Frames) {
+		lines += len(chain)
+		t.pcs = append(t.pcs, chain[0].PC)
+		t.numbers = append(t.numbers, lines)
 	}
 	next := 0
-	for _, r := range t.recursion.find(st.Frames) {
-		t.frames(st, next, r.start)
-		t.fold(r)
+	for _, r := range t.recursion.find(t.pcs) {
+		t.writeFrames(st, next, r.start)
+		t.writeRecursion(r)
 		next = r.end
 	}
-	t.frames(st, next, len(st.Frames))
-	t.ending(st.End)
-	t.spill()
+	t.writeFrames(st, next, len(t.pcs))
+	t.writeEnd(st.End)
+	t.flushIfFull()
 	return t.err
 }
 
-func (t *textWriter) heading(s *capture.Sample) {
-	b := append(t.open(t.b, bold), "Thread"...)
-	if s.TID != 0 {
-		b = strconv.AppendInt(append(b, ' '), int64(s.TID), 10)
+func (t *textWriter) writeHeading(st *stacks.Stack) {
+	b := t.Open(t.b, ansi.Bold)
+	b = append(b, "Thread"...)
+	if st.TID != 0 {
+		b = strconv.AppendInt(append(b, ' '), int64(st.TID), 10)
 	}
-	if s.Name != "" {
-		b = append(append(append(b, ' ', '"'), textio.Clean(s.Name)...), '"')
+	if st.Name != "" {
+		b = append(b, ` "`...)
+		b = append(b, textio.Clean(st.Name)...)
+		b = append(b, '"')
 	}
-	b = t.close(b)
-	if s.PID != 0 && s.PID != s.TID {
-		b = strconv.AppendInt(append(b, " of process "...), int64(s.PID), 10)
+	b = t.Close(b)
+	if st.PID != 0 && st.PID != st.TID {
+		b = strconv.AppendInt(append(b, " of process "...), int64(st.PID), 10)
 	}
-	if s.Signal != 0 {
-		b = t.paint(append(b, ", "...), red, signalName(s.Signal))
+	if st.Signal != 0 {
+		b = t.Open(append(b, ", "...), ansi.Red)
+		b = t.Close(appendSignal(b, st.Signal))
 	}
-	if s.Event != "" {
-		b = append(append(b, ", "...), textio.Clean(s.Event)...)
+	if st.Event != "" {
+		b = append(b, ", "...)
+		b = append(b, textio.Clean(st.Event)...)
 	}
-	if s.Time > 0 {
-		b = fmt.Appendf(b, ", at %d.%06d s", int64(s.Time/time.Second), int64(s.Time%time.Second/time.Microsecond))
+	if st.Time > 0 {
+		seconds, micros := st.Time/time.Second, st.Time%time.Second/time.Microsecond
+		b = fmt.Appendf(b, ", at %d.%06d s", int64(seconds), int64(micros))
 	}
-	if s.Weight != 0 {
-		b = strconv.AppendUint(append(b, ", weight "...), s.Weight, 10)
+	if st.Weight != 0 {
+		b = strconv.AppendUint(append(b, ", weight "...), st.Weight, 10)
 	}
 	t.b = append(b, '\n')
 }
 
-// frames prints the frames in [start, end).
-func (t *textWriter) frames(st *stacks.MachineStack, start, end int) {
+// writeFrames writes the machine frames in [start, end).
+func (t *textWriter) writeFrames(st *stacks.Stack, start, end int) {
 	for i := start; i < end; i++ {
-		site := st.Sites[i]
-		if site.Rendered == nil {
-			for k := range site.Locations {
-				site.Rendered = append(site.Rendered, t.render(site, &site.Locations[k]))
-			}
-		}
+		number := t.numbers[i]
+		chain := stacks.InlineChain(st.Frames[number:t.numbers[i+1]])
 		b := t.b
-		for k, rest := range site.Rendered {
-			b = append(appendLineStart(b, t.numbers[i]+k, st.Frames[i].PC), rest...)
-			if k == len(site.Rendered)-1 {
-				b = t.remark(b, st, i)
+		for k, rest := range t.cache.get(chain, t.render) {
+			b = appendLineStart(b, number+k, chain[k].PC)
+			b = append(b, rest...)
+			if k == len(chain)-1 {
+				b = t.appendRemark(b, &chain[k])
 			}
 			b = append(b, '\n')
 		}
 		t.b = b
-		t.spill()
+		t.flushIfFull()
 	}
 }
 
-// appendLineStart appends what Appendf would for "#%-2d %#016x".
+// appendLineStart appends what Appendf would for "#%-2d %#016x", several times as fast.
 func appendLineStart(b []byte, number int, pc uint64) []byte {
 	b = strconv.AppendInt(append(b, '#'), int64(number), 10)
 	if number < 10 {
 		b = append(b, ' ')
 	}
 	b = append(b, " 0x0000000000000000"...)
-	for i := len(b) - 1; pc != 0; i, pc = i-1, pc>>4 {
+	for i := len(b) - 1; pc != 0; i-- {
 		b[i] = "0123456789abcdef"[pc&15]
+		pc >>= 4
 	}
 	return b
 }
 
-// render returns a line's text after the address.
-func (t *textWriter) render(site *stacks.Site, l *symbol.Location) []byte {
-	var scratch [512]byte
-	b := append(scratch[:0], " in "...)
-	if l.Function == "" {
+func (t *textWriter) render(chain stacks.InlineChain) [][]byte {
+	lines := make([][]byte, len(chain))
+	for i := range chain {
+		var scratch [512]byte
+		lines[i] = slices.Clone(t.appendPlace(scratch[:0], &chain[i]))
+	}
+	return lines
+}
+
+// appendPlace appends the best that is known of where f is. The module stands
+// in for a missing line, and an address in it for a missing name.
+func (t *textWriter) appendPlace(b []byte, f *stacks.Frame) []byte {
+	inlined := f.Kind == stacks.Inlined
+	b = append(b, " in "...)
+	if f.Function == "" {
 		b = append(b, "??"...)
 	} else {
-		b = t.paint(b, yellow, textio.Clean(l.Function))
+		b = t.Paint(b, ansi.Yellow, textio.Clean(f.Function))
 	}
-	if l.File != "" {
-		b = t.paint(append(b, " at "...), green, textio.Clean(l.File))
-		if l.Line != 0 {
-			b = strconv.AppendInt(append(b, ':'), int64(l.Line), 10)
+	if f.File != "" {
+		b = t.Paint(append(b, " at "...), ansi.Green, textio.Clean(f.File))
+		if f.Line != 0 {
+			b = strconv.AppendInt(append(b, ':'), int64(f.Line), 10)
 		}
-	} else if offset, known := site.Offset(); known && !l.Inlined {
-		b = appendHex(append(b, '+'), offset)
+	} else if f.HasOffset() && !inlined {
+		b = appendHex(append(b, '+'), f.Offset)
 	}
-	if name := moduleName(site); name != "" && (l.File == "" || l.Function == "") {
-		b = append(append(b, " ("...), textio.Clean(name)...)
-		if l.Function == "" && site.Module != nil {
-			b = appendHex(append(b, '+'), site.ELFAddr)
+	if f.Module != "" && (f.File == "" || f.Function == "") {
+		b = append(b, " ("...)
+		b = append(b, textio.Clean(f.Module)...)
+		if f.Function == "" && f.HasFileOffset {
+			b = appendHex(append(b, '+'), f.ModuleAddr())
 		}
 		b = append(b, ')')
 	}
-	if l.Inlined {
-		b = t.paint(b, faint, " [inlined]")
-	}
-	return append([]byte(nil), b...)
-}
-
-// remark marks frame i if it is a signal trampoline, or if it was found
-// without a table.
-func (t *textWriter) remark(b []byte, st *stacks.MachineStack, i int) []byte {
-	switch {
-	case st.IsTrampoline(i):
-		return t.paint(b, red, " <signal handler called>")
-	case st.Frames[i].Method == unwind.Instructions:
-		return t.paint(b, faint, " [by instructions]")
-	case st.Frames[i].Method == unwind.FramePointer:
-		return t.paint(b, faint, " [by frame pointer]")
+	if inlined {
+		b = t.Paint(b, ansi.Faint, " [inlined]")
 	}
 	return b
 }
 
-func (t *textWriter) fold(r recursion) {
+// appendRemark marks a signal trampoline, and a frame that was found without a table.
+func (t *textWriter) appendRemark(b []byte, f *stacks.Frame) []byte {
+	switch {
+	case f.Kind == stacks.SignalTrampoline:
+		return t.Paint(b, ansi.Red, " <signal handler called>")
+	case f.Method == unwind.Instructions:
+		return t.Paint(b, ansi.Faint, " [by instructions]")
+	case f.Method == unwind.FramePointer:
+		return t.Paint(b, ansi.Faint, " [by frame pointer]")
+	}
+	return b
+}
+
+// writeRecursion writes the one line that stands for the frames of r.
+func (t *textWriter) writeRecursion(r recursion) {
 	first, last := t.numbers[r.start], t.numbers[r.end]-1
 	line := fmt.Sprintf("    ... #%d to #%d: ", first, last)
 	if r.period == 0 {
@@ -169,31 +193,33 @@ func (t *textWriter) fold(r recursion) {
 		}
 		line += cycle + " " + plural.Count((r.end-r.start)/r.period, "more time")
 	}
-	t.b = append(t.paint(t.b, faint, line), '\n')
+	t.b = append(t.Paint(t.b, ansi.Faint, line), '\n')
 }
 
-func (t *textWriter) ending(end unwind.End) {
+// writeEnd says why the stack ended, unless it is complete.
+func (t *textWriter) writeEnd(end unwind.End) {
 	switch end.Reason {
 	case unwind.Complete:
 		return
 	case unwind.ZeroLink, unwind.RecordedOnly:
-		t.b = t.paint(t.b, faint, "Stack ends ("+end.Reason.String()+"): ")
+		t.b = t.Paint(t.b, ansi.Faint, "Stack ends ("+end.Reason.String()+"): ")
 	default:
-		t.b = t.paint(t.b, red, "Stack ends early ("+end.Reason.String()+"): ")
+		t.b = t.Paint(t.b, ansi.Red, "Stack ends early ("+end.Reason.String()+"): ")
 	}
-	t.b = append(append(t.b, textio.Clean(end.String())...), '\n')
+	t.b = append(t.b, textio.Clean(end.String())...)
+	t.b = append(t.b, '\n')
 }
 
-// signalName follows Linux's numbers, which the three architectures share and
+// appendSignal follows Linux's numbers, which the three architectures share and
 // the host may not.
-func signalName(number int) string {
+func appendSignal(b []byte, number int) []byte {
 	names := [...]string{
 		1: "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV",
 		"USR2", "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN",
 		"TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
 	}
 	if 0 < number && number < len(names) {
-		return "signal SIG" + names[number]
+		return append(append(b, "signal SIG"...), names[number]...)
 	}
-	return "signal " + strconv.Itoa(number)
+	return strconv.AppendInt(append(b, "signal "...), int64(number), 10)
 }

@@ -16,71 +16,7 @@ import (
 	"example.com/unspool/internal/testing/testenv"
 )
 
-const modulePath = "example.com/unspool"
-
 var record = flag.Bool("record", false, "add what is newly exported to api.txt")
-
-// layers lists the public packages. Each may import only those of a later layer.
-var layers = [][]string{
-	{"doctor"},
-	{"capture"},
-	{"unwind", "symbol", "module/debuginfod"},
-	{"module", "cfi"},
-	{"machine", "sourceline"},
-}
-
-// goList returns, for each package, what a template of "go list" gives.
-func goList(t *testing.T, template string, args ...string) map[string]string {
-	results := map[string]string{}
-	argv := append([]string{"go", "list", "-f", "{{.ImportPath}} " + template}, args...)
-	for line := range strings.Lines(testenv.Run(t, testenv.Root(t), argv...)) {
-		path, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		results[path] = value
-	}
-	return results
-}
-
-func publicPackages() (paths []string) {
-	for _, name := range slices.Concat(layers...) {
-		paths = append(paths, modulePath+"/"+name)
-	}
-	return paths
-}
-
-func TestImportsPointOneWay(t *testing.T) {
-	deps := goList(t, `{{join .Deps " "}}`, "./...")
-	for i, layer := range layers {
-		for _, name := range layer {
-			banned := []string{"os/exec", "runtime/cgo", "github.com/google/pprof/profile", "github.com/spf13/pflag", "testing"}
-			if name == "module/debuginfod" {
-				banned = slices.Delete(banned, 1, 2) // package net may use cgo
-			} else {
-				banned = append(banned, "net", "net/http")
-			}
-			for _, above := range slices.Concat(layers[:i+1]...) {
-				banned = append(banned, modulePath+"/"+above)
-			}
-			for dep := range strings.FieldsSeq(deps[modulePath+"/"+name]) {
-				if slices.Contains(banned, dep) {
-					t.Errorf("%s depends on %s", name, dep)
-				}
-			}
-		}
-	}
-	for path, name := range goList(t, "{{.Name}}", "./...") {
-		if name != "main" && path != modulePath && !strings.Contains(path, "/internal/") && !strings.Contains(path, "/examples/") && !slices.Contains(publicPackages(), path) {
-			t.Errorf("%s is public, and in no layer", path)
-		}
-	}
-}
-
-func TestExamplesUseOnlyTheExportedAPI(t *testing.T) {
-	for path, imports := range goList(t, `{{join .Imports " "}}`, "./examples/...") {
-		if strings.Contains(imports, modulePath+"/internal/") {
-			t.Errorf("%s imports %s", path, imports)
-		}
-	}
-}
 
 // TestAPI holds the exported API against api.txt, which has a line for each fact
 // that a program may rely on. A released line is never removed or changed.
@@ -161,6 +97,9 @@ func describe(pkg *types.Package) (lines []string) {
 				continue
 			}
 			add("type %s struct", name)
+			if types.Comparable(named) { // Programs use such a struct with == and as a map key.
+				add("comparable %s", name)
+			}
 			for f := range s.Fields() {
 				if f.Exported() {
 					add("field %s.%s %s", name, f.Name(), show(f.Type()))

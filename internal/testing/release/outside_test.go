@@ -31,14 +31,40 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// TestOutsideProgramsBuild imports the module from a clone, as the README says to.
-func TestOutsideProgramsBuild(t *testing.T) {
-	dir, env := t.TempDir(), testenv.Tool(t, "env")
+// outsideModule makes a module that imports ours from a clone, as the README says to.
+func outsideModule(t *testing.T) (dir string) {
+	dir = t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/outside")))
 	sums, err := os.ReadFile(filepath.Join(testenv.Root(t), "go.sum")) // in place of the network
 	must(t, errors.Join(err, os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o666)))
 	testenv.Run(t, dir, "go", "mod", "init", "outside")
 	testenv.Run(t, dir, "go", "mod", "edit", "-require="+modulePath+"@v0.0.0", "-replace="+modulePath+"="+testenv.Root(t))
+	return dir
+}
+
+func TestOutsideProgramWritesWhatTheCommandDoes(t *testing.T) {
+	dir := outsideModule(t)
+	program := filepath.Join(dir, "formats.exe")
+	testenv.Run(t, dir, "go", "build", "-mod=mod", "-o", program, "./formats")
+	signals := testbins.Get(t, machine.ARM64, "signals-gcc")
+	for capture, executable := range map[string]string{
+		signals.Core: signals.Program,
+		filepath.Join(testenv.Root(t), "internal/testbins/perf/calls.data"): testbins.Get(t, machine.AMD64, "calls-gcc").Program,
+	} {
+		out := t.TempDir()
+		testenv.Run(t, out, program, capture, executable)
+		for _, format := range []string{"text", "json", "folded", "pprof"} {
+			want := testenv.Run(t, out, testenv.Unspool(t), "stack", "--format", format, "--exe", executable, capture)
+			got, err := os.ReadFile(filepath.Join(out, format))
+			if err != nil || len(got) == 0 || string(got) != want {
+				t.Errorf("%s as %s: got\n%q, %v; the command writes\n%q", capture, format, got, err, want)
+			}
+		}
+	}
+}
+
+func TestOutsideProgramsBuild(t *testing.T) {
+	dir, env := outsideModule(t), testenv.Tool(t, "env")
 	testenv.Run(t, dir, "go", "build", "-mod=mod", "./...")
 	for _, host := range []string{"linux/amd64", "linux/arm64", "linux/riscv64", "darwin/arm64", "windows/amd64"} {
 		t.Run(host, func(t *testing.T) {
@@ -55,7 +81,7 @@ func TestTestsPassOnARM64(t *testing.T) {
 	t.Log(testenv.Run(t, testenv.Root(t), "env", "CGO_ENABLED=0", "GOARCH=arm64", "go", "test", "-timeout", "30m", "-exec", testenv.Tool(t, "qemu-aarch64"), "./..."))
 }
 
-// wantWorkingInstall runs the command and the first example from a folder that is not the checkout.
+// wantWorkingInstall runs the command and the first example from a directory that is not the checkout.
 func wantWorkingInstall(t *testing.T, bin string) {
 	f := testbins.Get(t, machine.AMD64, "calls-gcc")
 	stack := testenv.Run(t, bin, filepath.Join(bin, "unspool"), "stack", "--exe", f.Program, f.Core)

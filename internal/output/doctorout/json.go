@@ -1,6 +1,7 @@
-package output
+package doctorout
 
 import (
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"example.com/unspool/doctor"
 	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/output/jsonfield"
 )
 
 // ModuleJSON writes a binary as the one module of a report without stacks, so
@@ -21,18 +23,19 @@ func ModuleJSON(w io.Writer, m *doctor.Module) error {
 // DiagnosisJSON writes r as one object on one line.
 func DiagnosisJSON(w io.Writer, r *doctor.Report) error {
 	b := strconv.AppendInt([]byte(`{"stacks":`), int64(r.Stacks), 10)
-	b = append(appendKey(b, "ends"), '{')
+	b = append(jsonfield.Key(b, "ends"), '{')
 	for i, reason := range slices.Sorted(maps.Keys(r.Ends)) {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = strconv.AppendInt(append(textio.AppendJSONString(b, reason.String()), ':'), int64(r.Ends[reason]), 10)
+		b = textio.AppendJSONString(b, reason.String())
+		b = strconv.AppendInt(append(b, ':'), int64(r.Ends[reason]), 10)
 	}
 	b = append(b, '}')
-	b = strconv.AppendInt(appendKey(b, "frames"), int64(r.Frames), 10)
-	b = strconv.AppendInt(appendKey(b, "unnamed"), int64(r.Unnamed), 10)
-	b = appendList(appendKey(b, "weakest"), r.Weakest, appendFinding)
-	b = appendList(appendKey(b, "modules"), r.Modules, appendModule)
+	b = jsonfield.Uint(b, "frames", uint64(r.Frames))
+	b = jsonfield.Uint(b, "unnamed", uint64(r.Unnamed))
+	b = appendList(jsonfield.Key(b, "weakest"), r.Weakest, appendFinding)
+	b = appendList(jsonfield.Key(b, "modules"), r.Modules, appendModule)
 	_, err := w.Write(append(b, "}\n"...))
 	return err
 }
@@ -50,32 +53,33 @@ func appendList[T any](b []byte, items []T, appendItem func([]byte, *T) []byte) 
 
 func appendModule(b []byte, m *doctor.Module) []byte {
 	b = textio.AppendJSONString(append(b, `{"module":`...), m.Name)
-	b = appendStringField(b, "build_id", string(m.BuildID))
-	b = appendIntField(b, "frames", int64(m.Frames))
+	b = jsonfield.String(b, "build_id", string(m.BuildID))
+	b = jsonfield.Int(b, "frames", int64(m.Frames))
 	if m.Err != nil {
-		b = appendStringField(b, "error", m.Err.Error())
+		b = jsonfield.String(b, "error", m.Err.Error())
 	} else {
-		b = appendStringField(b, "arch", m.Arch.String())
-		b = appendStringField(b, "file", m.Path)
-		b = appendStringField(b, "debug_file", m.DebugPath)
-		b = appendStringField(b, "symbols", m.Symbols.String())
+		b = jsonfield.String(b, "arch", m.Arch.String())
+		b = jsonfield.String(b, "file", m.Path)
+		b = jsonfield.String(b, "debug_file", m.DebugPath)
+		b = jsonfield.String(b, "symbols", m.Symbols.String())
 		b = appendShare(b, "lines", m.Lines)
 		b = appendShare(b, "unwind_tables", m.UnwindTables)
 		b = appendShare(b, "frame_pointers", m.FramePointers)
 	}
-	return append(appendList(appendKey(b, "findings"), m.Findings, appendFinding), '}')
+	b = appendList(jsonfield.Key(b, "findings"), m.Findings, appendFinding)
+	return append(b, '}')
 }
 
 func appendShare(b []byte, key string, s doctor.Share) []byte {
-	b = strconv.AppendInt(append(appendKey(b, key), `{"have":`...), int64(s.Have), 10)
-	return append(strconv.AppendInt(appendKey(b, "of"), int64(s.Of), 10), '}')
+	return fmt.Appendf(jsonfield.Key(b, key), `{"have":%d,"of":%d}`, s.Have, s.Of)
 }
 
 func appendFinding(b []byte, f *doctor.Finding) []byte {
 	b = textio.AppendJSONString(append(b, `{"problem":`...), string(f.Problem))
-	b = appendStringField(b, "module", f.Module)
-	b = appendIntField(b, "stacks", int64(f.Stacks))
-	b = appendIntField(b, "frames", int64(f.Frames))
-	b = appendStringField(b, "detail", f.Detail)
-	return append(appendStringField(b, "remedy", f.Remedy), '}')
+	b = jsonfield.String(b, "module", f.Module)
+	b = jsonfield.Int(b, "stacks", int64(f.Stacks))
+	b = jsonfield.Int(b, "frames", int64(f.Frames))
+	b = jsonfield.String(b, "detail", f.Detail)
+	b = jsonfield.String(b, "remedy", f.Remedy)
+	return append(b, '}')
 }

@@ -1,4 +1,4 @@
-package main
+package addr2line
 
 import (
 	"bufio"
@@ -20,11 +20,6 @@ type batch struct {
 	ranks   []int32 // where each question is in sorted
 	starts  []int   // where the answer to each of sorted is
 	answers []byte
-}
-
-type question struct {
-	addr  uint64
-	valid bool
 }
 
 const (
@@ -80,18 +75,22 @@ func (b *batch) sort() {
 	}
 	shift := bits.Len64((high - low) / uint64(n+1))
 	bucket := func(q question) uint64 { return min((q.addr-low)>>shift, uint64(n)) }
-	b.sorted, b.ranks, b.buckets = resize(b.sorted, n), resize(b.ranks, n), resize(b.buckets, n+1)
+	b.sorted = resize(b.sorted, n)
+	b.ranks = resize(b.ranks, n)
+	b.buckets = resize(b.buckets, n+1)
 	clear(b.buckets)
 	for _, q := range b.questions {
 		b.buckets[bucket(q)]++
 	}
 	next := int32(0)
 	for i, count := range b.buckets {
-		b.buckets[i], next = next, next+count
+		b.buckets[i] = next
+		next += count
 	}
 	for i, q := range b.questions {
 		place := &b.buckets[bucket(q)]
-		b.sorted[*place], b.ranks[i] = q, *place
+		b.sorted[*place] = q
+		b.ranks[i] = *place
 		*place++
 	}
 }

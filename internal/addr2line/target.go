@@ -1,4 +1,4 @@
-package main
+package addr2line
 
 import (
 	"bytes"
@@ -18,15 +18,18 @@ import (
 	"example.com/unspool/module"
 )
 
-// An addr2lineTarget is the file that addr2line is asked about.
-type addr2lineTarget struct {
+// A target is the file that addr2line is asked about.
+type target struct {
 	module     *module.Module
 	base, last uint64 // the addresses given are offsets from base, up to last
 }
 
-func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (addr2lineTarget, error) {
-	t := addr2lineTarget{module: bridge.ModuleOf(bridge.StoreOf(store).Handle(opts.ref())), last: math.MaxUint64}
-	newFetcher(env).ensure(t.module)
+func openTarget(store *module.Store, opts *Options) (target, error) {
+	t := target{module: bridge.ModuleOf(bridge.StoreOf(store).Handle(opts.ref())), last: math.MaxUint64}
+	if opts.Prepare != nil {
+		opts.Prepare(t.module)
+	}
+	// The sections of an object file all start at zero, so it is linked in memory first.
 	var linked []byte
 	err := t.use(func(o *objfile.OpenModule) (err error) {
 		if o.Main.Type == elf.ET_REL {
@@ -36,22 +39,23 @@ func openTarget(env *environment, opts *addr2lineOptions, store *module.Store) (
 		return err
 	})
 	if linked != nil {
-		t.module = store.Image(opts.exe, bytes.NewReader(linked), int64(len(linked)))
+		t.module = store.Image(opts.File, bytes.NewReader(linked), int64(len(linked)))
 	}
-	if err != nil || opts.section == "" && linked == nil {
+	wholeFile := opts.Section == "" && linked == nil
+	if err != nil || wholeFile {
 		return t, err
 	}
-	err = t.use(func(o *objfile.OpenModule) error { return t.selectSection(o.Main, opts.section) })
+	err = t.use(func(o *objfile.OpenModule) error { return t.selectSection(o.Main, opts.Section) })
 	return t, err
 }
 
-func (t *addr2lineTarget) use(fn func(*objfile.OpenModule) error) error {
+func (t *target) use(fn func(*objfile.OpenModule) error) error {
 	return bridge.HandleOf(t.module).Use(fn)
 }
 
 // fileOfSymbol returns what GNU and LLVM print for code that has no lines. The
 // library does not give it: it is no path, and for Rust not even a file.
-func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
+func (t *target) fileOfSymbol(addr uint64) (name string) {
 	_ = t.use(func(o *objfile.OpenModule) error { // the lookup has reported any error
 		table, err := symtab.Of(o)
 		if err == nil {
@@ -63,9 +67,12 @@ func (t *addr2lineTarget) fileOfSymbol(addr uint64) (name string) {
 }
 
 // selectSection takes the first section of code if name is empty.
-func (t *addr2lineTarget) selectSection(f *objfile.ELF, name string) error {
+func (t *target) selectSection(f *objfile.ELF, name string) error {
 	i := slices.IndexFunc(f.Sections, func(s objfile.Section) bool {
-		return s.Size > 0 && (name != "" && s.Name == name || name == "" && s.Flags&elf.SHF_EXECINSTR != 0)
+		if name == "" {
+			return s.Size > 0 && s.Flags&elf.SHF_EXECINSTR != 0
+		}
+		return s.Size > 0 && s.Name == name
 	})
 	if i < 0 {
 		return fmt.Errorf("%s: cannot find section %s", f.Path, cmp.Or(name, ".text"))
@@ -76,18 +83,18 @@ func (t *addr2lineTarget) selectSection(f *objfile.ELF, name string) error {
 
 // ref names the file. With a sysroot, that is a path inside it, with or without
 // the sysroot in front, or else a file elsewhere whose debug files are inside.
-func (o *addr2lineOptions) ref() objfile.Ref {
-	if o.sysroot == "" {
-		return objfile.Ref{Path: o.exe}
+func (o *Options) ref() objfile.Ref {
+	if o.Sysroot == "" {
+		return objfile.Ref{Path: o.File}
 	}
-	root, _ := filepath.Abs(o.sysroot)
-	exe, _ := filepath.Abs(o.exe)
+	root, _ := filepath.Abs(o.Sysroot)
+	exe, _ := filepath.Abs(o.File)
 	if inside, err := filepath.Rel(root, exe); err == nil && filepath.IsLocal(inside) {
 		return objfile.Ref{Path: "/" + filepath.ToSlash(inside), Root: root}
 	}
-	ref := objfile.Ref{Path: o.exe, Root: root}
-	if _, err := os.Lstat(filepath.Join(root, o.exe)); err != nil {
-		ref.First = []string{o.exe}
+	ref := objfile.Ref{Path: o.File, Root: root}
+	if _, err := os.Lstat(filepath.Join(root, o.File)); err != nil {
+		ref.First = []string{o.File}
 	}
 	return ref
 }

@@ -1,6 +1,8 @@
-package output
+// Package doctorout writes the reports of package doctor, as text and as JSON.
+package doctorout
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"strings"
@@ -9,22 +11,29 @@ import (
 	"example.com/unspool/doctor"
 	"example.com/unspool/internal/base/plural"
 	"example.com/unspool/internal/base/textio"
+	"example.com/unspool/internal/output"
+	"example.com/unspool/internal/output/ansi"
 )
 
 // A doctorText builds the doctor's report for people.
 type doctorText struct {
-	buffer
-	palette
+	out     bytes.Buffer
+	palette ansi.Palette
 }
 
-func (d *doctorText) printf(format string, args ...any) { d.b = fmt.Appendf(d.b, format, args...) }
+func (d *doctorText) printf(format string, args ...any) { fmt.Fprintf(&d.out, format, args...) }
 
-func (d *doctorText) in(c colour, s string) string { return string(d.paint(nil, c, s)) }
+func (d *doctorText) paint(c ansi.Color, s string) string { return string(d.palette.Paint(nil, c, s)) }
+
+func (d *doctorText) writeTo(w io.Writer) error {
+	_, err := d.out.WriteTo(w)
+	return err
+}
 
 // ModuleText writes what one binary ships and lacks.
-func ModuleText(w io.Writer, m *doctor.Module, colour bool) error {
-	d := &doctorText{buffer{w: w}, palette(colour)}
-	d.printf("%s\n", d.in(bold, textio.Clean(m.Name)))
+func ModuleText(w io.Writer, m *doctor.Module, color bool) error {
+	d := &doctorText{palette: ansi.Palette(color)}
+	d.printf("%s\n", d.paint(ansi.Bold, textio.Clean(m.Name)))
 	row := func(label, value string) {
 		if value != "" {
 			d.printf("  %-15s %s\n", label, textio.Clean(value))
@@ -42,9 +51,9 @@ func ModuleText(w io.Writer, m *doctor.Module, colour bool) error {
 	}
 	for _, f := range m.Findings {
 		d.printf("\n")
-		d.finding("", f)
+		d.writeFinding("", f)
 	}
-	return d.Flush()
+	return d.writeTo(w)
 }
 
 func share(s doctor.Share) string {
@@ -64,34 +73,34 @@ func shareOf(s doctor.Share, whole string) string {
 	return share(s) + " of " + whole
 }
 
-func (d *doctorText) finding(indent string, f doctor.Finding) {
-	d.printf("%s%s: %s\n", indent, d.in(yellow, string(f.Problem)), textio.Clean(f.Detail))
-	d.printf("%s  %s %s\n", indent, d.in(green, "Remedy:"), textio.Clean(f.Remedy))
+func (d *doctorText) writeFinding(indent string, f doctor.Finding) {
+	d.printf("%s%s: %s\n", indent, d.paint(ansi.Yellow, string(f.Problem)), textio.Clean(f.Detail))
+	d.printf("%s  %s %s\n", indent, d.paint(ansi.Green, "Remedy:"), textio.Clean(f.Remedy))
 }
 
 // DiagnosisText writes the weakest links of a capture, then its modules.
-func DiagnosisText(w io.Writer, r *doctor.Report, colour bool) error {
-	d := &doctorText{buffer{w: w}, palette(colour)}
-	d.printf("%s\n", Summary(r.Ends))
+func DiagnosisText(w io.Writer, r *doctor.Report, color bool) error {
+	d := &doctorText{palette: ansi.Palette(color)}
+	d.printf("%s\n", output.Summary(r.Ends))
 	if r.Stacks == 0 {
-		return d.Flush()
+		return d.writeTo(w)
 	}
 	d.printf("%s: %s named\n", plural.Count(r.Frames, "frame"), plural.Percent(r.Frames-r.Unnamed, r.Frames))
-	d.weakest(r)
+	d.writeWeakest(r)
 	if len(r.Modules) > 0 {
-		d.table(r.Modules)
-		d.lacks(r.Modules)
+		d.writeTable(r.Modules)
+		d.writeLacks(r.Modules)
 	}
-	return d.Flush()
+	return d.writeTo(w)
 }
 
-func (d *doctorText) weakest(r *doctor.Report) {
+func (d *doctorText) writeWeakest(r *doctor.Report) {
 	const maxShown = 10
 	if len(r.Weakest) == 0 {
 		d.printf("\nNo weak link: nothing broke a stack or left a frame unnamed.\n")
 		return
 	}
-	d.printf("\n%s\n", d.in(bold, "Weakest links, worst first:"))
+	d.printf("\n%s\n", d.paint(ansi.Bold, "Weakest links, worst first:"))
 	for i, f := range r.Weakest[:min(len(r.Weakest), maxShown)] {
 		var harm []string
 		if f.Stacks > 0 {
@@ -104,15 +113,15 @@ func (d *doctorText) weakest(r *doctor.Report) {
 		if culprit == "" {
 			culprit = string(f.Problem)
 		}
-		d.printf("\n%d. %s %s\n", i+1, d.in(red, culprit), strings.Join(harm, " and "))
-		d.finding("   ", f)
+		d.printf("\n%d. %s %s\n", i+1, d.paint(ansi.Red, culprit), strings.Join(harm, " and "))
+		d.writeFinding("   ", f)
 	}
 	if more := len(r.Weakest) - maxShown; more > 0 {
 		d.printf("\n--format json lists %s.\n", plural.Count(more, "more weak link"))
 	}
 }
 
-func (d *doctorText) table(modules []doctor.Module) {
+func (d *doctorText) writeTable(modules []doctor.Module) {
 	var table strings.Builder
 	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(columns, "FRAMES\tSYMBOLS\tLINES\tUNWIND TABLES\tFRAME POINTERS\tMODULE")
@@ -125,16 +134,16 @@ func (d *doctorText) table(modules []doctor.Module) {
 			share(m.Lines), share(m.UnwindTables), share(m.FramePointers), name)
 	}
 	_ = columns.Flush() // a Builder does not fail
-	d.printf("\n%s\n\n%s", d.in(bold, "What each module ships:"), table.String())
+	d.printf("\n%s\n\n%s", d.paint(ansi.Bold, "What each module ships:"), table.String())
 }
 
-// lacks leaves out the modules that no stack enters: the table covers them.
-func (d *doctorText) lacks(modules []doctor.Module) {
+// writeLacks leaves out the modules that no stack enters: the table covers them.
+func (d *doctorText) writeLacks(modules []doctor.Module) {
 	for _, m := range modules {
 		if m.Frames > 0 && len(m.Findings) > 0 {
-			d.printf("\n%s\n", d.in(bold, textio.Clean(m.Name)))
+			d.printf("\n%s\n", d.paint(ansi.Bold, textio.Clean(m.Name)))
 			for _, f := range m.Findings {
-				d.finding("  ", f)
+				d.writeFinding("  ", f)
 			}
 		}
 	}

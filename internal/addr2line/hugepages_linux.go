@@ -1,4 +1,4 @@
-package main
+package addr2line
 
 import (
 	"unsafe"
@@ -10,7 +10,8 @@ import (
 // pages. That saves a page fault for every 4 KiB.
 func useHugePages(b []byte) {
 	const size = 2 << 20
-	if skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % size); len(b) >= skip+size {
+	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % size) // up to the first page boundary
+	if len(b) >= skip+size {
 		_ = unix.Madvise(b[skip:][:(len(b)-skip)/size*size], unix.MADV_HUGEPAGE) // only a hint
 	}
 }

@@ -1,4 +1,4 @@
-package main
+package addr2line
 
 import (
 	"encoding/binary"
@@ -11,33 +11,33 @@ import (
 	"example.com/unspool/symbol"
 )
 
-// An addr2lineFormat spells answers.
-type addr2lineFormat struct {
-	*addr2lineOptions
+// A format spells answers.
+type format struct {
+	*Options
 	function, file lastName
 }
 
 // appendAnswer formats the locations of addr as GNU addr2line does.
-func (o *addr2lineFormat) appendAnswer(b []byte, addr uint64, locations []symbol.Location) []byte {
-	if o.addresses {
+func (o *format) appendAnswer(b []byte, addr uint64, locations []symbol.Location) []byte {
+	if o.Addresses {
 		var digits [8]byte
 		binary.BigEndian.PutUint64(digits[:], addr)
 		b = o.separate(hex.AppendEncode(append(b, "0x"...), digits[:]), ": ")
 	}
-	if len(locations) == 0 || len(locations) == 1 && locations[0] == (symbol.Location{}) {
-		if o.functions {
+	if isUnknown(locations) {
+		if o.Functions {
 			b = o.separate(append(b, "??"...), " ")
 		}
 		return append(b, "??:0\n"...)
 	}
-	if !o.inlines {
+	if !o.Inlines {
 		locations = locations[:1]
 	}
 	for i := range locations {
-		if i > 0 && o.pretty {
+		if i > 0 && o.Pretty {
 			b = append(b, " (inlined by) "...)
 		}
-		if o.functions {
+		if o.Functions {
 			b = o.separate(o.function.append(b, o.functionOf(&locations[i])), " at ")
 		}
 		b = append(o.appendPlace(b, &locations[i]), '\n')
@@ -45,25 +45,29 @@ func (o *addr2lineFormat) appendAnswer(b []byte, addr uint64, locations []symbol
 	return b
 }
 
+func isUnknown(locations []symbol.Location) bool {
+	return len(locations) == 0 || (len(locations) == 1 && locations[0] == symbol.Location{})
+}
+
 // separate ends a part of an answer, which is a line unless it is pretty.
-func (o *addr2lineFormat) separate(b []byte, pretty string) []byte {
-	if o.pretty {
+func (o *format) separate(b []byte, pretty string) []byte {
+	if o.Pretty {
 		return append(b, pretty...)
 	}
 	return append(b, '\n')
 }
 
-func (o *addr2lineFormat) functionOf(l *symbol.Location) string {
+func (o *format) functionOf(l *symbol.Location) string {
 	// Mangled keeps the ".cold" of a symbol. GNU prints the name in DWARF.
-	if !o.demangles() && l.StartLine != 0 && !strings.HasSuffix(l.File, ".go") {
+	if !o.Demangle && l.StartLine != 0 && !strings.HasSuffix(l.File, ".go") {
 		return demangle.TrimClone(l.Function)
 	}
 	return l.Function
 }
 
-func (o *addr2lineFormat) appendPlace(b []byte, l *symbol.Location) []byte {
+func (o *format) appendPlace(b []byte, l *symbol.Location) []byte {
 	file := l.File
-	if o.baseName {
+	if o.BaseNames {
 		file = file[strings.LastIndexByte(file, '/')+1:]
 	}
 	b = append(o.file.append(b, file), ':')
@@ -72,7 +76,9 @@ func (o *addr2lineFormat) appendPlace(b []byte, l *symbol.Location) []byte {
 	}
 	b = strconv.AppendInt(b, int64(l.Line), 10)
 	if l.Discriminator != 0 {
-		b = append(strconv.AppendInt(append(b, " (discriminator "...), int64(l.Discriminator), 10), ')')
+		b = append(b, " (discriminator "...)
+		b = strconv.AppendInt(b, int64(l.Discriminator), 10)
+		b = append(b, ')')
 	}
 	return b
 }

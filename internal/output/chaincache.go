@@ -1,0 +1,80 @@
+package output
+
+import (
+	"unsafe"
+
+	"example.com/unspool/internal/stacks"
+)
+
+const (
+	// maxCacheBytes bounds a chainCache. Past it everything is dropped, and
+	// rendered again as it recurs.
+	maxCacheBytes = 32 << 20
+	recentBits    = 12
+)
+
+// A chainCache remembers what a format made of each machine frame. It tells
+// frames apart by their Places, which are shared and never change.
+type chainCache[T any] struct {
+	byInnermost map[*stacks.Place]*cachedChain[T]
+	bytes       int
+	// recent is indexed by a hash of the innermost Place's address. A lookup in
+	// the map costs as much as unwinding the frame did.
+	recent *[1 << recentBits]*cachedChain[T]
+}
+
+type cachedChain[T any] struct {
+	innermost *stacks.Place
+	outer     []*stacks.Place
+	kind      stacks.Kind // of the outermost frame
+	rendered  T
+}
+
+// matches compares the whole chain, since a caller may have removed frames from it.
+func (e *cachedChain[T]) matches(chain stacks.InlineChain) bool {
+	if e == nil || e.innermost != chain[0].Place || len(e.outer) != len(chain)-1 {
+		return false
+	}
+	for i, p := range e.outer {
+		if p != chain[i+1].Place {
+			return false
+		}
+	}
+	return e.kind == chain.Outermost().Kind
+}
+
+// get returns what render makes of chain, and calls it only for a new one.
+func (c *chainCache[T]) get(chain stacks.InlineChain, render func(stacks.InlineChain) T) T {
+	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
+	if c.recent == nil || c.bytes > maxCacheBytes {
+		*c = chainCache[T]{
+			byInnermost: map[*stacks.Place]*cachedChain[T]{},
+			recent:      new([1 << recentBits]*cachedChain[T]),
+		}
+	}
+	innermost := chain[0].Place
+	recent := &c.recent[uint64(uintptr(unsafe.Pointer(innermost)))*golden>>(64-recentBits)]
+	if (*recent).matches(chain) {
+		return (*recent).rendered
+	}
+	e := c.byInnermost[innermost]
+	if !e.matches(chain) {
+		e = c.add(chain, render(chain))
+	}
+	*recent = e
+	return e.rendered
+}
+
+func (c *chainCache[T]) add(chain stacks.InlineChain, rendered T) *cachedChain[T] {
+	e := &cachedChain[T]{innermost: chain[0].Place, kind: chain.Outermost().Kind, rendered: rendered}
+	for _, f := range chain[1:] {
+		e.outer = append(e.outer, f.Place)
+	}
+	c.byInnermost[e.innermost] = e
+	const frameOverhead = 256
+	for _, f := range chain {
+		// Each string is held once by the Place, and about once in what was rendered.
+		c.bytes += frameOverhead + 2*(len(f.Function)+len(f.Linkage)+len(f.File)+len(f.Module))
+	}
+	return e
+}

@@ -1,0 +1,112 @@
+package stacks
+
+import (
+	"context"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/module"
+	"example.com/unspool/symbol"
+	"example.com/unspool/unwind"
+)
+
+// Options configures a Tracer.
+type Options struct {
+	Unwinder *unwind.Unwinder
+	// Symbolizer names the frames. Nil leaves them unnamed.
+	Symbolizer *symbol.Symbolizer
+	// Prepare, if set, is called for each module that a stack enters, before the
+	// stack is final. It may fetch the module's files. Once it reports that it
+	// is done, it is not called for that module again.
+	Prepare func(context.Context, *module.Module) (done bool)
+	// Warn, if set, receives the first problem that each module has.
+	Warn func(error)
+}
+
+// A Tracer unwinds and names samples. It is for one goroutine.
+type Tracer struct {
+	opts     Options
+	stack    MachineStack // the result of Unwind, reused
+	sites    siteCache
+	modules  map[*module.Module]*Module
+	prepared map[*module.Module]bool
+	scratch  []symbol.Location
+}
+
+// maxModules bounds what a Tracer remembers of modules, which come and go for as
+// long as a service runs. Past it, a module may be prepared and warned of again.
+const maxModules = 1 << 16
+
+// NewTracer returns a Tracer that has seen nothing yet.
+func NewTracer(opts Options) *Tracer {
+	return &Tracer{
+		opts:     opts,
+		modules:  map[*module.Module]*Module{},
+		prepared: map[*module.Module]bool{},
+	}
+}
+
+// Trace overwrites dst with the stack of s, and reuses the memory of its frames.
+func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
+	st := t.Unwind(ctx, s)
+	*dst = Stack{
+		Arch:   s.Arch,
+		PID:    s.PID,
+		TID:    s.TID,
+		Name:   s.Name,
+		Signal: s.Signal,
+		Time:   s.Time,
+		Event:  s.Event,
+		Weight: s.Weight,
+		Frames: st.appendFrames(dst.Frames[:0]),
+		End:    st.End,
+	}
+	if dst.Arch == 0 { // A profiler that makes its own samples need not say it twice.
+		dst.Arch = s.Thread.Regs.Arch()
+	}
+}
+
+// Unwind unwinds and names s. The result is valid until the next call.
+func (t *Tracer) Unwind(ctx context.Context, s *capture.Sample) *MachineStack {
+	if len(t.modules) > maxModules || len(t.prepared) > maxModules {
+		clear(t.modules)
+		clear(t.prepared)
+		t.sites.clear()
+	}
+	st := &t.stack
+	st.Sample = s
+	st.Frames, st.End = t.opts.Unwinder.Append(st.Frames[:0], &s.Thread)
+	// A fetched file may carry the stack further, into more modules.
+	for t.prepareModules(ctx, st) {
+		st.Frames, st.End = t.opts.Unwinder.Append(st.Frames[:0], &s.Thread)
+	}
+	st.Sites = st.Sites[:0]
+	for _, f := range st.Frames {
+		st.Sites = append(st.Sites, t.siteOf(s.Thread.Space, f))
+	}
+	return st
+}
+
+// prepareModules prepares the modules that st is the first to enter, and reports
+// whether there were any.
+func (t *Tracer) prepareModules(ctx context.Context, st *MachineStack) (preparedAny bool) {
+	if t.opts.Prepare == nil {
+		return false
+	}
+	for _, f := range st.Frames {
+		m, _ := st.Sample.Thread.Space.Find(f.Addr())
+		if m.Module == nil || t.prepared[m.Module] {
+			continue
+		}
+		if !t.opts.Prepare(ctx, m.Module) {
+			continue
+		}
+		t.prepared[m.Module] = true
+		preparedAny = true
+		if t.modules[m.Module] != nil {
+			// An earlier attempt was put off, and frames were named without its files.
+			delete(t.modules, m.Module)
+			t.sites.clear()
+		}
+	}
+	return preparedAny
+}

@@ -1,0 +1,79 @@
+package unspool
+
+import (
+	"context"
+	"iter"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/module"
+)
+
+// File yields the named stack of each thread or sample in a core, perf.data or
+// snapshot, in the order of "unspool stack". The caller owns each Stack.
+//
+// The file is opened when the loop starts and closed when it ends. An error, which
+// comes with a nil Stack, ends the sequence. A stack that ends early is not one:
+// see Stack.End. Opts may be nil.
+func File(ctx context.Context, path string, opts *Options) iter.Seq2[*Stack, error] {
+	return traceAll(ctx, opts, func(store *module.Store, opts *capture.Options) (*capture.Reader, error) {
+		return capture.Open(path, store, opts)
+	})
+}
+
+// Process is File for a running process, which it stops only while its stacks are
+// copied. See [capture.Process] for what that takes.
+func Process(ctx context.Context, pid int, opts *Options) iter.Seq2[*Stack, error] {
+	return traceAll(ctx, opts, func(store *module.Store, opts *capture.Options) (*capture.Reader, error) {
+		return capture.Process(ctx, pid, store, opts)
+	})
+}
+
+// An opener opens one capture.
+type opener func(*module.Store, *capture.Options) (*capture.Reader, error)
+
+func traceAll(ctx context.Context, opts *Options, open opener) iter.Seq2[*Stack, error] {
+	if opts == nil {
+		opts = &Options{}
+	}
+	return func(yield func(*Stack, error) bool) {
+		err := traceEach(ctx, opts, open, func(s *Stack) bool { return yield(s, nil) })
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// traceEach calls use with each stack of a capture, until it returns false.
+func traceEach(ctx context.Context, opts *Options, open opener, use func(*Stack) bool) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// Nothing is written to the store's files or the capture, so closing them cannot lose data.
+	store := opts.Store
+	if store == nil {
+		store = module.NewStore(nil)
+		defer func() { _ = store.Close() }()
+	}
+	reader, err := open(store, &opts.Capture)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reader.Close() }()
+
+	tracer := NewTracer(opts)
+	for sample, err := range reader.Samples() {
+		if err != nil {
+			return err
+		}
+		stack := new(Stack)
+		tracer.Trace(ctx, stack, sample)
+		// A fetch that was cut off may have left this stack short.
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if !use(stack) {
+			break
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package unspool
+
+import (
+	"context"
+
+	"example.com/unspool/capture"
+	"example.com/unspool/internal/stacks"
+	"example.com/unspool/module"
+	"example.com/unspool/symbol"
+	"example.com/unspool/unwind"
+)
+
+// Options holds the options of each stage. Nil and zero fields mean the command's
+// defaults, except that nothing is fetched without a Fetcher.
+type Options struct {
+	// Capture says where a capture's files are. Its Warn also receives the first
+	// problem of each module, and each fetch that fails. A Tracer uses only Warn.
+	Capture capture.Options
+	Unwind  unwind.Options
+	// Symbols says how frames are named. Places are kept anyway, so a CacheBytes
+	// of zero means no further cache.
+	Symbols symbol.Options
+	// NoSymbols leaves frames without function, file and line.
+	NoSymbols bool
+	// Store holds the files that File and Process open. Nil means one of their own,
+	// which is closed with the loop. A shared one parses each file only once.
+	Store *module.Store
+	// Fetcher, such as debuginfod.FromEnv(), is asked once for what each module
+	// lacks, when a stack first enters it. After three failures in a row it is
+	// left alone for ten minutes. A file that it does not have is no failure.
+	Fetcher module.Fetcher
+}
+
+// ErrNoModule is wrapped by the warning about a module whose file is missing,
+// damaged or of another build. Stacks end there, and its frames have no names.
+var ErrNoModule = stacks.ErrNoModule
+
+// A Tracer unwinds and names samples from any source: a pipe, a ring buffer, a
+// crash handler. It is for one goroutine; several may work on one Store's modules.
+// Its memory is bounded, however long it runs.
+type Tracer struct {
+	tracer *stacks.Tracer
+}
+
+// NewTracer returns a Tracer. Opts may be nil.
+func NewTracer(opts *Options) *Tracer {
+	if opts == nil {
+		opts = &Options{}
+	}
+	stages := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Warn: opts.Capture.Warn}
+	if !opts.NoSymbols {
+		symbols := opts.Symbols
+		if symbols.CacheBytes == 0 {
+			symbols.CacheBytes = -1
+		}
+		stages.Symbolizer = symbol.New(&symbols)
+	}
+	if opts.Fetcher != nil {
+		downloader := &stacks.Downloader{Fetcher: opts.Fetcher, Warn: opts.Capture.Warn}
+		stages.Prepare = downloader.Prepare
+	}
+	return &Tracer{tracer: stacks.NewTracer(stages)}
+}
+
+// Trace overwrites dst with the stack of s, and reuses the memory of dst.Frames.
+// It allocates nothing for places that it has seen.
+//
+// It cannot fail: dst.End says why the stack ended. Ctx bounds fetching alone. Once
+// it has ended, frames are unwound and named with the files that are at hand.
+func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
+	t.tracer.Trace(ctx, dst.internal(), s)
+}
