@@ -1,8 +1,6 @@
 package gorule
 
 import (
-	"bytes"
-
 	"example.com/unspool/internal/tables/pclntab"
 	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
@@ -10,150 +8,182 @@ import (
 )
 
 // assemblyRule sets the rule for a function written in assembly.
-func (s *site) assemblyRule(rule *rule.Rule) StackSwitch {
-	st := s.follow()
-	away := st == nil || !st.regs[s.SP].known
-	switch {
-	case st != nil && s.role == newThread && st.syscalled:
-		return s.afterClone(rule)
-	case away && s.Flags&pclntab.SPWrite == 0: // the table knows better
-		s.compiledRule(rule)
+func (at *funcAddr) assemblyRule(r *rule.Rule) StackSwitch {
+	st := at.follow()
+	if st != nil && at.role == startsThread && st.madeSyscall {
+		return at.ruleAfterClone(r)
+	}
+
+	if st == nil || st.isOffStack(at.SP) {
+		if at.Flags&pclntab.SPWrite == 0 {
+			// The assembler accounted for every write to SP, so the table is right
+			// although the instructions could not be followed.
+			at.compiledRule(r)
+			return StackSwitch{}
+		}
+		if st == nil {
+			return StackSwitch{kind: noWayBack}
+		}
+		return at.offStackRule(r, st)
+	}
+
+	if at.ruleFromState(r, st, at.SP) {
 		return StackSwitch{}
-	case st == nil:
-		return StackSwitch{kind: noWayBack}
-	case away:
-		return s.awayRule(rule, st)
-	case s.describe(rule, st, s.SP):
-		return StackSwitch{}
-	case s.role == mcall, s.role == morestack:
-		// Having no frame, they lose their return address at their first call, by
-		// when the goroutine has it.
-		return s.awayRule(rule, st)
+	}
+	if at.role.savesCallerInGoroutine() {
+		// Having no frame, mcall and morestack lose their return address at their
+		// first call. By then they have stored it in the goroutine.
+		return at.offStackRule(r, st)
 	}
 	return StackSwitch{kind: noWayBack}
 }
 
-// afterClone deals with the code that follows the system call in clone. The
-// parent returns at once, and all that stands after its return is the child's.
-func (s *site) afterClone(frameRule *rule.Rule) StackSwitch {
-	var in insn.Effect
-	for pc := s.Start; pc < s.addr && pc-s.Start < uint64(len(s.code)); pc += uint64(in.Size) {
-		if s.decode(&in, pc); in.Flow == insn.Return {
-			*frameRule = rule.Rule{Outermost: true}
-			return StackSwitch{}
-		}
+// ruleAfterClone sets the rule for the code that follows the system call in clone:
+//
+//	SYSCALL
+//	CMPQ AX, $0   // both threads run this, and only the result tells them apart
+//	JEQ  child
+//	RET
+//	child: ...    // all that stands after the parent's return is the child's
+func (at *funcAddr) ruleAfterClone(r *rule.Rule) StackSwitch {
+	if at.followsReturn() {
+		*r = rule.Rule{Outermost: true}
+		return StackSwitch{}
 	}
-	s.describe(frameRule, s.entryState(), s.SP) // it has no frame
+	at.ruleFromState(r, at.entryState(), at.SP) // clone has no frame
 	return StackSwitch{kind: parentOrChild}
 }
 
-// awayRule sets the rule that holds once the function is back on the stack it began on.
-func (s *site) awayRule(rule *rule.Rule, st *state) StackSwitch {
-	// A register that still points into the frame gives the way back by itself.
-	base := s.anchor(st)
-	var sw StackSwitch
-	switch {
-	case s.role == mcall:
-		s.resumeRule(rule)
-		return StackSwitch{kind: fromMcall, base: base}
-	case s.role == morestack:
-		s.resumeRule(rule)
-		return StackSwitch{kind: fromMorestack, base: base}
-	case s.role == systemstack:
-		sw = StackSwitch{kind: fromSystemstack, base: base}
-		if base != noBase {
-			sw.offset = st.home.offset - st.regs[base].offset
+// followsReturn reports whether a return instruction stands before the address.
+func (at *funcAddr) followsReturn() bool {
+	var effect insn.Effect
+	for pc := at.Start; pc < at.addr && at.hasCode(pc); pc += uint64(effect.Size) {
+		at.decode(&effect, pc)
+		if effect.Flow == insn.Return {
+			return true
 		}
-	case s.role == cgocallback && s.exact:
-		sw = StackSwitch{kind: fromLastCallback}
-	case s.role == cgocallback:
-		sw = StackSwitch{kind: fromCallback, offset: -st.home.offset}
-	case s.role == asmcgocall && st.calledAway:
-		// No register will do, as a callback may have moved the goroutine's stack.
-		sw = StackSwitch{kind: fromC, offset: s.goroutineSlot()}
-	case base != noBase && s.describe(rule, st, base):
-		return StackSwitch{kind: byRegister}
-	default:
-		return StackSwitch{kind: noWayBack}
 	}
-	if st.regs[s.SP] = st.home; !st.home.known || !s.describe(rule, st, s.SP) {
-		return StackSwitch{kind: noWayBack}
-	}
-	return sw
+	return false
 }
 
-// anchor returns a register that points into the stack that the function began
-// on, if possible one that a callee must preserve, or else noBase.
-func (s *site) anchor(st *state) machine.Reg {
-	for _, among := range [...]rule.RegSet{1 << s.SP, 1 << s.FP, s.CalleeSaved, ^rule.RegSet(0)} {
-		for reg := range machine.Reg(s.NumRegs) {
-			if among.Has(reg) && s.onStack(st.regs[reg]) {
+// offStackRule returns the switch that leads back to the stack on which the function
+// was called, and sets the rule that holds once that has been crossed.
+func (at *funcAddr) offStackRule(r *rule.Rule, st *state) StackSwitch {
+	anchor := at.findAnchor(st)
+	var stackSwitch StackSwitch
+	switch {
+	case at.role == mcall:
+		at.ruleFromGoroutine(r)
+		return StackSwitch{kind: fromMcall, anchor: anchor}
+	case at.role == morestack:
+		at.ruleFromGoroutine(r)
+		return StackSwitch{kind: fromMorestack, anchor: anchor}
+	case at.role == systemstack:
+		stackSwitch = StackSwitch{kind: fromSystemstack, anchor: anchor}
+		if anchor != noAnchor {
+			stackSwitch.offset = st.lastSP.offset - st.regs[anchor].offset
+		}
+	case at.role == cgocallback && at.exact:
+		stackSwitch = StackSwitch{kind: fromInnermostCallback}
+	case at.role == cgocallback:
+		stackSwitch = StackSwitch{kind: fromCallback, offset: -st.lastSP.offset}
+	case at.role == asmcgocall && st.calledOffStack:
+		// No anchor will do, as a callback may have moved the goroutine's stack.
+		stackSwitch = StackSwitch{kind: fromC, offset: at.cgoGoroutineSlot()}
+	default:
+		if anchor != noAnchor && at.ruleFromState(r, st, anchor) {
+			return StackSwitch{kind: throughAnchor}
+		}
+		return StackSwitch{kind: noWayBack}
+	}
+
+	// Crossing puts the stack pointer back where the function left its stack.
+	st.regs[at.SP] = st.lastSP
+	if !st.lastSP.known || !at.ruleFromState(r, st, at.SP) {
+		return StackSwitch{kind: noWayBack}
+	}
+	return stackSwitch
+}
+
+// findAnchor returns a register that still points into the stack on which the
+// function was called, or else noAnchor. It prefers those whose value is most
+// likely to be known in an outer frame.
+func (at *funcAddr) findAnchor(st *state) machine.Reg {
+	const anyRegister = ^rule.RegSet(0)
+	for _, candidates := range [...]rule.RegSet{1 << at.SP, 1 << at.FP, at.CalleeSaved, anyRegister} {
+		for reg := range machine.Reg(at.NumRegs) {
+			if candidates.Has(reg) && at.pointsIntoStack(st.regs[reg]) {
 				return reg
 			}
 		}
 	}
-	return noBase
+	return noAnchor
 }
 
-// goroutineSlot returns where above the stack pointer asmcgocall keeps the goroutine.
-func (s *site) goroutineSlot() int32 {
-	switch {
-	case s.arch != machine.AMD64:
-		return 0
-	case bytes.Contains(s.code, []byte{0x48, 0x89, 0x7c, 0x24, 48}): // mov %rdi, 48(%rsp), in older releases
-		return 48
+// ruleFromGoroutine sets the rule for mcall and morestack. They leave nothing on the
+// goroutine's stack, not even a return address that would survive its being moved.
+// Crossing loads the caller's registers from g.sched, and the rule passes them on.
+// The caller's program counter travels in the result register, which is scratch.
+func (at *funcAddr) ruleFromGoroutine(r *rule.Rule) {
+	at.ruleFromState(r, at.entryState(), at.SP)
+	r.CFA.Offset = 0
+	r.Return = rule.Loc{Kind: rule.RegPlus, Reg: at.result}
+	if at.hasLinkRegister {
+		r.Regs[at.Link] = rule.Loc{Kind: rule.Same}
 	}
-	return 8
+	at.loseCalleeSaved(r)
 }
 
-// resumeRule sets the rule for mcall and morestack, which leave nothing on the
-// goroutine's stack: not even a return address survives its being moved. Crossing
-// gives the caller's registers, with its program counter in a scratch one.
-func (s *site) resumeRule(frameRule *rule.Rule) {
-	s.describe(frameRule, s.entryState(), s.SP)
-	frameRule.CFA.Offset, frameRule.Return = 0, rule.Loc{Kind: rule.RegPlus, Reg: s.result}
-	if s.hasLink() {
-		frameRule.Regs[s.Link] = rule.Loc{Kind: rule.Same}
-	}
-	s.loseRegisters(frameRule)
-}
-
-// describe sets the rule from st, in which base points into the frame. It
+// ruleFromState sets the rule from st, in which base points into the frame. It
 // reports false if the return address has been lost.
-func (s *site) describe(frameRule *rule.Rule, st *state, base machine.Reg) bool {
-	*frameRule = rule.Entry(s.arch)
-	frameRule.CFA = rule.Loc{Kind: rule.RegPlus, Reg: base, Offset: s.pushed - st.regs[base].offset}
-	for reg := range machine.Reg(s.NumRegs) {
+func (at *funcAddr) ruleFromState(r *rule.Rule, st *state, base machine.Reg) bool {
+	*r = rule.Entry(at.arch)
+	r.CFA = rule.Loc{Kind: rule.RegPlus, Reg: base, Offset: at.returnSlot - st.regs[base].offset}
+	for reg := range machine.Reg(at.NumRegs) {
+		unchanged := st.regs[reg] == entryValue(reg)
 		// A function that sets g does so for its caller too, unless it saved the old one.
-		unchanged := st.regs[reg] == atEntry(reg) || reg == s.g && !st.saved[reg].known
-		if s.CalleeSaved.Has(reg) && !unchanged {
-			frameRule.Regs[reg] = s.locate(st, reg, base)
+		setForCaller := reg == at.g && !st.saved[reg].known
+		if at.CalleeSaved.Has(reg) && !unchanged && !setForCaller {
+			r.Regs[reg] = at.locate(st, reg, base)
 		}
 	}
-	switch {
-	case !s.hasLink():
-	case s.role == morestack:
-		frameRule.Return, frameRule.Regs[s.Link] = s.locate(st, s.growReturn, base), s.locate(st, s.growLink, base)
-	default:
-		frameRule.Return = s.locate(st, s.Link, base)
+	if at.hasLinkRegister {
+		if at.role == morestack {
+			r.Return = at.locate(st, at.morestackReturn, base)
+			r.Regs[at.Link] = at.locate(st, at.morestackCallerLink, base)
+		} else {
+			r.Return = at.locate(st, at.Link, base)
+		}
 	}
-	return frameRule.Return.Kind != rule.Lost
+	return r.Return.Kind != rule.Lost
 }
 
 // locate returns where the value is that reg had at the function's entry.
-func (s *site) locate(st *state, reg, base machine.Reg) rule.Loc {
-	switch c := st.saved[reg]; {
-	case st.regs[reg] == atEntry(reg):
+func (at *funcAddr) locate(st *state, reg, base machine.Reg) rule.Loc {
+	if st.regs[reg] == entryValue(reg) {
 		return rule.Loc{Kind: rule.RegPlus, Reg: reg}
-	case c.known && base == s.SP:
-		return s.slot(c.at-s.pushed, st.regs[base].offset-s.pushed)
-	case c.known: // not from the CFA: this stack pointer says nothing of what is popped
-		return rule.Loc{Kind: rule.AtReg, Reg: base, Offset: c.at - st.regs[base].offset}
 	}
-	for other := range machine.Reg(s.NumRegs) {
-		if st.regs[other] == atEntry(reg) {
+	if saved := st.saved[reg]; saved.known {
+		return at.locateSlot(saved.slot, base, st.regs[base].offset)
+	}
+	for other := range machine.Reg(at.NumRegs) {
+		if st.regs[other] == entryValue(reg) {
 			return rule.Loc{Kind: rule.RegPlus, Reg: other}
 		}
 	}
 	return rule.Loc{Kind: rule.Lost}
+}
+
+// locateSlot returns the location of a stack slot. slot and baseOffset are both
+// counted from the stack pointer at the function's entry.
+//
+// A slot that is named from the CFA and lies below the stack pointer is taken for one
+// that an epilogue has popped. Where that would be wrong, it is named from base.
+func (at *funcAddr) locateSlot(slot int32, base machine.Reg, baseOffset int32) rule.Loc {
+	spIsElsewhere := base != at.SP
+	liveBelowSP := at.savesBelowSP && slot < baseOffset
+	if spIsElsewhere || liveBelowSP {
+		return rule.Loc{Kind: rule.AtReg, Reg: base, Offset: slot - baseOffset}
+	}
+	return rule.Loc{Kind: rule.AtCFA, Offset: slot - at.returnSlot}
 }

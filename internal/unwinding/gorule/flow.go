@@ -8,259 +8,249 @@ import (
 )
 
 // maxSteps bounds the instructions followed for one address. The functions that
-// need following have fewer than 300; long ones compute, in a standard frame.
+// need following have fewer than 300. Longer ones compute, in a standard frame.
 const maxSteps = 2000
 
-// A value is what a register held at the function's entry, plus an offset.
-type value struct {
-	known  bool
-	reg    machine.Reg
-	offset int32
-}
-
-func atEntry(reg machine.Reg) value { return value{known: true, reg: reg} }
-
-func (v value) plus(n int64) value {
-	if !v.known || n != int64(int32(n)) {
-		return value{}
-	}
-	v.offset += int32(n)
-	return v
-}
-
-// A copied value is one that was stored on the stack that the function began on.
-type copied struct {
-	value
-	at int32 // from the stack pointer at entry
-}
-
-// A state is what is known before an instruction.
-type state struct {
-	// regs has an unknown stack pointer when the function is away: on another
-	// stack, or on its own at a place that it has aligned.
-	regs  [insn.NumRegs]value
-	saved [32]copied // by the register that the value stems from
-	home  value      // the stack pointer before going away
-
-	calledAway bool // it has made a call since going away
-	syscalled  bool // it has made a system call
-}
-
-// meet keeps what st and other agree on, and reports whether st changed.
-func (st *state) meet(other *state, sp machine.Reg) bool {
-	old := *st
-	// Code that serves both with and without a switch finds its way back as after one.
-	switch away, otherAway := !st.regs[sp].known, !other.regs[sp].known; {
-	case away == otherAway:
-		if st.home != other.home {
-			st.home = value{}
-		}
-		st.calledAway = st.calledAway && other.calledAway
-	case otherAway:
-		st.home, st.calledAway = other.home, other.calledAway
-	}
-	for i := range st.regs {
-		if st.regs[i] != other.regs[i] {
-			st.regs[i] = value{}
-		}
-	}
-	for i := range st.saved {
-		if st.saved[i] != other.saved[i] {
-			st.saved[i] = copied{}
-		}
-	}
-	st.syscalled = st.syscalled || other.syscalled
-	return *st != old
-}
-
-// A follower runs a function's instructions over states, along every path.
+// A follower carries states from a function's entry along every path, until
+// they no longer change.
 type follower struct {
-	*site
-	in      insn.Effect
-	targets map[uint64]*state // of jumps
-	pending []uint64
-	steps   int
-	found   *state // at the site
+	*funcAddr
+	effect   insn.Effect       // of the current instruction
+	atTarget map[uint64]*state // the state at the entry and at each jump target
+	worklist []uint64          // the targets whose state has changed
+	steps    int
+	atAddr   *state // the merged state of the paths that have reached the address
 }
 
-func (s *site) entryState() *state {
-	st := &state{home: atEntry(s.SP)}
-	for reg := range machine.Reg(s.NumRegs) {
-		st.regs[reg] = atEntry(reg)
+// follow returns the state at the address, or nil if that cannot be told.
+func (at *funcAddr) follow() *state {
+	f := follower{
+		funcAddr: at,
+		atTarget: map[uint64]*state{at.Start: at.entryState()},
+		worklist: []uint64{at.Start},
 	}
-	return st
-}
-
-// follow returns the state at s, or nil if that cannot be told.
-func (s *site) follow() *state {
-	f := follower{site: s, targets: map[uint64]*state{s.Start: s.entryState()}, pending: []uint64{s.Start}}
-	for len(f.pending) > 0 {
-		pc := f.pending[len(f.pending)-1]
-		f.pending = f.pending[:len(f.pending)-1]
-		if !f.run(pc, *f.targets[pc]) {
+	for len(f.worklist) > 0 {
+		last := len(f.worklist) - 1
+		pc := f.worklist[last]
+		f.worklist = f.worklist[:last]
+		if !f.followFrom(pc, *f.atTarget[pc]) {
 			return nil
 		}
 	}
-	return f.found
+	return f.atAddr
 }
 
-// decode reads the instruction at pc, which lies in s.code.
-func (s *site) decode(in *insn.Effect, pc uint64) {
-	insn.Of(s.arch).Decode(in, s.code[pc-s.Start:], pc)
+func (at *funcAddr) hasCode(pc uint64) bool { return pc-at.Start < uint64(len(at.code)) }
+
+// decode reads the instruction at pc, for which hasCode must be true.
+func (at *funcAddr) decode(effect *insn.Effect, pc uint64) {
+	insn.Of(at.arch).Decode(effect, at.code[pc-at.Start:], pc)
 }
 
-// run follows one straight run of instructions.
-func (f *follower) run(pc uint64, st state) bool {
-	for in := &f.in; pc-f.Start < uint64(len(f.code)); pc += uint64(in.Size) {
-		f.decode(in, pc)
-		if f.steps++; f.steps > maxSteps || in.Flow == insn.Invalid {
+// followFrom follows the instructions from pc for as long as control falls through.
+// It reports false if it meets an invalid one, or has used up maxSteps.
+func (f *follower) followFrom(pc uint64, st state) bool {
+	effect := &f.effect
+	for f.hasCode(pc) {
+		f.decode(effect, pc)
+		f.steps++
+		if f.steps > maxSteps || effect.Flow == insn.Invalid {
 			return false
 		}
+		next := pc + uint64(effect.Size)
+
 		if f.addr == pc {
-			f.reach(&st)
+			f.reachAddr(&st)
 		}
 		f.execute(&st)
-		if pc < f.addr && f.addr < pc+uint64(in.Size) { // a return address less one
-			f.reach(&st)
+		// A return address less one lies within its call, which has then taken effect.
+		if pc < f.addr && f.addr < next {
+			f.reachAddr(&st)
 		}
-		if in.JumpsDirectly() {
-			f.jump(in.Target, &st)
+
+		if effect.JumpsDirectly() {
+			f.reachTarget(effect.Target, &st)
 		}
-		if in.Ends() || f.aborts(in) {
+		if effect.Ends() || f.callsAbort(effect) {
 			break
 		}
+		pc = next
 	}
 	return true
 }
 
-// aborts reports whether in calls runtime.abort. Functions with no frame do, in
-// mid-course, and the call must not be taken to cost them their link register.
-func (s *site) aborts(in *insn.Effect) bool {
-	if in.Flow != insn.Call || in.Via != insn.Zero {
+// callsAbort reports whether effect is a call of runtime.abort, which does not return.
+// Functions with no frame call it in mid-course, and the code that stands after the
+// call still has its link register.
+func (at *funcAddr) callsAbort(effect *insn.Effect) bool {
+	if effect.Flow != insn.Call || effect.Via != insn.Zero {
 		return false
 	}
-	callee, ok := s.table.Lookup(in.Target)
+	callee, ok := at.table.Lookup(effect.Target)
 	return ok && string(callee.Name()) == "runtime.abort"
 }
 
-func (f *follower) reach(st *state) {
-	if f.found == nil {
-		f.found = new(*st)
+func (f *follower) reachAddr(st *state) {
+	if f.atAddr == nil {
+		f.atAddr = new(*st)
 	}
-	f.found.meet(st, f.SP)
+	f.atAddr.merge(st, f.SP)
 }
 
-// jump notes a way to target. One to the entry starts the function afresh, as
-// after its stack has grown.
-func (f *follower) jump(target uint64, st *state) {
+// reachTarget notes a path to target. It ignores a jump out of the function, and one
+// to its entry, which starts it afresh after its stack has grown.
+func (f *follower) reachTarget(target uint64, st *state) {
 	if target <= f.Start || target >= f.End {
 		return
 	}
-	if old := f.targets[target]; old == nil {
-		f.targets[target] = new(*st)
-	} else if !old.meet(st, f.SP) {
-		return
+	changed := true
+	if known := f.atTarget[target]; known != nil {
+		changed = known.merge(st, f.SP)
+	} else {
+		f.atTarget[target] = new(*st)
 	}
-	f.pending = append(f.pending, target)
+	if changed {
+		f.worklist = append(f.worklist, target)
+	}
 }
 
+// execute applies the current instruction to st.
 func (f *follower) execute(st *state) {
-	for _, op := range f.in.Ops() {
-		// Only these kinds are sure to have a register for A.
-		switch dst := machine.Reg(op.Dst); op.Kind {
+	for _, op := range f.effect.Ops() {
+		dst := machine.Reg(op.Dst)
+		// op.A is read within the cases, because in other kinds it need not be a register.
+		switch op.Kind {
 		case insn.Store:
 			f.store(st, st.regs[op.A].plus(op.Imm), st.regs[op.B])
 		case insn.Load:
-			f.set(st, dst, f.load(st, st.regs[op.A].plus(op.Imm)), true)
+			f.replace(st, dst, f.load(st, st.regs[op.A].plus(op.Imm)))
 		case insn.Add:
-			f.set(st, dst, st.regs[op.A].plus(op.Imm), op.A != op.Dst)
+			sum := st.regs[op.A].plus(op.Imm)
+			if op.A == op.Dst {
+				f.set(st, dst, sum)
+			} else {
+				f.replace(st, dst, sum)
+			}
 		default:
-			f.set(st, dst, value{}, false)
+			f.set(st, dst, value{})
 		}
 	}
-	clobbers := f.in.Clobbers
-	switch f.in.Flow {
+
+	clobbers := f.effect.Clobbers
+	switch f.effect.Flow {
 	case insn.Call:
 		f.call(st, f.Link)
-	case insn.Millicode:
-		f.call(st, f.growReturn)
+	case insn.Millicode: // Go uses this form of call only for morestack
+		f.call(st, f.morestackReturn)
 	case insn.Syscall:
-		st.syscalled, clobbers = true, insn.Of(f.arch).SyscallWrites
+		st.madeSyscall = true
+		clobbers = insn.Of(f.arch).SyscallWrites
 	}
 	for ; clobbers != 0; clobbers &= clobbers - 1 {
-		f.set(st, machine.Reg(bits.TrailingZeros32(uint32(clobbers))), value{}, false)
+		f.set(st, machine.Reg(bits.TrailingZeros32(uint32(clobbers))), value{})
 	}
 }
 
-// set writes a register. replaced says that v does not stem from the old value.
-func (f *follower) set(st *state, reg machine.Reg, v value, replaced bool) {
-	switch sp := &st.regs[f.SP]; {
-	case reg == machine.Reg(insn.Zero):
+// set writes a register. Any stack pointer but one into the function's own stack
+// takes the function off that stack.
+func (f *follower) set(st *state, reg machine.Reg, v value) {
+	if reg == machine.Reg(insn.Zero) {
+		return
+	}
+	switch {
 	case reg != f.SP:
 		st.regs[reg] = v
-	case f.onStack(v):
-		*sp, st.home, st.calledAway = v, v, false
-	case !sp.known && replaced && st.calledAway && f.comesBack():
-		*sp, st.calledAway = st.home, false
+	case f.pointsIntoStack(v):
+		st.regs[reg] = v
+		st.lastSP = v
+		st.calledOffStack = false
 	default:
-		*sp = value{}
+		st.regs[reg] = value{}
 	}
 }
 
-// comesBack reports whether the function returns to where it left its stack, by
-// a pointer that it reads from the runtime's structures.
-func (s *site) comesBack() bool {
-	return s.role == systemstack || s.role == asmcgocall || s.role == cgocallback
+// replace is set for a value that does not stem from the register's old one. That is
+// how a function switches back once its call on the other stack has returned:
+//
+//	CALL DI                    // on the system stack
+//	MOVQ g_sched_sp(AX), SP    // an unknown value, but it is where the function left
+func (f *follower) replace(st *state, reg machine.Reg, v value) {
+	callIsOver := st.isOffStack(f.SP) && st.calledOffStack
+	if reg == f.SP && !f.pointsIntoStack(v) && callIsOver && f.role.switchesBack() {
+		st.regs[reg] = st.lastSP
+		st.calledOffStack = false
+		return
+	}
+	f.set(st, reg, v)
 }
 
-func (s *site) onStack(v value) bool { return v.known && v.reg == s.SP }
-
 func (f *follower) store(st *state, address, v value) {
-	if !f.onStack(address) {
+	if !f.pointsIntoStack(address) {
 		return
 	}
 	for i := range st.saved {
-		if st.saved[i].at == address.offset {
-			st.saved[i] = copied{}
+		if st.saved[i].slot == address.offset {
+			st.saved[i] = savedValue{}
 		}
 	}
-	if v.known && !st.saved[v.reg].known && (v.offset == 0 || v.reg == f.SP) {
-		st.saved[v.reg] = copied{v, address.offset}
+	// Only a register's unchanged value or a pointer into the stack can lead to the
+	// caller. The first copy is kept, as that is the one which a prologue makes.
+	leadsToCaller := v.known && (v.offset == 0 || v.reg == f.SP)
+	if leadsToCaller && !st.saved[v.reg].known {
+		st.saved[v.reg] = savedValue{v, address.offset}
 	}
 }
 
 func (f *follower) load(st *state, address value) value {
-	for _, c := range st.saved {
-		if c.known && f.onStack(address) && c.at == address.offset {
-			return c.value
+	if !f.pointsIntoStack(address) {
+		return value{}
+	}
+	for _, saved := range st.saved {
+		if saved.known && saved.slot == address.offset {
+			return saved.value
 		}
 	}
 	return value{}
 }
 
-// call forgets what a callee may change, which for Go code is nearly anything.
+// call forgets what a callee may change, which for Go code is nearly anything. link is
+// the register that receives the return address.
 func (f *follower) call(st *state, link machine.Reg) {
-	// The stack check's call to morestack comes back with the link register restored.
-	growing := f.hasLink() && st.regs[f.SP] == atEntry(f.SP) && link == f.growReturn &&
-		st.regs[f.growLink] == atEntry(f.Link)
+	restoresLink := f.isCallOfMorestack(st, link)
 	for reg := range machine.Reg(f.NumRegs) {
 		if reg == link || !f.survivesCall(st, reg) {
 			st.regs[reg] = value{}
 		}
 	}
-	if growing {
-		st.regs[f.Link] = atEntry(f.Link)
+	if restoresLink {
+		st.regs[f.Link] = entryValue(f.Link)
 	}
-	st.calledAway = !st.regs[f.SP].known
+	st.calledOffStack = st.isOffStack(f.SP)
 }
 
-func (s *site) survivesCall(st *state, reg machine.Reg) bool {
-	switch v := st.regs[reg]; {
-	case reg == s.SP || s.kept.Has(reg):
-		return true
-	case s.onStack(v): // the runtime keeps a stack pointer so only across a call to C
-		return s.CalleeSaved.Has(reg)
-	default: // a function that is to return knows where its only return address is safe
-		return v == atEntry(s.Link) && !st.saved[s.Link].known && s.role != morestack
+// isCallOfMorestack recognises the call in a prologue's stack check, which comes back
+// with the link register restored. It is made with no frame. On arm64 it reads:
+//
+//	mov x3, x30
+//	bl  runtime.morestack_noctxt
+func (f *follower) isCallOfMorestack(st *state, link machine.Reg) bool {
+	if !f.hasLinkRegister || link != f.morestackReturn {
+		return false
 	}
+	hasNoFrame := st.regs[f.SP] == entryValue(f.SP)
+	return hasNoFrame && st.regs[f.morestackCallerLink] == entryValue(f.Link)
+}
+
+func (f *follower) survivesCall(st *state, reg machine.Reg) bool {
+	if reg == f.SP || f.goPreserved.Has(reg) {
+		return true
+	}
+	if f.pointsIntoStack(st.regs[reg]) {
+		// The runtime keeps a stack pointer in a register only across a call to C.
+		return f.CalleeSaved.Has(reg)
+	}
+	// A function that means to return has put its only return address in a register
+	// that the callee leaves alone. morestack never returns.
+	isOnlyReturnAddress := st.regs[reg] == entryValue(f.Link) && !st.saved[f.Link].known
+	return isOnlyReturnAddress && f.role != morestack
 }
