@@ -5,14 +5,15 @@
 // stores), and the registers that are overwritten in any other way. Code that
 // reasons about frames is written once, over effects.
 //
-// The classes of instruction that shape frames are read directly. The long
-// tail goes to golang.org/x/arch, to learn which registers it writes.
+// The classes of instruction that shape frames are read directly, because
+// golang.org/x/arch is too slow to sweep a module and rejects or misreads some of
+// them. It is asked only which registers the remaining instructions write.
+//
+// Each architecture has a file with its ISA and its decoder. x86-64 has two more:
+// x86form.go splits an instruction into fields, and x86written.go asks the library.
 package insn
 
-import (
-	"example.com/unspool/internal/unwinding/rule"
-	"example.com/unspool/machine"
-)
+import "example.com/unspool/internal/unwinding/rule"
 
 // A Reg is a general register by its DWARF number, or Temp or Zero.
 type Reg uint8
@@ -29,15 +30,15 @@ type Flow uint8
 
 // The kinds of Flow.
 const (
-	Next      Flow = iota
-	Branch         // to the target or to the next instruction
-	Jump           // to the target
-	Call           // to the target, and perhaps back
-	Millicode      // a call that links through ISA.AltLink and may move the stack pointer
-	Return         // to the target, which should be the return address
-	Syscall
-	Trap    // nowhere
-	Invalid // the bytes are no instruction
+	Next      Flow = iota // to the next instruction
+	Branch                // to the target or to the next instruction
+	Jump                  // to the target
+	Call                  // to the target, and perhaps back
+	Millicode             // a call that links through ISA.AltLink and may move the stack pointer
+	Return                // to the target, which should be the return address
+	Syscall               // into the kernel, and usually back
+	Trap                  // nowhere: the instruction raises a signal
+	Invalid               // nowhere: the bytes are not an instruction
 )
 
 // A Condition is when a branch is taken, as far as it matters to a frame.
@@ -59,7 +60,7 @@ const (
 	Sum                 // Dst = A + B
 	Diff                // Dst = A - B
 	Align               // Dst = A, with some bits cleared
-	Insert              // the B bits of Dst from bit A = Imm
+	Insert              // Imm replaces B bits of Dst, from bit A up; A and B are counts here
 	Index               // Dst = an element of a table, or its address
 	Load                // Dst = *(A + Imm)
 	Store               // *(A + Imm) = B
@@ -80,11 +81,11 @@ type Effect struct {
 	Flow    Flow
 	Cond    Condition
 	Via     Reg  // control goes to Via + Target; Zero for a direct transfer
-	Padding bool // the kind of instruction that fills gaps
-	Vague   bool // Clobbers is incomplete; only after ISA.Skim
+	Padding bool // the instruction is of a kind that fills the gaps between functions
+	Vague   bool // Clobbers is incomplete, as only ISA.Skim leaves it
 	numOps  uint8
 
-	Clobbers rule.RegSet
+	Clobbers rule.RegSet // the registers that get a value which no Op describes
 	Target   uint64
 	ops      [3]Op
 }
@@ -96,11 +97,22 @@ func (e *Effect) Ops() []Op { return e.ops[:e.numOps] }
 func (e *Effect) JumpsDirectly() bool { return e.Via == Zero && (e.Flow == Jump || e.Flow == Branch) }
 
 // Ends reports whether control never goes on to the next instruction.
-func (e *Effect) Ends() bool { return e.Flow == Jump || e.Flow == Return || e.Flow >= Trap }
+func (e *Effect) Ends() bool {
+	return e.Flow == Jump || e.Flow == Return || e.Flow == Trap || e.Flow == Invalid
+}
 
+// reset makes e an instruction that does nothing. It does not clear ops, which would
+// cost time for every instruction of a sweep.
 func (e *Effect) reset(size int) {
-	e.Size, e.Flow, e.Cond, e.Via = uint8(size), Next, IfOther, Zero
-	e.Padding, e.Vague, e.numOps, e.Target, e.Clobbers = false, false, 0, 0, 0
+	e.Size = uint8(size)
+	e.Flow = Next
+	e.Cond = IfOther
+	e.Via = Zero
+	e.Padding = false
+	e.Vague = false
+	e.numOps = 0
+	e.Clobbers = 0
+	e.Target = 0
 }
 
 func (e *Effect) op(kind Kind, dst, a, b Reg, imm int64) {
@@ -114,60 +126,30 @@ func (e *Effect) load(dst, base Reg, offset int64)  { e.op(Load, dst, base, Zero
 func (e *Effect) store(src, base Reg, offset int64) { e.op(Store, Zero, base, src, offset) }
 func (e *Effect) compare(a, b Reg)                  { e.op(Compare, Zero, a, b, 0) }
 func (e *Effect) index(dst Reg)                     { e.op(Index, dst, Zero, Zero, 0) }
-func (e *Effect) clobber(r Reg)                     { e.Clobbers |= 1 << r } // Temp and Zero are shifted out
 
-func (e *Effect) direct(f Flow, pc uint64, offset int64) { e.Flow, e.Target = f, pc+uint64(offset) }
-func (e *Effect) indirect(f Flow, via Reg)               { e.Flow, e.Via = f, via }
+// clobber ignores Temp and Zero, whose bits lie beyond a RegSet.
+func (e *Effect) clobber(r Reg) { e.Clobbers |= 1 << r }
 
-// An ISA is an instruction set with its calling convention.
-type ISA struct {
-	Arch         machine.Arch
-	SP, FP, Link Reg   // on x86-64, Link is rip's column and never holds a value
-	AltLink      Reg   // of millicode calls, or Zero
-	Preserved    []Reg // by a callee, for its caller
-	Scratch      rule.RegSet
-	ReturnSlot   int64 // bytes that a call pushes
-	RecordOffset int64 // from the saved frame pointer to where the new one points
-	MinSize      int   // of an instruction
-
-	// OmitsEpilogues says that a current compiler's unwind tables describe
-	// prologues only.
-	OmitsEpilogues bool
-
-	SyscallNumber Reg
-	SyscallWrites rule.RegSet
-	Syscalls      *Syscalls
-
-	// Skim is Decode without the slow part: it may leave e Vague.
-	Skim func(e *Effect, code []byte, pc uint64)
-	// written finds the registers that a vague instruction writes.
-	written func(code []byte) rule.RegSet
+func (e *Effect) direct(f Flow, pc uint64, offset int64) {
+	e.Flow = f
+	e.Target = pc + uint64(offset)
 }
 
-// Syscalls holds the numbers of the Linux system calls that affect control flow.
-type Syscalls struct{ Exit, ExitGroup, Sigreturn, Clone, Clone3 int64 }
-
-var genericSyscalls = Syscalls{Exit: 93, ExitGroup: 94, Sigreturn: 139, Clone: 220, Clone3: 435}
-
-// Of returns the ISA of a, or nil if a is no supported architecture.
-func Of(a machine.Arch) *ISA {
-	switch a {
-	case machine.AMD64:
-		return &x86
-	case machine.ARM64:
-		return &aarch64
-	case machine.RISCV64:
-		return &riscv
-	}
-	return nil
+func (e *Effect) indirect(f Flow, via Reg) {
+	e.Flow = f
+	e.Via = via
 }
 
-// Decode fills e from the instruction that starts code, whose address is pc.
-// It is safe for concurrent use.
-func (isa *ISA) Decode(e *Effect, code []byte, pc uint64) {
-	if isa.Skim(e, code, pc); e.Vague {
-		e.Clobbers, e.Vague = isa.written(code), false
-	}
+// trap notes an instruction that raises a signal. Linkers fill gaps with some of those.
+func (e *Effect) trap(isPadding bool) {
+	e.Flow = Trap
+	e.Padding = isPadding
+}
+
+// invalid notes bytes that are no instruction. A sweep goes on after size of them.
+func (e *Effect) invalid(size int) {
+	e.reset(size)
+	e.Flow = Invalid
 }
 
 // signed returns the low n bits of v, sign-extended.

@@ -34,24 +34,33 @@ func TestWritesAgreeWithLibrary(t *testing.T) {
 	destinations := map[*ISA]func(code []byte) (size int, dst rule.RegSet, name string){
 		&x86: func(code []byte) (int, rule.RegSet, string) {
 			inst, err := x86asm.Decode(code, 64)
-			if avx := inst.Prefix[0].IsVEX() || inst.Prefix[0].IsEVEX(); err != nil || inst.Op == 0 || avx {
+			avx := inst.Prefix[0].IsVEX() || inst.Prefix[0].IsEVEX()
+			if err != nil || inst.Op == 0 || avx {
 				return 0, 0, ""
-			} else if inst.Op == x86asm.PUSH || inst.Op == x86asm.NOP {
+			}
+			if inst.Op == x86asm.PUSH || inst.Op == x86asm.NOP {
 				return inst.Len, 0, inst.String()
 			}
 			return inst.Len, writtenX86(code), inst.String()
 		},
-		&aarch64: func(code []byte) (int, rule.RegSet, string) {
+		&arm64: func(code []byte) (int, rule.RegSet, string) {
 			inst, err := arm64asm.Decode(code)
 			if err != nil || arm64Reads.MatchString(inst.Op.String()) {
 				return 0, 0, ""
 			}
 			return 4, writtenARM64(code), inst.String()
 		},
-		&riscv: func(code []byte) (int, rule.RegSet, string) {
+		&riscv64: func(code []byte) (int, rule.RegSet, string) {
 			inst, err := riscv64asm.Decode(code)
 			rd, ok := inst.Args[0].(riscv64asm.Reg)
-			if name := inst.Op.String(); err != nil || !ok || rd > riscv64asm.X31 || name[0] == 'V' || name[0] == 'S' && len(name) == 2 {
+			if err != nil || !ok || rd > riscv64asm.X31 {
+				return 0, 0, ""
+			}
+			// The first operand of these is not their destination.
+			name := inst.Op.String()
+			isVector := name[0] == 'V'
+			isStore := name[0] == 'S' && len(name) == 2
+			if isVector || isStore {
 				return 0, 0, ""
 			}
 			return inst.Len, 1 << rd &^ 1, inst.String()
@@ -70,7 +79,8 @@ func TestWritesAgreeWithLibrary(t *testing.T) {
 			if size == 0 || e.Flow != Next {
 				continue
 			}
-			if checked++; int(e.Size) != size || dst&^e.writes() != 0 {
+			checked++
+			if int(e.Size) != size || dst&^e.writes() != 0 {
 				t.Errorf("%v: %x %s: size %d, writes %#x; want %d and %#x", isa.Arch, code[:size], name, e.Size, e.writes(), size, dst)
 			}
 		}
@@ -108,7 +118,8 @@ func TestSweepAgreesWithObjdump(t *testing.T) {
 				if next != 0 && pc != next && !e.Padding {
 					t.Fatalf("the instruction before %q has size %d", line, e.Size)
 				}
-				if Of(target.Arch).Skim(&e, code[pc-text.Addr:], pc); e.Via == Zero && e.Target != want {
+				Of(target.Arch).Skim(&e, code[pc-text.Addr:], pc)
+				if e.Via == Zero && e.Target != want {
 					t.Fatalf("%q: got target %#x", line, e.Target)
 				}
 				next, checked = pc+uint64(e.Size), checked+1

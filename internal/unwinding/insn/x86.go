@@ -1,9 +1,6 @@
 package insn
 
 import (
-	"golang.org/x/arch/x86/x86asm"
-
-	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -25,10 +22,13 @@ const (
 var x86Regs = [16]Reg{rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, 8, 9, 10, 11, 12, 13, 14, 15}
 
 var x86 = ISA{
-	Arch: machine.AMD64,
-	SP:   rsp, FP: rbp, Link: rip, AltLink: Zero,
+	Arch:          machine.AMD64,
+	SP:            rsp,
+	FP:            rbp,
+	Link:          rip,
+	AltLink:       Zero,
 	Preserved:     []Reg{rbx, rbp, 12, 13, 14, 15},
-	Scratch:       1<<rax | 1<<rdx | 1<<rcx | 1<<rsi | 1<<rdi | 0xf<<8,
+	Scratch:       1<<rax | 1<<rdx | 1<<rcx | 1<<rsi | 1<<rdi | 0xf<<8, // the last are r8-r11
 	ReturnSlot:    8,
 	MinSize:       1,
 	SyscallNumber: rax,
@@ -39,42 +39,46 @@ var x86 = ISA{
 }
 
 func decodeX86(e *Effect, code []byte, pc uint64) {
-	if n := zeroFill(code); n > 1 {
+	// Zeros would decode as "add %al, (%rax)", which no compiler emits. They fill gaps.
+	if n := countZeros(code); n > 1 {
 		e.reset(n)
-		e.Flow, e.Padding = Trap, true
+		e.trap(true)
 		return
 	}
 	var f x86Form
 	if !f.parse(code) {
-		e.reset(1)
-		e.Flow = Invalid
+		e.invalid(1)
 		return
 	}
 	e.reset(f.size)
 	next := pc + uint64(f.size)
 	switch {
-	case f.table == 0:
-		e.Vague = !f.moves(e, next) && !f.transfers(e, next) && !f.computes(e) && !f.pushes(e, next)
-	case f.table == 1 && !f.vex:
+	case f.opcodeMap == x86MapOneByte:
+		// Each of these reports whether the opcode is one of its own.
+		known := f.move(e, next) || f.transfer(e, next) || f.compute(e) || f.pushOrPop(e, next)
+		e.Vague = !known
+	case f.opcodeMap == x86Map0F && !f.vex:
 		f.twoByte(e, next)
 	default:
 		f.extension(e)
 	}
 }
 
-func zeroFill(code []byte) (n int) {
+// countZeros counts the zeros that start code, up to the most that Effect.Size holds.
+func countZeros(code []byte) (n int) {
 	for n < min(len(code), 255) && code[n] == 0 {
 		n++
 	}
 	return n
 }
 
-// address returns the memory operand as a register and an offset, if it is that.
+// address returns the memory operand as a register and an offset, if it is that simple.
+// Here and below, next is the address of the next instruction.
 func (f *x86Form) address(next uint64) (base Reg, offset int64, ok bool) {
 	switch {
-	case f.far || f.hasIndex:
+	case f.specialAddress || f.hasIndex:
 		return Zero, 0, false
-	case f.relative:
+	case f.ripRelative:
 		return Zero, int64(next) + f.disp, true
 	case f.hasBase:
 		return x86Regs[f.rm], f.disp, true
@@ -82,9 +86,9 @@ func (f *x86Form) address(next uint64) (base Reg, offset int64, ok bool) {
 	return Zero, f.disp, true
 }
 
-// read sets dst to the 64-bit r/m operand.
-func (f *x86Form) read(e *Effect, dst Reg, next uint64) {
-	if f.mod == 3 {
+// readRM sets dst to the 64-bit r/m operand.
+func (f *x86Form) readRM(e *Effect, dst Reg, next uint64) {
+	if f.rmIsRegister() {
 		e.add(dst, x86Regs[f.rm], 0)
 	} else if base, offset, ok := f.address(next); ok {
 		e.load(dst, base, offset)
@@ -93,9 +97,9 @@ func (f *x86Form) read(e *Effect, dst Reg, next uint64) {
 	}
 }
 
-// write sets the 64-bit r/m operand to src.
-func (f *x86Form) write(e *Effect, src Reg, next uint64) {
-	if f.mod == 3 {
+// writeRM sets the 64-bit r/m operand to src.
+func (f *x86Form) writeRM(e *Effect, src Reg, next uint64) {
+	if f.rmIsRegister() {
 		e.add(x86Regs[f.rm], src, 0)
 	} else if base, offset, ok := f.address(next); ok {
 		e.store(src, base, offset)
@@ -104,13 +108,13 @@ func (f *x86Form) write(e *Effect, src Reg, next uint64) {
 
 // clobberRM notes that the r/m operand is overwritten.
 func (f *x86Form) clobberRM(e *Effect) {
-	if f.mod == 3 {
+	if f.rmIsRegister() {
 		e.clobber(x86Regs[f.rm])
 	}
 }
 
-// embedded returns the register in the opcode's low bits.
-func (f *x86Form) embedded() Reg { return x86Regs[f.opcode&7|f.rex&rexB<<3] }
+// opcodeReg returns the register in the opcode's low three bits.
+func (f *x86Form) opcodeReg() Reg { return x86Regs[(f.opcode&7)|(f.rex&rexB)<<3] }
 
 // immediate returns what a 32- or 64-bit register holds once set to f.imm.
 func (f *x86Form) immediate() int64 {
@@ -120,32 +124,32 @@ func (f *x86Form) immediate() int64 {
 	return int64(uint32(f.imm))
 }
 
-func (f *x86Form) moves(e *Effect, next uint64) bool {
+func (f *x86Form) move(e *Effect, next uint64) bool {
 	r := x86Regs[f.reg]
 	switch op := f.opcode; {
-	case op == 0x89 && f.wide():
-		f.write(e, r, next)
-	case op == 0x8b && f.wide():
-		f.read(e, r, next)
-	case op == 0x89:
+	case op == 0x89 && f.wide(): // mov r, r/m
+		f.writeRM(e, r, next)
+	case op == 0x8b && f.wide(): // mov r/m, r
+		f.readRM(e, r, next)
+	case op == 0x89: // a narrower mov r, r/m
 		f.clobberRM(e)
-	case op == 0x8d && f.wide() && f.mod != 3: // lea
+	case op == 0x8d && f.wide() && !f.rmIsRegister(): // lea
 		if base, offset, ok := f.address(next); ok {
 			e.add(r, base, offset)
 		} else {
 			e.index(r)
 		}
-	case op == 0x8b, op == 0x8d, op == 0x63:
+	case op == 0x8b, op == 0x8d, op == 0x63: // a narrower mov or lea, movslq
 		e.clobber(r)
-	case op&^7 == 0xb8 && !f.short:
-		e.constant(f.embedded(), f.immediate())
-	case op == 0xb0 && f.rex == 0: // mov al, as musl numbers a system call
+	case op&^7 == 0xb8 && !f.operand16: // mov $imm, r
+		e.constant(f.opcodeReg(), f.immediate())
+	case op == 0xb0 && f.rex == 0: // mov $imm, %al, with which musl numbers a system call
 		e.op(Insert, rax, 0, 8, f.imm&0xff)
-	case op == 0xc7 && f.reg == 0 && !f.short:
-		if f.mod == 3 {
+	case op == 0xc7 && f.reg == 0 && !f.operand16: // mov $imm, r/m
+		if f.rmIsRegister() {
 			e.constant(x86Regs[f.rm], f.immediate())
 		}
-	case op == 0x90 && f.rex&rexB == 0:
+	case op == 0x90 && f.rex&rexB == 0: // nop; with REX.B it is an xchg
 		e.Padding = true
 	default:
 		return false
@@ -153,22 +157,22 @@ func (f *x86Form) moves(e *Effect, next uint64) bool {
 	return true
 }
 
-func (f *x86Form) pushes(e *Effect, next uint64) bool {
+func (f *x86Form) pushOrPop(e *Effect, next uint64) bool {
 	switch op := f.opcode; {
-	case op&^7 == 0x50:
-		pushX86(e, f.embedded())
-	case op == 0x68, op == 0x6a, op == 0x9c: // an immediate, the flags
+	case op&^7 == 0x50: // push r
+		pushX86(e, f.opcodeReg())
+	case op == 0x68, op == 0x6a, op == 0x9c: // push $imm, pushf
 		pushX86(e, Zero)
-	case op == 0xff && f.reg&7 == 6:
-		f.read(e, Temp, next)
+	case op == 0xff && f.digit() == 6: // push r/m
+		f.readRM(e, Temp, next)
 		pushX86(e, Temp)
-	case op&^7 == 0x58:
+	case op&^7 == 0x58: // pop r, by way of Temp because r may be rsp
 		popX86(e, Temp)
-		e.add(f.embedded(), Temp, 0)
-	case op == 0x8f && f.reg&7 == 0:
+		e.add(f.opcodeReg(), Temp, 0)
+	case op == 0x8f && f.digit() == 0: // pop r/m
 		popX86(e, Temp)
-		f.write(e, Temp, next)
-	case op == 0x9d:
+		f.writeRM(e, Temp, next)
+	case op == 0x9d: // popf
 		popX86(e, Temp)
 	case op == 0xc9: // leave
 		e.add(rsp, rbp, 0)
@@ -180,7 +184,8 @@ func (f *x86Form) pushes(e *Effect, next uint64) bool {
 	default:
 		return false
 	}
-	if f.short && !f.wide() { // moves the stack pointer by 2, which no frame survives
+	if f.operand16 && !f.wide() {
+		// This form moves the stack pointer by 2, which no frame survives.
 		e.clobber(rsp)
 	}
 	return true
@@ -196,31 +201,33 @@ func popX86(e *Effect, r Reg) {
 	e.add(rsp, rsp, 8)
 }
 
-func (f *x86Form) transfers(e *Effect, next uint64) bool {
+func (f *x86Form) transfer(e *Effect, next uint64) bool {
 	switch op := f.opcode; {
-	case op&^15 == 0x70:
+	case op&^15 == 0x70: // jcc
 		f.branch(e, next)
 	case op&^3 == 0xe0: // loop, jrcxz
 		e.direct(Branch, next, f.imm)
 		e.clobber(rcx)
-	case op == 0xe8:
+	case op == 0xe8: // call
 		e.direct(Call, next, f.imm)
-	case op == 0xe9, op == 0xeb:
+	case op == 0xe9, op == 0xeb: // jmp
 		e.direct(Jump, next, f.imm)
-	case op == 0xff && f.reg&7 == 2:
-		f.read(e, Temp, next)
+	case op == 0xff && f.digit() == 2: // call *r/m
+		f.readRM(e, Temp, next)
 		e.indirect(Call, Temp)
-	case op == 0xff && f.reg&7 == 4:
-		f.read(e, Temp, next)
+	case op == 0xff && f.digit() == 4: // jmp *r/m
+		f.readRM(e, Temp, next)
 		e.indirect(Jump, Temp)
-	case op == 0xc3, op == 0xc2:
+	case op == 0xc3, op == 0xc2: // ret
 		popX86(e, Temp)
 		e.indirect(Return, Temp)
-	case op == 0xcc:
-		e.Flow, e.Padding = Trap, true
-	case op == 0xf4, op == 0xca, op == 0xcb, op == 0xcf, op == 0xff && f.reg&7 >= 3 && f.reg&1 == 1:
-		e.Flow = Trap // hlt, and transfers to other segments
-	case op == 0xc7 && f.mod == 3 && f.reg == 7: // xbegin
+	case op == 0xcc: // int3
+		e.trap(true)
+	case op == 0xf4, op == 0xca, op == 0xcb, op == 0xcf: // hlt, lret, iret
+		e.Flow = Trap
+	case op == 0xff && (f.digit() == 3 || f.digit() == 5 || f.digit() == 7): // lcall, ljmp, undefined
+		e.Flow = Trap
+	case op == 0xc7 && f.rmIsRegister() && f.reg == 7: // xbegin
 		e.direct(Branch, next, f.imm)
 		e.clobber(rax)
 	default:
@@ -232,14 +239,15 @@ func (f *x86Form) transfers(e *Effect, next uint64) bool {
 func (f *x86Form) branch(e *Effect, next uint64) {
 	e.direct(Branch, next, f.imm)
 	switch f.opcode & 15 {
-	case 4:
+	case 4: // je
 		e.Cond = IfEqual
-	case 5:
+	case 5: // jne
 		e.Cond = IfNotEqual
 	}
 }
 
-// The arithmetic operations, as opcodes and ModRM number them.
+// The arithmetic operations. An opcode below 0x40 has one in bits 3 to 5, and
+// opcodes 0x80 to 0x83 have one as their digit.
 const (
 	x86Add = 0
 	x86And = 4
@@ -248,34 +256,51 @@ const (
 	x86Cmp = 7
 )
 
-func (f *x86Form) computes(e *Effect) bool {
-	switch op := f.opcode; {
-	case op == 0x81, op == 0x83:
-		if f.mod == 3 {
-			f.withImmediate(e, f.reg&7, x86Regs[f.rm])
+func (f *x86Form) compute(e *Effect) bool {
+	op := f.opcode
+	isArithmetic := op < 0x40 // the low three bits then give the operands
+	switch {
+	case op == 0x81, op == 0x83: // $imm, r/m
+		if f.rmIsRegister() {
+			f.computeWithImmediate(e, f.digit(), x86Regs[f.rm])
 		}
-	case op < 0x40 && op&7 == 5:
-		f.withImmediate(e, op>>3, rax)
-	case op < 0x40 && op&7 == 1:
-		if f.mod == 3 {
-			f.withRegister(e, x86Regs[f.rm], x86Regs[f.reg])
+	case isArithmetic && op&7 == 5: // $imm, %rax
+		f.computeWithImmediate(e, op>>3, rax)
+	case isArithmetic && op&7 == 1: // r, r/m
+		if f.rmIsRegister() {
+			f.computeWithRegister(e, x86Regs[f.rm], x86Regs[f.reg])
 		}
-	case op < 0x40 && op&7 == 3 && f.mod == 3:
-		f.withRegister(e, x86Regs[f.reg], x86Regs[f.rm])
-	case op == 0x84, op == 0x85, op == 0xa8, op == 0xa9, op >= 0x38 && op <= 0x3c: // test, cmp
-	case op == 0x80 && f.reg&7 == x86Cmp, (op == 0xf6 || op == 0xf7) && f.reg&7 == 0:
-	case (op == 0x80 || op == 0x88 || op == 0xc6) && f.mod != 3: // bytes in memory
-	case op == 0xc1, op == 0xd1, op == 0xd3: // shifts
+	case isArithmetic && op&7 == 3 && f.rmIsRegister(): // r/m, r
+		f.computeWithRegister(e, x86Regs[f.reg], x86Regs[f.rm])
+	case op == 0xc1, op == 0xd1, op == 0xd3: // shifts and rotations
 		f.clobberRM(e)
 	default:
-		return false
+		return f.writesNoRegister()
 	}
 	return true
 }
 
-func (f *x86Form) withImmediate(e *Effect, operation uint8, dst Reg) {
+// writesNoRegister knows the commonest such instructions, to spare them the library.
+func (f *x86Form) writesNoRegister() bool {
+	switch f.opcode {
+	case 0x84, 0x85, 0xa8, 0xa9: // test
+		return true
+	case 0x38, 0x39, 0x3a, 0x3b, 0x3c: // cmp
+		return true
+	case 0xf6, 0xf7: // test $imm, r/m, among others
+		return f.digit() == 0
+	case 0x80: // arithmetic on a byte
+		return f.digit() == x86Cmp || !f.rmIsRegister()
+	case 0x88, 0xc6: // mov of a byte
+		return !f.rmIsRegister()
+	}
+	return false
+}
+
+func (f *x86Form) computeWithImmediate(e *Effect, operation uint8, dst Reg) {
 	switch {
 	case operation == x86Cmp:
+		// It writes only the flags.
 	case operation == x86Add && f.wide():
 		e.add(dst, dst, f.imm)
 	case operation == x86Sub && f.wide():
@@ -287,11 +312,11 @@ func (f *x86Form) withImmediate(e *Effect, operation uint8, dst Reg) {
 	}
 }
 
-func (f *x86Form) withRegister(e *Effect, dst, src Reg) {
+func (f *x86Form) computeWithRegister(e *Effect, dst, src Reg) {
 	switch operation := f.opcode >> 3; {
 	case operation == x86Cmp:
 		e.compare(dst, src)
-	case operation == x86Xor && dst == src && !f.short:
+	case operation == x86Xor && dst == src && !f.operand16:
 		e.constant(dst, 0)
 	case operation == x86Add && f.wide():
 		e.op(Sum, dst, dst, src, 0)
@@ -302,26 +327,28 @@ func (f *x86Form) withRegister(e *Effect, dst, src Reg) {
 	}
 }
 
+// twoByte handles the opcodes that follow 0F.
 func (f *x86Form) twoByte(e *Effect, next uint64) {
 	switch op := f.opcode; {
-	case op&^15 == 0x80:
+	case op&^15 == 0x80: // jcc
 		f.branch(e, next)
-	case op == 0x05:
+	case op == 0x05: // syscall
 		e.Flow = Syscall
 	case op == 0x0b, op == 0xb9, op == 0xff: // ud2, ud1, ud0
 		e.Flow = Trap
-	case op == 0x1f:
+	case op == 0x1f: // a long nop
 		e.Padding = true
 	case op == 0x1e: // endbr64, or rdssp
-		if f.reg&7 == 1 {
+		if f.digit() == 1 {
 			f.clobberRM(e)
 		}
 	case op&^15 == 0x40, op == 0xaf, op == 0xb6, op == 0xb7, op == 0xbe, op == 0xbf: // cmov, imul, movzx, movsx
 		e.clobber(x86Regs[f.reg])
-	case op&^7 == 0x10, op == 0x28, op == 0x29, op == 0x6f, op == 0x7f, op == 0xef: // vector moves, pxor
-	case op == 0xa0, op == 0xa8: // push fs, gs
+	case op&^7 == 0x10, op == 0x28, op == 0x29, op == 0x6f, op == 0x7f, op == 0xef:
+		// Vector moves and pxor write no general register.
+	case op == 0xa0, op == 0xa8: // push %fs, push %gs
 		pushX86(e, Zero)
-	case op == 0xa1, op == 0xa9:
+	case op == 0xa1, op == 0xa9: // pop %fs, pop %gs
 		popX86(e, Temp)
 	default:
 		e.Vague = true
@@ -330,65 +357,18 @@ func (f *x86Form) twoByte(e *Effect, next uint64) {
 
 // extension handles the ADX and BMI instructions, which x86asm does not know.
 func (f *x86Form) extension(e *Effect) {
+	in0F38 := f.opcodeMap == x86Map0F38
 	switch op := f.opcode; {
-	case f.table == 2 && op == 0xf3 && f.vex: // blsr, blsmsk, blsi
+	case in0F38 && op == 0xf3 && f.vex: // blsr, blsmsk, blsi
 		e.clobber(x86Regs[f.vvvv])
-	case f.table == 2 && op == 0xf6 && f.vex: // mulx
+	case in0F38 && op == 0xf6 && f.vex: // mulx
 		e.clobber(x86Regs[f.vvvv])
 		e.clobber(x86Regs[f.reg])
-	case f.table == 2 && op >= 0xf2, f.table == 3 && op == 0xf0:
+	case in0F38 && op >= 0xf2: // andn, bzhi, pdep, pext, adcx, adox, bextr and the shifts
+		e.clobber(x86Regs[f.reg])
+	case f.opcodeMap == x86Map0F3A && op == 0xf0: // rorx
 		e.clobber(x86Regs[f.reg])
 	default:
 		e.Vague = true
 	}
-}
-
-func writtenX86(code []byte) rule.RegSet {
-	var padded x86Window // x86asm's AVX decoder may read past a short input
-	copy(padded[:], code)
-	inst, err := x86asm.Decode(padded[:], 64)
-	if err != nil {
-		return 0
-	}
-	first := x86Register(inst.Args[0])
-	switch inst.Op {
-	case x86asm.CMP, x86asm.TEST, x86asm.BT:
-		return 0
-	case x86asm.XCHG, x86asm.XADD:
-		return first | x86Register(inst.Args[1])
-	case x86asm.CMPXCHG:
-		return first | 1<<rax
-	case x86asm.CPUID:
-		return 1<<rax | 1<<rbx | 1<<rcx | 1<<rdx
-	case x86asm.IMUL, x86asm.MUL, x86asm.DIV, x86asm.IDIV:
-		if inst.Args[1] != nil {
-			return first
-		}
-		return 1<<rax | 1<<rdx
-	case x86asm.CBW, x86asm.CWDE, x86asm.CDQE, x86asm.LAHF, x86asm.XLATB:
-		return 1 << rax
-	case x86asm.CWD, x86asm.CDQ, x86asm.CQO:
-		return 1 << rdx
-	case x86asm.RDTSC, x86asm.RDTSCP, x86asm.XGETBV, x86asm.CMPXCHG8B, x86asm.CMPXCHG16B:
-		return 1<<rax | 1<<rcx | 1<<rdx
-	case x86asm.PCMPISTRI, x86asm.PCMPESTRI:
-		return 1 << rcx
-	}
-	if op := inst.Opcode >> 24; op >= 0xa4 && op <= 0xaf && op&^1 != 0xa8 { // string instructions
-		return first | 1<<rcx | 1<<rsi | 1<<rdi
-	}
-	return first
-}
-
-// x86Register returns the general register of which arg is a part, if any.
-func x86Register(arg x86asm.Arg) rule.RegSet {
-	switch r, _ := arg.(x86asm.Reg); {
-	case r >= x86asm.AL && r <= x86asm.BL:
-		return 1 << x86Regs[r-x86asm.AL]
-	case r >= x86asm.AH && r <= x86asm.R15B: // AH to BH, then SPB and the rest in order
-		return 1 << x86Regs[r-x86asm.AH]
-	case r >= x86asm.AX && r <= x86asm.R15:
-		return 1 << x86Regs[(r-x86asm.AX)%16]
-	}
-	return 0
 }
