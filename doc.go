@@ -26,7 +26,7 @@
 //	cfi         .eh_frame and .debug_frame, on raw bytes
 //	sourceline  DWARF lines and inlining, on raw bytes
 //	machine     architectures, registers, memory
-//	doctor      what modules ship, and what breaks stacks
+//	doctor      what modules lack, and what breaks stacks
 //
 // Only module/debuginfod uses the network, and nothing runs another program.
 //
