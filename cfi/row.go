@@ -25,8 +25,12 @@ type Row struct {
 func (r *Row) publish() {
 	s := &r.row
 	s.Columns() // sorts now, so that reading the Row never writes to it
-	r.Start, r.End, r.FuncStart, r.FuncEnd = s.Start, s.End, s.FuncStart, s.FuncEnd
-	r.CFA, r.ReturnReg, r.Signal, r.Signed = r.rule(s.CFA), s.ReturnReg, s.Signal, s.Signed
+	r.Start, r.End = s.Start, s.End
+	r.FuncStart, r.FuncEnd = s.FuncStart, s.FuncEnd
+	r.CFA = r.rule(s.CFA)
+	r.ReturnReg = s.ReturnReg
+	r.Signal = s.Signal
+	r.Signed = s.Signed
 }
 
 func (r *Row) rule(c dwarfcfi.Cell) Rule {

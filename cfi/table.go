@@ -1,5 +1,10 @@
 // Package cfi interprets DWARF call frame information. It opens no files.
 //
+// Call frame information is a table that says, for each instruction, where the
+// caller's registers are. Most are found from the canonical frame address (CFA),
+// which is the caller's stack pointer at the call. Each function's part of the
+// table is described by a frame description entry (FDE).
+//
 // Give [New] the bytes of .eh_frame or .debug_frame. The [Table] then gives the
 // [Row] of rules for an address, or steps a set of registers to the caller's.
 // Entries are decoded as they are needed.
@@ -9,7 +14,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"sync"
 
 	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/internal/unwinding/rule"
@@ -28,6 +32,7 @@ type FormatError struct {
 // Error implements error.
 func (e *FormatError) Error() string { return "cfi: " + (*dwarfcfi.FormatError)(e).Error() }
 
+// publicError turns the internal package's FormatError into this package's.
 func publicError(err error) error {
 	if e, ok := errors.AsType[*dwarfcfi.FormatError](err); ok {
 		return &FormatError{e.Offset, e.Reason}
@@ -67,8 +72,12 @@ func New(s Section) (*Table, error) {
 		return nil, fmt.Errorf("cfi: unknown format %d", s.Format)
 	}
 	return (*Table)(dwarfcfi.New(dwarfcfi.Section{
-		Arch: s.Arch, Debug: s.Format == DebugFrame,
-		Data: s.Data, Addr: s.Addr, Index: s.Index, IndexAddr: s.IndexAddr,
+		Arch:      s.Arch,
+		Debug:     s.Format == DebugFrame,
+		Data:      s.Data,
+		Addr:      s.Addr,
+		Index:     s.Index,
+		IndexAddr: s.IndexAddr,
 	})), nil
 }
 
@@ -102,50 +111,4 @@ func (t *Table) Rows() iter.Seq2[*Row, error] {
 			}
 		}
 	}
-}
-
-// scratch is what one Step works in.
-type scratch struct {
-	row    dwarfcfi.Row
-	rule   rule.Rule
-	memory rule.Memory
-	step   rule.Step
-}
-
-var scratchPool = sync.Pool{New: func() any { return new(scratch) }}
-
-// Step turns regs into the caller's registers; see module.Stepper. It declines,
-// with no error, an address that is not covered. Registers that the rules do not
-// recover become unknown. A signed return address loses the bits above the 48th.
-func (t *Table) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (machine.Outcome, error) {
-	arch := t.table().Arch()
-	if regs.Arch() != arch {
-		return machine.Declined, fmt.Errorf("cfi: the registers are for %v, but the table is for %v", regs.Arch(), arch)
-	}
-	s := scratchPool.Get().(*scratch)
-	defer func() {
-		s.memory = rule.Memory{}
-		scratchPool.Put(s)
-	}()
-	if err := t.table().Row(&s.row, addr); errors.Is(err, ErrNotCovered) {
-		return machine.Declined, nil
-	} else if err != nil {
-		return machine.Declined, publicError(err)
-	}
-	if s.row.Compile(&s.rule, arch); s.rule.Outermost {
-		return machine.Outermost, nil
-	}
-	s.memory.Rest = mem
-	if err := s.rule.Apply(&s.step, regs, &s.memory, addr == regs.PC()).Err(arch); err != nil {
-		return machine.Declined, fmt.Errorf("cfi: %w", err)
-	}
-	*regs = s.step.Regs
-	rule.DropScratch(regs, s.step.Scratch)
-	if s.row.Signed {
-		regs.SetPC(regs.PC() &^ rule.DefaultPACMask)
-	}
-	if s.rule.Interrupted {
-		return machine.Interrupted, nil
-	}
-	return machine.Called, nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 	"sort"
+	"unsafe"
 
 	"example.com/unspool/internal/base/binread"
 	"example.com/unspool/internal/base/prefetch"
@@ -22,9 +23,14 @@ func FrameAddr(header []byte, addr uint64) uint64 {
 // parseHeader reads .eh_frame_hdr. It returns a search table only in the one
 // encoding that linkers write; for any other, our own index serves.
 func parseHeader(header []byte, addr uint64) (frames uint64, search []byte) {
-	r, b := binread.New(header), bases{section: addr, data: addr}
-	version, framesEncoding, countEncoding, tableEncoding := r.U8(), r.U8(), r.U8(), r.U8()
-	if frames = readPointer(&r, framesEncoding, b); version != 1 || r.Failed() {
+	r := binread.New(header)
+	b := bases{section: addr, data: addr}
+	version := r.U8()
+	framesEncoding := r.U8() // eh_frame_ptr_enc
+	countEncoding := r.U8()  // fde_count_enc
+	tableEncoding := r.U8()  // table_enc
+	frames = readPointer(&r, framesEncoding, b)
+	if version != 1 || r.Failed() {
 		return 0, nil
 	}
 	count := readPointer(&r, countEncoding, b)
@@ -40,7 +46,8 @@ func parseHeader(header []byte, addr uint64) (frames uint64, search []byte) {
 func (t *Table) find(addr uint64) (fde, error) {
 	if offset, ok := t.searchHeader(addr); ok {
 		prefetch.Bytes(t.section.Data[offset:][:1]) // most FDEs reach into a second cache line
-		if f, err := t.fdeAt(offset); err == nil && f.covers(addr) && f.start >= t.section.Floor {
+		f, err := t.fdeAt(offset)
+		if err == nil && f.covers(addr) && !t.isDiscarded(&f) {
 			return f, nil
 		}
 	}
@@ -55,10 +62,15 @@ func (t *Table) find(addr uint64) (fde, error) {
 	return fde{}, ErrNotCovered
 }
 
+// isDiscarded reports whether f is what the linker left of a discarded function.
+func (t *Table) isDiscarded(f *fde) bool { return f.start < t.section.Floor }
+
 // searchHeader returns the offset of the last FDE that starts at or below addr.
+// Both fields of an entry are 32-bit distances from the start of .eh_frame_hdr.
 func (t *Table) searchHeader(addr uint64) (offset int, ok bool) {
 	field := func(at int) int64 { return int64(int32(binary.LittleEndian.Uint32(t.search[at:]))) }
-	n, target := len(t.search)/searchEntrySize, int64(addr-t.section.IndexAddr)
+	n := len(t.search) / searchEntrySize
+	target := int64(addr - t.section.IndexAddr)
 	if n == 0 {
 		return 0, false
 	}
@@ -85,6 +97,7 @@ type indexEntry struct {
 	offset     int
 }
 
+// ownIndex returns the index that is made by reading every FDE, on first use.
 func (t *Table) ownIndex() *index {
 	if x := t.index.Load(); x != nil {
 		return x
@@ -93,7 +106,7 @@ func (t *Table) ownIndex() *index {
 	defer t.indexing.Unlock()
 	if t.index.Load() == nil {
 		x := t.buildIndex()
-		t.charge(24 * cap(x.entries))
+		t.charge(cap(x.entries) * int(unsafe.Sizeof(indexEntry{})))
 		t.index.Store(x)
 	}
 	return t.index.Load()
@@ -118,14 +131,17 @@ func (t *Table) buildIndex() *index {
 		if rec.terminator {
 			terminated = true
 		} else if !rec.isCIE {
-			if f, err := t.fdeAt(offset); err != nil {
+			f, err := t.fdeAt(offset)
+			if err != nil {
 				note(err)
-			} else if f.start < f.end && f.start >= t.section.Floor {
+			} else if f.start < f.end && !t.isDiscarded(&f) {
 				x.entries = append(x.entries, indexEntry{f.start, f.end, offset})
 			}
 		}
 		offset = rec.next
 	}
+	// Of the entries with one start, find takes the last. This order makes that the
+	// longest, and of those the first in the section.
 	slices.SortFunc(x.entries, func(a, b indexEntry) int {
 		return cmp.Or(cmp.Compare(a.start, b.start), cmp.Compare(a.end, b.end), cmp.Compare(b.offset, a.offset))
 	})

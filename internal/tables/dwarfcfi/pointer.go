@@ -44,6 +44,7 @@ func readPointer(r *binread.Reader, encoding byte, b bases) uint64 {
 	var base uint64
 	switch encoding & peBaseMask {
 	case peAbsptr, peTextRel:
+		// The base is 0.
 	case pePCRel:
 		base = here
 	case peDataRel:
@@ -51,7 +52,7 @@ func readPointer(r *binread.Reader, encoding byte, b bases) uint64 {
 	case peFuncRel:
 		base = b.function
 	case peAligned:
-		r.Skip(-here & 7)
+		r.Skip(-here & 7) // to a multiple of 8
 	default:
 		r.Fail()
 	}
@@ -86,7 +87,8 @@ func (t *Table) readAddress(r *binread.Reader, encoding byte, function uint64) u
 	addr := readPointer(r, encoding, bases{section: t.section.Addr, function: function})
 	if encoding&peIndirect != 0 {
 		slot := binread.At(t.section.Data, addr-t.section.Addr)
-		if addr = slot.U64(); slot.Failed() {
+		addr = slot.U64()
+		if slot.Failed() {
 			r.Fail()
 		}
 	}

@@ -2,10 +2,9 @@ package dwarfcfi
 
 import (
 	"cmp"
-	"math"
 	"slices"
+	"unsafe"
 
-	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
@@ -38,7 +37,7 @@ type Column struct {
 	Cell
 }
 
-const columnSize = 24
+const columnSize = int(unsafe.Sizeof(Column{}))
 
 // state is what DW_CFA_remember_state saves.
 type state struct {
@@ -65,11 +64,12 @@ type Row struct {
 	undo  []Column
 }
 
+// A savedState is one entry in the stack of remembered states.
 type savedState struct {
 	cfa       Cell
 	signed    bool
 	cfaOffset int64
-	undoFrom  int
+	undoFrom  int // the length of Row.undo when it was remembered
 }
 
 // Columns puts the registers that have a rule in order of number, and returns them.
@@ -89,9 +89,10 @@ func (s *state) Cell(reg machine.Reg) Cell {
 	return Cell{}
 }
 
-// search is linear because rows have about six columns.
+// search returns the position of reg's column. It is linear because rows have
+// about six columns, and seen answers most searches for a new register.
 func (s *state) search(reg machine.Reg) (i int, found bool) {
-	if s.seen>>(reg%64)&1 != 0 {
+	if (s.seen>>(reg%64))&1 != 0 {
 		for i = range s.columns {
 			if s.columns[i].Reg == reg {
 				return i, true
@@ -104,47 +105,4 @@ func (s *state) search(reg machine.Reg) (i int, found bool) {
 // Expression returns the code of an AtExpr or ValueExpr cell, which aliases the section.
 func (r *Row) Expression(c Cell) []byte {
 	return r.section[c.Offset:][:c.length:c.length]
-}
-
-// Compile turns r into the rule that the unwinder applies. It copies the expressions.
-func (r *Row) Compile(frameRule *rule.Rule, a machine.Arch) {
-	*frameRule = rule.Rule{Interrupted: r.Signal}
-	abi := rule.ABIOf(a)
-	ret := r.Cell(r.ReturnReg)
-	switch ret.Kind {
-	case Undefined:
-		*frameRule = rule.Rule{Outermost: true}
-		return
-	case Unspecified, Same: // it is still in the register, unless the column is no register
-		if int(r.ReturnReg) < abi.NumRegs {
-			frameRule.Return = rule.Loc{Kind: rule.RegPlus, Reg: r.ReturnReg}
-		}
-	default:
-		frameRule.Return = r.loc(frameRule, ret)
-	}
-	frameRule.CFA = r.loc(frameRule, r.CFA)
-	for _, c := range r.columns {
-		switch {
-		case int(c.Reg) >= abi.NumRegs:
-		case c.Kind == AtOffset && c.Offset == int64(int32(c.Offset)): // nearly all
-			frameRule.Regs[c.Reg] = rule.Loc{Kind: rule.AtCFA, Offset: int32(c.Offset)}
-		default:
-			frameRule.Regs[c.Reg] = r.loc(frameRule, c.Cell)
-		}
-	}
-}
-
-var locKinds = [...]rule.Kind{
-	Unspecified: rule.Default, Undefined: rule.Lost, Same: rule.Same, AtOffset: rule.AtCFA,
-	ValueOffset: rule.CFAPlus, ValueReg: rule.RegPlus, AtExpr: rule.AtExpr, ValueExpr: rule.Expr,
-}
-
-func (r *Row) loc(frameRule *rule.Rule, c Cell) rule.Loc {
-	switch {
-	case c.Kind == AtExpr || c.Kind == ValueExpr:
-		return frameRule.Expression(locKinds[c.Kind], r.Expression(c))
-	case c.Offset < math.MinInt32 || c.Offset > math.MaxInt32:
-		return rule.Loc{Kind: rule.Lost}
-	}
-	return rule.Loc{Kind: locKinds[c.Kind], Reg: c.Reg, Offset: int32(c.Offset)}
 }

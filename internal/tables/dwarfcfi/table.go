@@ -1,5 +1,16 @@
-// Package dwarfcfi interprets .eh_frame and .debug_frame. Package cfi is its
-// public face.
+// Package dwarfcfi interprets DWARF call frame information, which stands in
+// .eh_frame or .debug_frame. Package cfi is its public face.
+//
+// The information is a table with a [Row] for each range of instructions. A row
+// says how to compute the canonical frame address (CFA), which is the caller's
+// stack pointer at the call, and has a column for each register that says where
+// the caller's value is. The table is not stored, but described: each function
+// has a frame description entry (FDE) whose instructions build its rows one from
+// another, starting from the row that a common information entry (CIE) gives.
+//
+// So a lookup finds the FDE (index.go), parses it and its CIE (entry.go, cie.go),
+// and runs the instructions up to the address (program.go, with the register
+// rules in columns.go). [Row.Compile] then makes the unwinder's rule of the row.
 //
 // The formats are those of DWARF 5, section 6.4, and of the Linux Standard
 // Base, "Exception Frames". Where they are silent, libgcc is followed.
@@ -50,12 +61,12 @@ type Table struct {
 	section Section
 	search  []byte // the table in .eh_frame_hdr, if it is usable
 
-	index    atomic.Pointer[index]
-	indexing sync.Mutex
+	index    atomic.Pointer[index] // built only if search does not serve
+	indexing sync.Mutex            // held while index is built
 
-	lastCIE atomic.Pointer[cie]
-	mu      sync.RWMutex
-	cies    map[int]*cie
+	lastCIE atomic.Pointer[cie] // most FDEs share one CIE, so this spares the lock
+	mu      sync.RWMutex        // guards cies
+	cies    map[int]*cie        // by offset
 }
 
 // New returns a Table. It decodes nothing but the header of the index.
@@ -82,8 +93,8 @@ func (t *Table) Row(row *Row, addr uint64) error {
 	if err != nil {
 		return err
 	}
-	p := t.start(row, &f)
-	return p.runPast(addr)
+	p := t.newProgram(row, &f)
+	return p.runTo(addr)
 }
 
 // Function returns the range of the entry that covers addr.
@@ -120,14 +131,15 @@ func (t *Table) Rows() iter.Seq2[*Row, error] {
 	}
 }
 
+// entryRows yields the rows of the FDE at offset, and reports whether to go on.
 func (t *Table) entryRows(row *Row, offset int, yield func(*Row, error) bool) bool {
 	f, err := t.fdeAt(offset)
 	if err != nil {
 		return yield(nil, err)
 	}
-	p := t.start(row, &f)
+	p := t.newProgram(row, &f)
 	for addr := f.start; addr < f.end; addr = row.End {
-		if err := p.runPast(addr); err != nil {
+		if err := p.runTo(addr); err != nil {
 			return yield(nil, err)
 		}
 		if !yield(row, nil) {

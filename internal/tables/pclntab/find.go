@@ -16,11 +16,12 @@ const maxCandidates = 64
 // buildInfoMagic begins the record that `go version` reads.
 const buildInfoMagic = "\xff Go buildinf:"
 
-var slot = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) { return find(o.Main) })
+var lazyTable = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) { return find(o.Main) })
 
 // Of returns o's table, or nil if it has no code from Go 1.18 or later.
-func Of(o *objfile.OpenModule) (*Table, error) { return slot.Get(o) }
+func Of(o *objfile.OpenModule) (*Table, error) { return lazyTable.Get(o) }
 
+// find returns f's table, or nil if it has none that can be read.
 func find(f *objfile.ELF) (*Table, error) {
 	for _, name := range [...]string{".gopclntab", ".data.rel.ro.gopclntab"} {
 		if s := f.Find(name); s != nil {
@@ -50,14 +51,17 @@ func fromSection(f *objfile.ELF, s *objfile.Section) (*Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("damaged Go table: %w", err)
 	}
-	if !t.bind(f, s.Addr) && t.text == 0 {
+	// Without the module data the table still gives names and depths, provided that
+	// its header says where the code starts.
+	hasModuleData := t.bind(f, s.Addr)
+	if !hasModuleData && t.text == 0 {
 		return nil, errors.New("the Go module data, which says where the code starts, is missing")
 	}
 	return t, nil
 }
 
-// builtByGo spares other files the search. Only one without section headers
-// costs more than a look at their names.
+// builtByGo reports whether f has Go code, which spares other files the search.
+// The names of the sections tell. Only a file that has none must be scanned.
 func builtByGo(f *objfile.ELF) bool {
 	if f.Find(".text") != nil {
 		return f.Find(".go.buildinfo") != nil || f.Find(".noptrdata") != nil
@@ -74,7 +78,7 @@ func builtByGo(f *objfile.ELF) bool {
 func search(f *objfile.ELF) *Table {
 	tried := 0
 	for _, magic := range [...]uint32{magic120, magic118} {
-		pattern := append(le.AppendUint32(nil, magic), 0, 0)
+		pattern := append(le.AppendUint32(nil, magic), 0, 0) // with the two bytes of padding
 		for addr := range occurrences(f, elf.PF_R, pattern) {
 			t, err := parse(f.At(addr))
 			if err != nil {
@@ -83,7 +87,8 @@ func search(f *objfile.ELF) *Table {
 			if t.bind(f, addr) {
 				return t
 			}
-			if tried++; tried == maxCandidates {
+			tried++
+			if tried == maxCandidates {
 				return nil
 			}
 		}
@@ -94,7 +99,9 @@ func search(f *objfile.ELF) *Table {
 // occurrences yields the addresses of pattern in the segments that have flag.
 func occurrences(f *objfile.ELF, flag elf.ProgFlag, pattern []byte) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		var done uint64 // in the file: overlapping segments must not multiply the work
+		// The file has been scanned up to this offset. Overlapping segments must not
+		// multiply the work.
+		var done uint64
 		for _, seg := range f.Segments {
 			if seg.Type != elf.PT_LOAD || seg.Flags&flag == 0 || seg.Off < done {
 				continue
@@ -107,7 +114,8 @@ func occurrences(f *objfile.ELF, flag elf.ProgFlag, pattern []byte) iter.Seq[uin
 				if n < 0 {
 					break
 				}
-				if at += n; !yield(seg.Vaddr + uint64(at)) {
+				at += n
+				if !yield(seg.Vaddr + uint64(at)) {
 					return
 				}
 			}

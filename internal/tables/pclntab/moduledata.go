@@ -9,38 +9,47 @@ import (
 
 // Word numbers in the runtime's moduledata.
 const (
-	wordHeader      = 0
-	wordNames       = 1
-	wordFindFuncTab = 19
-	wordMinPC       = 20
-	wordText        = 22
-	wordFuncData118 = 38 // gofunc
-	wordFuncData120 = 40
+	wordHeader      = 0  // pcHeader
+	wordNames       = 1  // funcnametab
+	wordFindFuncTab = 19 // findfunctab
+	wordMinPC       = 20 // minpc
+	wordText        = 22 // text
+	wordFuncData118 = 38 // gofunc in Go 1.18 and 1.19
+	wordFuncData120 = 40 // gofunc from Go 1.20; see moduleData.funcData
 
 	moduleWords = 48 // how many are read
 )
 
+// relaSize is the size of an Elf64_Rela: r_offset, r_info and r_addend.
 const relaSize = 24
 
 type moduleData [moduleWords]uint64
 
-// bind completes t, whose header is at addr, from the module data that points to it.
+// bind completes t, whose header is at addr, from the module data that points to
+// it. It reports whether there is any.
 func (t *Table) bind(f *objfile.ELF, addr uint64) bool {
 	t.path = f.Path
 	tried := 0
 	for at := range pointersTo(f, addr) {
 		m, ok := readModuleData(f, at)
-		firstOffset := uint64(le.Uint32(t.funcs))
-		if ok && m[wordHeader] == addr && m[wordNames] == addr+t.namesOffset && m[wordMinPC] == m[wordText]+firstOffset {
+		if ok && m.describes(t, addr) {
 			t.text = m[wordText]
 			t.funcData = f.At(m.funcData(t.magic, addr+t.funcsOffset))
 			return true
 		}
-		if tried++; tried == maxCandidates {
+		tried++
+		if tried == maxCandidates {
 			break
 		}
 	}
 	return false
+}
+
+// describes reports whether m is the module data of t, whose header is at addr.
+// Any word may happen to hold addr, so two more fields must agree with the table.
+func (m *moduleData) describes(t *Table, addr uint64) bool {
+	firstFunc := m[wordText] + uint64(le.Uint32(t.funcs))
+	return m[wordHeader] == addr && m[wordNames] == addr+t.namesOffset && m[wordMinPC] == firstFunc
 }
 
 // funcData returns the address that functions' data offsets count from.
@@ -62,7 +71,9 @@ func (m *moduleData) funcData(magic uint32, funcs uint64) uint64 {
 // pointersTo yields the writable words that may hold addr once f is loaded.
 func pointersTo(f *objfile.ELF, addr uint64) iter.Seq[uint64] {
 	return func(yield func(uint64) bool) {
-		if s := f.Find(".go.module"); s != nil && !yield(s.Addr) { // from Go 1.26
+		// From Go 1.26 the module data has a section of its own.
+		section := f.Find(".go.module")
+		if section != nil && !yield(section.Addr) {
 			return
 		}
 		for at, value := range relocations(f) {
@@ -102,8 +113,10 @@ func relocations(f *objfile.ELF) iter.Seq2[uint64, uint64] {
 		}
 		size, _ := f.Dynamic(elf.DT_RELASZ)
 		data := f.At(addr)
-		for data = data[:min(uint64(len(data)), size)]; len(data) >= relaSize; data = data[relaSize:] {
-			if elf.R_SYM64(le.Uint64(data[8:])) == 0 && !yield(le.Uint64(data), le.Uint64(data[16:])) {
+		data = data[:min(uint64(len(data)), size)]
+		for ; len(data) >= relaSize; data = data[relaSize:] {
+			at, info, addend := le.Uint64(data), le.Uint64(data[8:]), le.Uint64(data[16:])
+			if elf.R_SYM64(info) == 0 && !yield(at, addend) {
 				return
 			}
 		}

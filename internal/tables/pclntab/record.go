@@ -4,13 +4,13 @@ import "encoding/binary"
 
 // Offsets in a function's record, the runtime's _func.
 const (
-	fieldName      = 4
+	fieldName      = 4  // nameOff
 	fieldDepths    = 16 // pcsp
 	fieldFiles     = 20 // pcfile
 	fieldLines     = 24 // pcln
-	fieldNumPCData = 28
-	fieldUnit      = 32
-	fieldStartLine = 36 // from Go 1.20
+	fieldNumPCData = 28 // npcdata
+	fieldUnit      = 32 // cuOffset
+	fieldStartLine = 36 // startLine, from Go 1.20
 
 	// The fixed part ends with four bytes: ID, flags, padding, count of funcdata.
 	recordSize118 = 40
@@ -33,9 +33,9 @@ type Record struct {
 	Flags      Flags
 
 	table       *Table
-	id          uint8 // nonzero for what the runtime treats specially
+	id          uint8 // funcID, which is nonzero for what the runtime treats specially
 	numFuncData uint8
-	fixed       []byte
+	fixed       []byte // the fixed part of the record
 	offsets     []byte // of the pcdata tables, then of the funcdata
 }
 
@@ -52,9 +52,14 @@ func (t *Table) record(i int) (Record, bool) {
 	}
 	fixed := t.funcs[at : at+size]
 	r := Record{
-		Start: t.entry(i), End: t.entry(i + 1),
-		id: fixed[size-4], Flags: Flags(fixed[size-3]), numFuncData: fixed[size-1],
-		table: t, fixed: fixed, offsets: t.funcs[at+size:],
+		Start:       t.entry(i),
+		End:         t.entry(i + 1),
+		Flags:       Flags(fixed[size-3]),
+		table:       t,
+		id:          fixed[size-4],
+		numFuncData: fixed[size-1],
+		fixed:       fixed,
+		offsets:     t.funcs[at+size:],
 	}
 	return r, r.Start < r.End && r.field(fieldDepths) != 0
 }
@@ -72,7 +77,8 @@ func (r *Record) Depth(addr uint64) (int32, bool) {
 
 // value looks addr up in the value table at offset.
 func (r *Record) value(offset uint32, addr uint64) (int32, bool) {
-	for runs := r.runs(offset); runs.next(); {
+	runs := r.valueRuns(offset)
+	for runs.next() {
 		if addr < runs.end {
 			return runs.value, true
 		}
@@ -80,9 +86,9 @@ func (r *Record) value(offset uint32, addr uint64) (int32, bool) {
 	return 0, false
 }
 
-// runs walks a value table: pairs of varints, each the change of the value, in
+// valueRuns walks a value table: pairs of varints, each the change of the value, in
 // zig-zag form, and the length of the code that has it.
-type runs struct {
+type valueRuns struct {
 	value int32
 	end   uint64 // the value holds up to here
 
@@ -91,17 +97,20 @@ type runs struct {
 	started bool
 }
 
-func (r *Record) runs(offset uint32) runs {
+// valueRuns starts a walk of the value table at offset, where 0 means none.
+func (r *Record) valueRuns(offset uint32) valueRuns {
 	t := r.table
 	if offset == 0 || uint64(offset) >= uint64(len(t.values)) {
-		return runs{}
+		return valueRuns{}
 	}
-	return runs{value: -1, end: r.Start, data: t.values[offset:], quantum: t.quantum}
+	return valueRuns{value: -1, end: r.Start, data: t.values[offset:], quantum: t.quantum}
 }
 
-func (r *runs) next() bool {
+// next moves to the next run, and reports whether there is one.
+func (r *valueRuns) next() bool {
 	change, n := binary.Uvarint(r.data)
-	if n <= 0 || change == 0 && r.started {
+	// A change of 0 ends the table, except in the first run, whose value may be -1.
+	if n <= 0 || (change == 0 && r.started) {
 		return false
 	}
 	length, m := binary.Uvarint(r.data[n:])
@@ -110,7 +119,8 @@ func (r *runs) next() bool {
 	}
 	r.value += int32(uint32(change)>>1) ^ -int32(change&1)
 	r.end += length * r.quantum
-	r.data, r.started = r.data[n+m:], true
+	r.data = r.data[n+m:]
+	r.started = true
 	return true
 }
 

@@ -31,21 +31,23 @@ func (t *Table) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Lo
 	if !ok {
 		return dst, nil
 	}
-	if _, ok := r.Depth(addr); !ok {
+	if _, ok := r.Depth(addr); !ok { // addr is in the padding after the function
 		return dst, nil
 	}
 	all, err := r.appendChain(dst, addr)
 	if err != nil {
 		// The line may be another function's, so give the name alone.
-		all = append(dst, named(r.Name()))
+		all = append(dst, namedLocation(r.Name()))
 		err = fmt.Errorf("%s: Go table: function at %#x: %w", t.path, r.Start, err)
 	}
 	last := &all[len(all)-1]
-	last.Inlined, last.Offset = false, addr-r.Start
+	last.Inlined = false
+	last.Offset = addr - r.Start
 	return all, err
 }
 
-// appendChain appends at least one location, or fails.
+// appendChain appends the function at addr and those that it is inlined into, all
+// marked as inlined. It appends at least one location, or fails.
 func (r *Record) appendChain(dst []sourceline.Location, addr uint64) ([]sourceline.Location, error) {
 	for depth := 0; depth <= maxInlineDepth; depth++ {
 		src, err := r.sourceAt(addr)
@@ -55,10 +57,12 @@ func (r *Record) appendChain(dst []sourceline.Location, addr uint64) ([]sourceli
 		if len(src.name) == 0 {
 			return nil, errName
 		}
-		if depth == 0 || src.id == 0 || src.id != r.table.wrapperID() {
-			loc := named(src.name)
+		hiddenWrapper := depth > 0 && src.id != 0 && src.id == r.table.wrapperID()
+		if !hiddenWrapper {
+			loc := namedLocation(src.name)
 			loc.File, loc.Line = r.position(addr)
-			loc.StartLine, loc.Inlined = src.startLine, true
+			loc.StartLine = src.startLine
+			loc.Inlined = true
 			dst = append(dst, loc)
 		}
 		if !src.inlined {
@@ -78,30 +82,41 @@ type source struct {
 	callSite  uint64 // if inlined, an instruction that has the call's position
 }
 
+// An inlinedCallLayout gives the size of the runtime's inlinedCall, a node of an
+// inline tree, and the offsets of its fields.
+type inlinedCallLayout struct {
+	size, funcID, nameOff, parentPC, startLine uint64
+}
+
+var (
+	inlinedCall118 = inlinedCallLayout{size: 20, funcID: 2, nameOff: 12, parentPC: 16} // has no startLine
+	inlinedCall120 = inlinedCallLayout{size: 16, funcID: 0, nameOff: 4, parentPC: 8, startLine: 12}
+)
+
+// sourceAt returns the innermost function at addr, which may be r's own.
 func (r *Record) sourceAt(addr uint64) (source, error) {
 	index, ok := r.value(r.pcData(pcDataInlineIndex), addr)
 	if !ok || index < 0 {
 		return source{name: r.Name(), id: r.id, startLine: r.startLine()}, nil
 	}
 
-	// The runtime's inlinedCall changed with the format.
-	size, idAt, nameAt, siteAt := uint64(16), 0, 4, 8
+	layout := &inlinedCall120
 	if r.table.magic == magic118 {
-		size, idAt, nameAt, siteAt = 20, 2, 12, 16
+		layout = &inlinedCall118
 	}
 	tree := r.funcData(funcDataInlineTree)
-	if uint64(index) >= uint64(len(tree))/size {
+	if uint64(index) >= uint64(len(tree))/layout.size {
 		return source{}, errInlineTree
 	}
-	node := tree[uint64(index)*size:]
+	node := tree[uint64(index)*layout.size:]
 	src := source{
-		name:     cString(r.table.names, le.Uint32(node[nameAt:])),
-		id:       node[idAt],
+		name:     cString(r.table.names, le.Uint32(node[layout.nameOff:])),
+		id:       node[layout.funcID],
 		inlined:  true,
-		callSite: r.Start + uint64(le.Uint32(node[siteAt:])),
+		callSite: r.Start + uint64(le.Uint32(node[layout.parentPC:])),
 	}
 	if r.table.magic != magic118 {
-		src.startLine = lineNumber(int32(le.Uint32(node[12:])))
+		src.startLine = lineNumber(int32(le.Uint32(node[layout.startLine:])))
 	}
 	if src.callSite >= r.End {
 		return source{}, errInlineTree
@@ -116,7 +131,8 @@ func (r *Record) startLine() int {
 	}
 	// Before Go 1.20 only a prologue has that line, and only a function with a
 	// frame has a prologue.
-	for depths := r.runs(r.field(fieldDepths)); depths.next() && depths.end <= r.End; {
+	depths := r.valueRuns(r.field(fieldDepths))
+	for depths.next() && depths.end <= r.End {
 		if depths.value > 0 {
 			_, line := r.position(r.Start)
 			return line
@@ -127,6 +143,7 @@ func (r *Record) startLine() int {
 
 // position returns the innermost file and line of addr.
 func (r *Record) position(addr uint64) (file string, line int) {
+	// A file's number counts from the first file of the function's compilation unit.
 	if n, ok := r.value(r.field(fieldFiles), addr); ok && n >= 0 {
 		if offset, ok := word32(r.table.units, uint64(r.field(fieldUnit))+uint64(n)); ok {
 			file = string(cString(r.table.files, offset))
@@ -136,6 +153,7 @@ func (r *Record) position(addr uint64) (file string, line int) {
 	return file, lineNumber(n)
 }
 
+// lineNumber turns the table's -1, for no line, into 0.
 func lineNumber(n int32) int { return int(max(n, 0)) }
 
 // wrapperID returns the function ID of compiler-made wrappers. Its value differs
@@ -155,12 +173,14 @@ func (t *Table) wrapperID() uint8 {
 	return id
 }
 
-// named returns a location with a function's name. As in the runtime, the shapes
+// namedLocation returns a location with a function's name. As in the runtime, the shapes
 // that stand for a generic function's type arguments are shown as "...".
-func named(name []byte) sourceline.Location {
+func namedLocation(name []byte) sourceline.Location {
 	s := string(name)
 	loc := sourceline.Location{Function: s, Linkage: s}
-	if open, end := strings.IndexByte(s, '['), strings.LastIndexByte(s, ']'); open >= 0 && end > open {
+	open := strings.IndexByte(s, '[')
+	end := strings.LastIndexByte(s, ']')
+	if open >= 0 && end > open {
 		loc.Function = s[:open] + "[...]" + s[end+1:]
 	}
 	return loc

@@ -8,8 +8,13 @@
 // start of the code and of the inline trees, stand in the runtime's module
 // data, which has to be found apart.
 //
+// find.go finds the table in a file, and moduledata.go the module data. record.go
+// reads one function and its value tables, and resolve.go turns those into source
+// locations. Names in comments, such as _func and pcsp, are the runtime's own,
+// from its symtab.go and runtime2.go.
+//
 // The layouts of Go 1.18 and later are read. Addresses are ELF addresses. A
-// Table borrows its file's bytes, so use it only inside [object.Handle.Use].
+// Table borrows its file's bytes, so use it only inside [objfile.Handle.Use].
 package pclntab
 
 import (
@@ -30,9 +35,21 @@ const (
 	magic120 = 0xfffffff1 // adds start lines
 )
 
+// Offsets in the header, the runtime's pcHeader.
 const (
-	headerSize = 72
-	entrySize  = 8 // of the function index: code offset, record offset
+	headerPad1      = 4
+	headerPad2      = 5
+	headerMinLC     = 6 // the size of the shortest instruction
+	headerPtrSize   = 7
+	headerNumFuncs  = 8
+	headerTextStart = 24
+	headerParts     = 32 // the offsets of the five parts, names first
+	headerFuncs     = 64 // the last of those
+	headerSize      = 72
+)
+
+const (
+	entrySize = 8 // of the function index: code offset, record offset
 
 	// maxName bounds the length of a function or file name.
 	maxName = 64 << 10
@@ -61,29 +78,35 @@ func parse(data []byte) (*Table, error) {
 	if len(data) < headerSize {
 		return nil, errors.New("header is cut short")
 	}
-	t := &Table{magic: le.Uint32(data), quantum: uint64(data[6])}
+	t := &Table{magic: le.Uint32(data), quantum: uint64(data[headerMinLC])}
 	if t.magic != magic118 && t.magic != magic120 {
 		return nil, fmt.Errorf("unknown format %#x", t.magic)
 	}
-	if data[4] != 0 || data[5] != 0 || data[7] != 8 || t.quantum == 0 || t.quantum > 4 {
+	padded := data[headerPad1] == 0 && data[headerPad2] == 0
+	knownSizes := data[headerPtrSize] == 8 && 1 <= t.quantum && t.quantum <= 4
+	if !padded || !knownSizes {
 		return nil, errors.New("header is damaged")
 	}
-	t.text = le.Uint64(data[24:]) // zero from Go 1.26, and where a relocation sets it
-	t.namesOffset, t.funcsOffset = le.Uint64(data[32:]), le.Uint64(data[64:])
+	// This is zero from Go 1.26 on, and wherever a relocation sets it. The module
+	// data then supplies it.
+	t.text = le.Uint64(data[headerTextStart:])
+	t.namesOffset = le.Uint64(data[headerParts:])
+	t.funcsOffset = le.Uint64(data[headerFuncs:])
 
 	// Each part ends where the next begins.
 	parts := []*[]byte{&t.names, &t.units, &t.files, &t.values, &t.funcs}
 	end := uint64(len(data))
 	for i := len(parts) - 1; i >= 0; i-- {
-		start := le.Uint64(data[32+8*i:])
+		start := le.Uint64(data[headerParts+8*i:])
 		if start < headerSize || start > end {
 			return nil, fmt.Errorf("part %d is at impossible offset %#x", i, start)
 		}
-		*parts[i], end = data[start:end], start
+		*parts[i] = data[start:end]
+		end = start
 	}
 
 	// The index has one entry more, for the end of the last function.
-	count := le.Uint64(data[8:])
+	count := le.Uint64(data[headerNumFuncs:])
 	if count == 0 || count >= uint64(len(t.funcs))/entrySize {
 		return nil, fmt.Errorf("impossible function count %d", count)
 	}

@@ -63,8 +63,8 @@ type outcome struct {
 	regs                   machine.Regs
 }
 
-func apply(t *testing.T, frameRule *rule.Rule, arch machine.Arch, pc uint64) outcome {
-	if frameRule.Outermost {
+func apply(t *testing.T, r *rule.Rule, arch machine.Arch, pc uint64) outcome {
+	if r.Outermost {
 		return outcome{outermost: true}
 	}
 	regs := machine.NewRegs(arch, pc, 0)
@@ -72,11 +72,11 @@ func apply(t *testing.T, frameRule *rule.Rule, arch machine.Arch, pc uint64) out
 		regs.Set(reg, uint64(reg+1)<<24)
 	}
 	var step rule.Step
-	if fault := frameRule.Apply(&step, &regs, &rule.Memory{Rest: endless{regs.SP()}}, true); fault.Kind != rule.OK {
+	if fault := r.Apply(&step, &regs, &rule.Memory{Rest: endless{regs.SP()}}, true); fault.Kind != rule.OK {
 		t.Fatalf("at %#x: %v", pc, fault.Err(arch))
 	}
 	rule.DropScratch(&step.Regs, step.Scratch)
-	return outcome{interrupted: frameRule.Interrupted, regs: step.Regs}
+	return outcome{interrupted: r.Interrupted, regs: step.Regs}
 }
 
 // agrees allows got to know fewer registers, but not to lack the frame pointer.
@@ -113,8 +113,8 @@ func TestAgreesWithEHFrame(t *testing.T) {
 }
 
 func compareAt(t *testing.T, o *objfile.OpenModule, table *Table, addr uint64, covered bool) {
-	var frameRule, other rule.Rule
-	if ok, err := table.Rule(&frameRule, addr); ok != covered || err != nil {
+	var r, other rule.Rule
+	if ok, err := table.Rule(&r, addr); ok != covered || err != nil {
 		t.Fatalf("at %#x: found %v, %v; want %v", addr, ok, err, covered)
 	}
 	if !covered {
@@ -136,7 +136,7 @@ func compareAt(t *testing.T, o *objfile.OpenModule, table *Table, addr uint64, c
 		clear(other.Regs[:])
 		other.Regs[fp] = saved
 	}
-	if got, want := apply(t, &frameRule, arch, addr), apply(t, &other, arch, addr); !got.agrees(want) {
+	if got, want := apply(t, &r, arch, addr), apply(t, &other, arch, addr); !got.agrees(want) {
 		t.Fatalf("at %#x:\n got %+v\nwant %+v", addr, got, want)
 	}
 }
@@ -206,13 +206,13 @@ func FuzzTable(f *testing.F) {
 			regs := machine.NewRegs(arch, 0, 0x8000)
 			for r := range table.Functions() {
 				for _, addr := range []uint64{r.Start, r.Start + 5, r.End - 1} {
-					var frameRule rule.Rule
-					ok, err := table.Rule(&frameRule, addr)
+					var r rule.Rule
+					ok, err := table.Rule(&r, addr)
 					if ok && err != nil {
 						t.Fatalf("both a rule and %v", err)
 					}
-					if ok && !frameRule.Outermost {
-						frameRule.Apply(new(rule.Step), &regs, &rule.Memory{Rest: endless{regs.SP()}}, true)
+					if ok && !r.Outermost {
+						r.Apply(new(rule.Step), &regs, &rule.Memory{Rest: endless{regs.SP()}}, true)
 					}
 				}
 			}

@@ -1,13 +1,15 @@
 // Package sframe reads SFrame, versions 1 to 3: the compact unwind table that
 // the GNU assembler writes under --gsframe.
 //
-// A section has a header, a descriptor (FDE) for each function, and for each
-// function a list of rows (FREs). A row says where the CFA, the return address
-// and the frame pointer are, and nothing of the other registers. Section
-// numbers in comments are those of "The SFrame Format", version 3.
+// A section has a header, a function descriptor entry (FDE) for each function
+// (unit.go), and for each function a list of frame row entries (FREs; row.go).
+// A row says where the canonical frame address (CFA), the return address and the
+// frame pointer are, and nothing of the other registers. Unlike DWARF's, the rows
+// are stored whole, so there is no program to run. Section numbers in comments
+// are those of "The SFrame Format", version 3.
 //
 // Addresses are ELF addresses. A Table borrows its file's bytes, so use it only
-// inside [object.Handle.Use].
+// inside [objfile.Handle.Use].
 package sframe
 
 import (
@@ -25,6 +27,7 @@ import (
 	"example.com/unspool/machine"
 )
 
+// ptGNUSFrame is PT_GNU_SFRAME, which debug/elf lacks.
 const ptGNUSFrame elf.ProgType = 0x6474e554
 
 // A Table is one file's SFrame data. It is safe for concurrent use.
@@ -32,13 +35,13 @@ type Table struct {
 	// GNU ld merges its inputs into one sorted unit. A linker that does not know
 	// the format leaves them end to end, and then index puts the functions in order.
 	units []unit
-	index []place
+	index []fdeRef
 }
 
-// A place names a function's descriptor.
-type place struct{ unit, fde uint32 }
+// An fdeRef names a function's descriptor.
+type fdeRef struct{ unit, fde uint32 }
 
-var slot = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) {
+var lazyTable = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) {
 	data, addr := locate(o.Main)
 	if len(data) == 0 {
 		return nil, nil
@@ -47,13 +50,15 @@ var slot = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf(".sframe: %w", err)
 	}
-	o.Charge(int64(len(t.units))*int64(unsafe.Sizeof(unit{})) + int64(len(t.index))*int64(unsafe.Sizeof(place{})))
+	o.Charge(int64(len(t.units))*int64(unsafe.Sizeof(unit{})) + int64(len(t.index))*int64(unsafe.Sizeof(fdeRef{})))
 	return t, nil
 })
 
 // Of returns o's table, or nil if it has none.
-func Of(o *objfile.OpenModule) (*Table, error) { return slot.Get(o) }
+func Of(o *objfile.OpenModule) (*Table, error) { return lazyTable.Get(o) }
 
+// locate finds the data by its section, or by its segment in a file that has no
+// section headers.
 func locate(f *objfile.ELF) (data []byte, addr uint64) {
 	var size uint64
 	if s := f.Find(".sframe"); s != nil && s.Type != elf.SHT_NOBITS {
@@ -65,10 +70,13 @@ func locate(f *objfile.ELF) (data []byte, addr uint64) {
 	return data[:min(uint64(len(data)), size)], addr
 }
 
+// parse reads the units in data, which is at addr. A linker may pad between them.
 func parse(data []byte, addr uint64, arch machine.Arch) (*Table, error) {
 	t := new(Table)
-	for rest := data; len(t.units) == 0 || bytes.HasPrefix(rest, []byte(magic)); {
-		u, size, err := parseUnit(rest, addr+uint64(len(data)-len(rest)), arch)
+	rest := data
+	for len(t.units) == 0 || bytes.HasPrefix(rest, []byte(magic)) {
+		offset := uint64(len(data) - len(rest))
+		u, size, err := parseUnit(rest, addr+offset, arch)
 		if err != nil {
 			return nil, err
 		}
@@ -76,19 +84,19 @@ func parse(data []byte, addr uint64, arch machine.Arch) (*Table, error) {
 		rest = bytes.TrimLeft(rest[size:], "\x00")
 	}
 	if len(t.units) > 1 || !t.units[0].sorted {
-		t.sort()
+		t.buildIndex()
 	}
 	return t, nil
 }
 
-func (t *Table) sort() {
-	t.index = []place{}
+func (t *Table) buildIndex() {
+	t.index = []fdeRef{}
 	for i := range t.units {
 		for j := range t.units[i].count {
-			t.index = append(t.index, place{uint32(i), j})
+			t.index = append(t.index, fdeRef{uint32(i), j})
 		}
 	}
-	slices.SortFunc(t.index, func(a, b place) int {
+	slices.SortFunc(t.index, func(a, b fdeRef) int {
 		return cmp.Compare(t.extent(a).Start, t.extent(b).Start)
 	})
 }
@@ -100,15 +108,15 @@ func (t *Table) count() int {
 	return int(t.units[0].count)
 }
 
-// nth returns the place of the function that is ith by address.
-func (t *Table) nth(i int) place {
+// fdeAt returns the descriptor of the function that is ith by address.
+func (t *Table) fdeAt(i int) fdeRef {
 	if t.index != nil {
 		return t.index[i]
 	}
-	return place{0, uint32(i)}
+	return fdeRef{0, uint32(i)}
 }
 
-func (t *Table) extent(p place) Range { return t.units[p.unit].extent(p.fde) }
+func (t *Table) extent(p fdeRef) Range { return t.units[p.unit].extent(p.fde) }
 
 // A Range is the code of one function, or of a run of PLT entries.
 type Range struct{ Start, End uint64 }
@@ -117,18 +125,19 @@ type Range struct{ Start, End uint64 }
 func (t *Table) Functions() iter.Seq[Range] {
 	return func(yield func(Range) bool) {
 		for i := range t.count() {
-			if r := t.extent(t.nth(i)); r.Start < r.End && !yield(r) {
+			r := t.extent(t.fdeAt(i))
+			if r.Start < r.End && !yield(r) {
 				return
 			}
 		}
 	}
 }
 
-// Rule sets rule to the one for addr, and reports whether the table has any.
-func (t *Table) Rule(rule *rule.Rule, addr uint64) (bool, error) {
-	i := sort.Search(t.count(), func(i int) bool { return t.extent(t.nth(i)).Start > addr })
-	for i--; i >= 0; i-- {
-		p := t.nth(i)
+// Rule sets dst to the rule for addr, and reports whether the table has any.
+func (t *Table) Rule(dst *rule.Rule, addr uint64) (bool, error) {
+	above := sort.Search(t.count(), func(i int) bool { return t.extent(t.fdeAt(i)).Start > addr })
+	for i := above - 1; i >= 0; i-- {
+		p := t.fdeAt(i)
 		r := t.extent(p)
 		if r.Start == r.End { // an empty function may share the real one's address
 			continue
@@ -136,7 +145,7 @@ func (t *Table) Rule(rule *rule.Rule, addr uint64) (bool, error) {
 		if addr < r.Start || addr >= r.End {
 			break
 		}
-		ok, err := t.units[p.unit].frameRule(rule, p.fde, addr-r.Start)
+		ok, err := t.units[p.unit].ruleAt(dst, p.fde, addr-r.Start)
 		if err != nil {
 			return false, fmt.Errorf(".sframe: function at %#x: %w", r.Start, err)
 		}

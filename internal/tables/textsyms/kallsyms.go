@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"slices"
 	"sort"
 	"strings"
@@ -44,12 +45,14 @@ func ReadKallsyms(r io.Reader) (*Kallsyms, error) {
 	k := new(Kallsyms)
 	if f, ok := r.(fs.File); ok {
 		if info, err := f.Stat(); err == nil && info.Size() <= maxKallsymsSize {
-			const usualLine = 36
-			k.text, k.rows = make([]byte, 0, info.Size()), make([]row, 0, info.Size()/usualLine)
+			const usualLineLength = 36
+			k.text = make([]byte, 0, info.Size())
+			k.rows = make([]row, 0, info.Size()/usualLineLength)
 		}
 	}
 	err := eachLine(io.LimitReader(r, maxKallsymsSize), "ADDRESS TYPE NAME", k.add)
-	if extra, _ := r.Read(make([]byte, 1)); err == nil && extra > 0 {
+	pastLimit, _ := r.Read(make([]byte, 1))
+	if err == nil && pastLimit > 0 {
 		err = fmt.Errorf("longer than the limit of %d bytes", maxKallsymsSize)
 	}
 	byAddr := func(a, b row) int { return cmp.Compare(a.addr, b.addr) }
@@ -59,12 +62,14 @@ func ReadKallsyms(r io.Reader) (*Kallsyms, error) {
 	if n := len(k.rows); n > 0 && k.rows[n-1].addr == 0 {
 		return new(Kallsyms), ErrHidden
 	}
-	if len(k.rows) == 0 && err == nil { // /proc gives its files the size 0, and some tools believe it
+	if len(k.rows) == 0 && err == nil {
+		// Files in /proc have the size 0, and some tools that copy files believe it.
 		err = errors.New("it is empty: copy /proc/kallsyms with cat")
 	}
 	return k, err
 }
 
+// add takes in one line, and reports whether it is well formed.
 func (k *Kallsyms) add(line []byte) bool {
 	first, rest := textio.Field(line)
 	kind, name := textio.Field(rest)
@@ -72,27 +77,33 @@ func (k *Kallsyms) add(line []byte) bool {
 	if !ok || len(kind) != 1 || len(name) == 0 {
 		return false
 	}
-	// Mapping symbols and labels stand inside functions.
-	if name[0] != '$' && !bytes.HasPrefix(name, []byte(".L")) {
-		k.rows = append(k.rows, row{addr, uint32(len(k.text)), uint32(len(k.text) + len(rest))})
+	// Mapping symbols ($x) and local labels stand inside functions, and would cut them short.
+	insideFunction := name[0] == '$' || bytes.HasPrefix(name, []byte(".L"))
+	if !insideFunction {
+		k.rows = append(k.rows, row{addr: addr, start: uint32(len(k.text)), end: uint32(len(k.text) + len(rest))})
 		k.text = append(k.text, rest...)
 	}
 	return true
 }
 
+// decode returns the type letter and the symbol of r, without its end. The
+// strings point into k.text, which never changes.
 func (k *Kallsyms) decode(r row) (kind byte, s Symbol) {
 	name, module := textio.Field(k.text[r.start+1 : r.end])
 	module = bytes.Trim(module, "[]")
 	return k.text[r.start], Symbol{
-		Start: r.addr, Name: unsafe.String(unsafe.SliceData(name), len(name)), Module: unsafe.String(unsafe.SliceData(module), len(module)),
+		Start:  r.addr,
+		Name:   unsafe.String(unsafe.SliceData(name), len(name)),
+		Module: unsafe.String(unsafe.SliceData(module), len(module)),
 	}
 }
 
 // Find returns the address of a name, in time linear in the number of symbols.
 func (k *Kallsyms) Find(name string) (uint64, bool) {
 	for _, r := range k.rows {
-		// A symbol of the kernel proper ends its line.
-		if int(r.end-r.start) > len(name) && string(k.text[int(r.end)-len(name):r.end]) == name {
+		// A symbol of the kernel proper ends its line, so most need no decoding.
+		endsInName := int(r.end-r.start) > len(name) && string(k.text[int(r.end)-len(name):r.end]) == name
+		if endsInName {
 			if _, s := k.decode(r); s.Name == name {
 				return r.addr, true
 			}
@@ -105,40 +116,73 @@ func (k *Kallsyms) Find(name string) (uint64, bool) {
 const maxAliases = 64
 
 // Lookup returns the function that covers addr. Each ends where the next symbol begins.
-func (k *Kallsyms) Lookup(addr uint64) (best Symbol, ok bool) {
+func (k *Kallsyms) Lookup(addr uint64) (Symbol, bool) {
 	next := sort.Search(len(k.rows), func(i int) bool { return k.rows[i].addr > addr })
-	bestRank := 1
-	for i := next - 1; i >= max(next-maxAliases, 0) && k.rows[i].addr == k.rows[next-1].addr; i-- {
-		if kind, s := k.decode(k.rows[i]); rank(kind, s.Name) >= bestRank {
-			best, bestRank, ok = s, rank(kind, s.Name), true
-		}
-	}
-	best.End = best.Start + min(lastSymbolSize, ^best.Start)
+	best, ok := k.bestAlias(next - 1)
+	best.End = best.Start + min(lastSymbolSize, math.MaxUint64-best.Start)
 	if ok && next < len(k.rows) {
-		if _, s := k.decode(k.rows[next]); s.Module == best.Module || s.Start < best.End {
-			best.End = s.Start
+		// Other code may lie in the gap between two modules.
+		_, following := k.decode(k.rows[next])
+		if following.Module == best.Module || following.Start < best.End {
+			best.End = following.Start
 		}
 	}
 	return best, ok && addr < best.End
 }
 
-// rank orders the names of one address: more is better, and 0 is no function.
-// The linker script puts labels around each part of the kernel's code.
+// bestAlias returns the best name of a function among the rows that end at last
+// and share its address. Of two that rank alike, the one listed first wins.
+func (k *Kallsyms) bestAlias(last int) (best Symbol, ok bool) {
+	bestRank := rankSectionStart
+	first := max(last+1-maxAliases, 0)
+	for i := last; i >= first && k.rows[i].addr == k.rows[last].addr; i-- {
+		kind, s := k.decode(k.rows[i])
+		if r := rank(kind, s.Name); r >= bestRank {
+			best, bestRank = s, r
+			ok = true
+		}
+	}
+	return best, ok
+}
+
+// The lowest ranks. Every real function ranks above them.
+const (
+	rankNoFunction   = 0
+	rankSectionStart = 1
+)
+
+// rank orders the names of one address, the best highest. Fewer leading
+// underscores count most, and then global (T) over local (t) over weak (W, w).
 func rank(kind byte, name string) int {
 	const maxUnderscores = 7
 	underscores := min(len(name)-len(strings.TrimLeft(name, "_")), maxUnderscores)
 	score := 4 * (maxUnderscores + 1 - underscores)
+	isCode := kind == 'T' || kind == 't' || kind == 'W' || kind == 'w'
 	switch {
-	case kind|0x20 != 't' && kind|0x20 != 'w':
-		return 0
-	case name == "_etext" || name == "_einittext" || underscores > 0 && strings.HasSuffix(name, "_text_end"):
-		return 0
-	case name == "_text" || name == "_stext" || name == "_sinittext" || underscores > 0 && strings.HasSuffix(name, "_text_start"):
-		return 1
+	case !isCode || isSectionEnd(name):
+		return rankNoFunction
+	case isSectionStart(name):
+		return rankSectionStart
 	case kind == 'T':
 		return score + 2
 	case kind == 't':
 		return score + 1
 	}
 	return score
+}
+
+// isSectionStart and isSectionEnd know the labels that the kernel's linker script
+// puts around each part of its code, such as __sched_text_start.
+func isSectionStart(name string) bool {
+	if name == "_text" || name == "_stext" || name == "_sinittext" {
+		return true
+	}
+	return strings.HasPrefix(name, "_") && strings.HasSuffix(name, "_text_start")
+}
+
+func isSectionEnd(name string) bool {
+	if name == "_etext" || name == "_einittext" {
+		return true
+	}
+	return strings.HasPrefix(name, "_") && strings.HasSuffix(name, "_text_end")
 }

@@ -13,7 +13,7 @@ import (
 
 // A PerfMap is the functions that a JIT compiler has listed. It is immutable.
 type PerfMap struct {
-	spans []rangemap.Entry[Symbol] // by address, and apart
+	spans []rangemap.Entry[Symbol] // sorted by address, with no overlaps
 }
 
 // Lookup returns the symbol that covers addr.
@@ -35,7 +35,8 @@ func ReadPerfMap(r io.Reader) (*PerfMap, error) {
 		second, name := textio.Field(rest)
 		start, okStart := textio.ParseHex(first)
 		size, okSize := textio.ParseHex(second)
-		if !okStart || !okSize || len(name) == 0 || start+size < start {
+		wraps := start+size < start
+		if !okStart || !okSize || len(name) == 0 || wraps {
 			return false
 		}
 		symbols = append(symbols, Symbol{Start: start, End: start + size, Name: names.add(name)})
@@ -57,12 +58,15 @@ func laterWins(symbols []Symbol) []rangemap.Entry[Symbol] {
 	for len(order) > 0 {
 		// Take the next run of symbols that overlap one another: usually one.
 		n := 1
-		for end := symbols[order[0]].End; n < len(order) && symbols[order[n]].Start < end; n++ {
+		end := symbols[order[0]].End
+		for n < len(order) && symbols[order[n]].Start < end {
 			end = max(end, symbols[order[n]].End)
+			n++
 		}
 		if n == 1 {
 			spans = append(spans, span(&symbols[order[0]]))
 		} else {
+			// Lay the run down in the order of its lines.
 			var run rangemap.Map[Symbol]
 			slices.Sort(order[:n])
 			for _, i := range order[:n] {

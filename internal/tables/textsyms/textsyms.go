@@ -1,5 +1,11 @@
-// Package textsyms reads symbols that are listed as text: a JIT compiler's perf
-// map, and the kernel's kallsyms.
+// Package textsyms reads symbols that are listed as text, for code that has no
+// ELF file at hand:
+//
+//	7f3a5c001000 1a0 LambdaForm::invoke    a JIT compiler's perf map: start, size, name
+//	ffffffffc0a01000 t ext4_sync [ext4]    the kernel's kallsyms: address, type, name, module
+//
+// Such lists are often read while they are still being written, so a reader
+// returns the lines that it understood along with any error.
 package textsyms
 
 import (
@@ -34,7 +40,11 @@ func eachLine(r io.Reader, form string, parse func(line []byte) bool) (bad error
 			return err
 		case line.Number > maxSymbols:
 			return fmt.Errorf("more than the limit of %d lines", maxSymbols)
-		case !parse(line.Text) && bad == nil && (!line.Unfinished || line.Number == 1):
+		}
+		parsed := parse(line.Text)
+		// If the first line is refused, the file is more likely of another kind.
+		stillBeingWritten := line.Unfinished && line.Number > 1
+		if !parsed && !stillBeingWritten && bad == nil {
 			bad = fmt.Errorf("line %d: want %s, found %.60q", line.Number, form, line.Text)
 		}
 	}
