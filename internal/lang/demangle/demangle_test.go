@@ -73,7 +73,8 @@ func TestSizerFollowsRealNames(t *testing.T) {
 		}
 		checked++
 		s := sizer{rest: name[len("_Z"):], length: len(name)}
-		if s.encoding(); s.failed && demangle.Filter(name) != name && countReferences(name) > 0 {
+		s.encoding()
+		if s.failed && demangle.Filter(name) != name && countReferences(name) > 0 {
 			t.Errorf("cannot follow %s", name)
 		}
 	}

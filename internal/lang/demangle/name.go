@@ -1,0 +1,82 @@
+package demangle
+
+import (
+	"strings"
+	"sync/atomic"
+)
+
+// A Name is what a function is called. It remembers each form that was asked
+// for, and is safe for concurrent use.
+type Name struct {
+	Linkage string // as the linker saw it; empty if unknown
+	Source  string // as the source spells it; empty if unknown
+	shown   [forms]atomic.Pointer[string]
+}
+
+// Show returns the name in the given form, and how many bytes of heap this
+// call added to n.
+func (n *Name) Show(form Form) (name string, grew int) {
+	if n.Linkage == "" && form == Full {
+		return n.Source, 0
+	}
+	if shown := n.shown[form].Load(); shown != nil {
+		return *shown, 0
+	}
+	shown := n.render(form)
+	n.shown[form].Store(&shown)
+	const stringHeader = 16
+	if shown == n.Source || shown == n.Linkage {
+		return shown, stringHeader
+	}
+	return shown, stringHeader + len(shown)
+}
+
+// render prefers the demangled linkage name, which has the scopes and parameters.
+func (n *Name) render(form Form) string {
+	if plain := Demangle(n.Linkage, form); plain != n.Linkage || n.Source == "" {
+		return plain
+	}
+	if form == Short {
+		return dropTemplateArguments(n.Source)
+	}
+	return n.Source
+}
+
+// dropTemplateArguments shortens a name from the source, such as
+// "box<int>::operator<< <char>".
+func dropTemplateArguments(name string) string {
+	if strings.IndexByte(name, '<') <= 0 {
+		return name
+	}
+	var short []byte
+	depth := 0
+	for i := 0; i < len(name); i++ {
+		switch c := name[i]; {
+		case depth == 0 && strings.HasPrefix(name[i:], "operator"):
+			// The brackets in an operator's own name open and close nothing.
+			n := len("operator") + len(angledOperator(name[i+len("operator"):]))
+			short = append(short, name[i:i+n]...)
+			i += n - 1
+		case c == '<':
+			depth++
+		case c == '>' && depth > 0:
+			depth--
+		case depth == 0:
+			short = append(short, c)
+		}
+	}
+	if depth != 0 {
+		return name
+	}
+	return strings.TrimRight(string(short), " ")
+}
+
+// angledOperator returns the operator with an angle bracket that s starts with.
+func angledOperator(s string) string {
+	for _, op := range [...]string{"<=>", "<<=", ">>=", "<<", ">>", "<=", ">=", "->", "<", ">"} {
+		if strings.HasPrefix(s, op) {
+			return op
+		}
+	}
+	return ""
+}
