@@ -50,26 +50,28 @@ func New(s Sections, opts *Options) (*Table, error) {
 		return nil, errors.New("sourceline: there is no .debug_info section")
 	}
 	o := *cmp.Or(opts, &Options{})
-	inner := dwarf.Options{CodeStart: cmp.Or(o.CodeStart, 2), QualifyAll: true}
+	// Nothing is demangled here, so every function needs its scopes from DWARF.
+	inner := dwarf.Options{CodeStart: cmp.Or(o.CodeStart, dwarf.DefaultCodeStart), QualifyAll: true}
 	if o.Supplement != nil {
-		inner.Supplement = func() (dwarf.Source, error) { return whole{o.Supplement}, nil }
+		inner.Supplement = func() (dwarf.Source, error) { return wholeSections{o.Supplement}, nil }
 	}
 	if o.Split != nil {
 		inner.Split = func(name, compDir string, id uint64) iter.Seq2[dwarf.Source, error] {
 			return func(yield func(dwarf.Source, error) bool) {
-				if split, err := o.Split(name, compDir, id); split != nil || err != nil {
-					yield(whole{split}, err)
+				split, err := o.Split(name, compDir, id)
+				if split != nil || err != nil {
+					yield(wholeSections{split}, err)
 				}
 			}
 		}
 	}
-	return &Table{dwarf.New(whole{s}, inner)}, nil
+	return &Table{dwarf.New(wholeSections{s}, inner)}, nil
 }
 
-// whole serves any prefix of a section with all of it.
-type whole struct{ Sections }
+// wholeSections serves any prefix of a section with all of it.
+type wholeSections struct{ Sections }
 
-func (w whole) Prefix(name string, _ uint64) ([]byte, error) { return w.Section(name) }
+func (w wholeSections) Prefix(name string, _ uint64) ([]byte, error) { return w.Section(name) }
 
 // Resolve appends the locations of addr, innermost first; none if uncovered.
 // With an error it appends what the damage has left.
@@ -79,9 +81,17 @@ func (w whole) Prefix(name string, _ uint64) ([]byte, error) { return w.Section(
 // alias the sections, and a repeated lookup allocates nothing.
 func (t *Table) Resolve(dst []Location, addr uint64) ([]Location, error) {
 	err := t.dwarf.Lookup(addr, func(f dwarf.Frame) {
-		loc := Location{File: f.File, Line: int(f.Line), Column: int(f.Column), Discriminator: int(f.Discriminator), Inlined: f.Inlined}
+		loc := Location{
+			File:          f.File,
+			Line:          int(f.Line),
+			Column:        int(f.Column),
+			Discriminator: int(f.Discriminator),
+			Inlined:       f.Inlined,
+		}
 		if fn := f.Function; fn != nil {
-			loc.Function, loc.Linkage, loc.StartLine = cmp.Or(fn.Source, fn.Linkage), fn.Linkage, fn.Line
+			loc.Function = cmp.Or(fn.Source, fn.Linkage)
+			loc.Linkage = fn.Linkage
+			loc.StartLine = fn.Line
 			if !f.Inlined {
 				loc.Offset = addr - f.Start
 			}

@@ -34,6 +34,8 @@ type unknownName string
 func (e unknownName) Error() string { return fmt.Sprintf("symbol: nothing is named %q", string(e)) }
 func (e unknownName) Unwrap() error { return ErrNotFound }
 
+// findAddress tries the cheap ways first: the name as the symbol tables spell it,
+// then as Go's table does, and only then demangled.
 func findAddress(o *objfile.OpenModule, name string) (uint64, error) {
 	if o.Main.Type == elf.ET_REL {
 		return 0, errNotLinked(o.Main)
@@ -59,14 +61,17 @@ func findAddress(o *objfile.OpenModule, name string) (uint64, error) {
 	return findDemangled(table, name)
 }
 
+// findDemangled returns the address of the one symbol that demangles to name.
 func findDemangled(table *symtab.Table, name string) (addr uint64, err error) {
-	hint, match := mangledHint(name), ""
+	hint := mangledHint(name)
+	match := ""
 	for sym := range table.All() {
-		if !demangle.IsMangled(sym.Name) || !strings.Contains(sym.Name, hint) || demangle.TrimClone(sym.Name) != sym.Name {
+		if !demangle.IsMangled(sym.Name) || !strings.Contains(sym.Name, hint) {
 			continue
 		}
-		full := demangle.Demangle(sym.Name, demangle.Full)
-		if full != name && demangle.Demangle(sym.Name, demangle.Short) != name {
+		// A part or copy, such as f.cold, would make every name of f ambiguous.
+		isClone := demangle.TrimClone(sym.Name) != sym.Name
+		if isClone || !demanglesTo(sym.Name, name) {
 			continue
 		}
 		if match != "" {
@@ -80,17 +85,26 @@ func findDemangled(table *symtab.Table, name string) (addr uint64, err error) {
 	return addr, nil
 }
 
+func demanglesTo(mangled, name string) bool {
+	return demangle.Demangle(mangled, demangle.Full) == name || demangle.Demangle(mangled, demangle.Short) == name
+}
+
 // mangledHint returns a word that any mangled form of name contains, which
 // spares demangling most symbols. Only a plain last component is sure to be
 // spelled out.
 func mangledHint(name string) string {
 	name, _, _ = strings.Cut(name, "(")
 	word := name[strings.LastIndexByte(name, ':')+1:]
-	odd := func(r rune) bool {
-		return r > unicode.MaxASCII || r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
-	}
-	if strings.ContainsFunc(word, odd) || strings.HasPrefix(word, "operator") || strings.HasPrefix(name, "std::") {
+	// Operators, and some names in std, are mangled as codes of two letters.
+	abbreviated := strings.HasPrefix(word, "operator") || strings.HasPrefix(name, "std::")
+	if abbreviated || strings.ContainsFunc(word, needsEncoding) {
 		return ""
 	}
 	return word
+}
+
+// needsEncoding reports whether r cannot stand for itself in a mangled name.
+func needsEncoding(r rune) bool {
+	inIdentifier := r == '_' || unicode.IsLetter(r) || unicode.IsDigit(r)
+	return r > unicode.MaxASCII || !inIdentifier
 }

@@ -11,7 +11,7 @@ import (
 // A query names an address in a file.
 type query struct {
 	file     objfile.CodeID // of the file's first byte
-	value    uint64
+	value    uint64         // an ELF address, or a file offset if isOffset
 	isOffset bool
 }
 
@@ -28,14 +28,15 @@ type answer struct {
 // A cache keeps the answers that were used last. It is cut into shards so that
 // goroutines seldom wait for one another.
 type cache struct {
-	shards []shard // a power of two
+	shards []shard // their number is a power of two
 }
 
+// A shard keeps its answers in a circular list, in order of use.
 type shard struct {
 	mu      sync.Mutex
 	answers map[query]*answer
-	ring    answer // ring.older is the newest, and ring.newer the oldest
-	free    int64
+	ring    answer // the list's sentinel: ring.older is the newest, and ring.newer the oldest
+	free    int64  // bytes that may still be added
 }
 
 const (
@@ -51,15 +52,18 @@ func newCache(bytes int64) *cache {
 	c := &cache{shards: make([]shard, n)}
 	for i := range c.shards {
 		s := &c.shards[i]
-		s.answers, s.free = map[query]*answer{}, bytes/n
+		s.answers = map[query]*answer{}
+		s.free = bytes / n
 		s.ring.newer, s.ring.older = &s.ring, &s.ring
 	}
 	return c
 }
 
+// shardOf spreads neighbouring addresses over the shards by Fibonacci hashing.
 func (c *cache) shardOf(q query) *shard {
-	const golden = 0x9e3779b97f4a7c15
-	return &c.shards[(uint64(q.file)+q.value)*golden>>32&uint64(len(c.shards)-1)]
+	const goldenRatio = 0x9e3779b97f4a7c15
+	hash := ((uint64(q.file) + q.value) * goldenRatio) >> 32
+	return &c.shards[hash&uint64(len(c.shards)-1)]
 }
 
 func (c *cache) get(q query) *answer {
@@ -80,12 +84,13 @@ func (c *cache) put(q query, locations []Location, err error) {
 	s := c.shardOf(q)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.answers[q] != nil {
+	if s.answers[q] != nil { // another goroutine was quicker
 		return
 	}
 	s.answers[q] = a
 	s.makeNewest(a)
-	for s.free -= a.size; s.free < 0; {
+	s.free -= a.size
+	for s.free < 0 {
 		oldest := s.ring.newer
 		oldest.unlink()
 		delete(s.answers, oldest.query)
@@ -93,8 +98,8 @@ func (c *cache) put(q query, locations []Location, err error) {
 	}
 }
 
-// measure counts the strings although answers share them, since an answer keeps
-// them alive after their file has been evicted.
+// measure estimates the heap that a holds. It counts the strings although answers
+// share them, since an answer keeps them alive after their file has been evicted.
 func (a *answer) measure() int64 {
 	const mapEntrySize = 64
 	size := int(unsafe.Sizeof(*a)) + mapEntrySize + cap(a.locations)*int(unsafe.Sizeof(Location{}))

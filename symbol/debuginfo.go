@@ -19,7 +19,7 @@ type debugInfo struct {
 	path  string
 }
 
-var debugInfoSlot = objfile.NewLazy(openDebugInfo)
+var lazyDebugInfo = objfile.NewLazy(openDebugInfo)
 
 func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 	f, err := o.DWARF()
@@ -36,7 +36,7 @@ func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 		Supplement: func() (dwarf.Source, error) {
 			sup, err := o.Supplement()
 			if sup == nil {
-				return nil, err
+				return nil, err // a nil *ELF would make a Source that is not nil
 			}
 			return sup, nil
 		},
@@ -57,6 +57,7 @@ func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 // its own, ahead of the one that has the code.
 type splitFile struct{ *objfile.ELF }
 
+// Prefix takes the last .debug_info.dwo, and the usual section for any other name.
 func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
 	if name == ".debug_info.dwo" {
 		for i := len(f.Sections) - 1; i >= 0; i-- {
@@ -69,8 +70,9 @@ func (f splitFile) Prefix(name string, n uint64) ([]byte, error) {
 }
 
 // preferSymbol reconciles DWARF's name for the code at start with its symbol's.
+// It returns the function to show, and the address that offsets count from.
 func preferSymbol(o *objfile.OpenModule, fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
-	table, _ := symtab.Of(o) // DWARF's name will do
+	table, _ := symtab.Of(o) // if the symbols are damaged, DWARF's name will do
 	if table == nil {
 		return fn, start
 	}
@@ -79,15 +81,18 @@ func preferSymbol(o *objfile.OpenModule, fn *dwarf.Function, start uint64) (*dwa
 		return fn, sym.Start
 	}
 	isClone := demangle.TrimClone(sym.Name) == fn.Symbol
-	if !ok || !isClone && sym.Start != start {
-		return fn, start // its own symbol was stripped
+	isAlias := sym.Start == start
+	if !ok || (!isClone && !isAlias) {
+		// The function's own symbol was stripped, and this one is a neighbour's.
+		return fn, start
 	}
 	renamed := &dwarf.Function{Symbol: strings.Clone(sym.Name), Line: fn.Line}
 	if isClone {
+		// A part or copy, such as f.cold, is shown as f.
 		renamed.Linkage, renamed.Source = fn.Linkage, fn.Source
 	} else {
-		// A more public alias, or the mangled name that GCC leaves out of the
-		// DWARF of a static function.
+		// The symbol is a more public alias, or the mangled name that GCC leaves out
+		// of the DWARF of a static function.
 		renamed.Linkage = demangle.TrimClone(renamed.Symbol)
 	}
 	o.Charge(int64(unsafe.Sizeof(*renamed)) + int64(len(sym.Name)))
@@ -104,7 +109,7 @@ func codeStart(f *objfile.ELF) uint64 {
 		}
 	}
 	if start == math.MaxUint64 {
-		return 2 // past the marks 0 and 1
+		return dwarf.DefaultCodeStart
 	}
 	return start
 }

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"debug/elf"
 	"fmt"
-	"strings"
-	"sync"
-	"unsafe"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/symtab"
@@ -17,21 +14,24 @@ import (
 
 // A lookup is the search for one address in one open file.
 type lookup struct {
-	object *objfile.OpenModule
+	module *objfile.OpenModule
 	names  Names
 	addr   uint64
-	err    error // the first
+	err    error // the first error that was met
 }
 
+// note remembers an error without ending the lookup, since another source may
+// still know the address.
 func (l *lookup) note(err error) {
 	if l.err == nil {
 		l.err = err
 	}
 }
 
-// resolve appends at least one Location.
+// resolve asks each source in turn: Go's table, DWARF, and the symbol tables. It
+// appends at least one Location.
 func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]Location, error) {
-	l := lookup{object: o, names: s.opts.Names, addr: q.value}
+	l := lookup{module: o, names: s.opts.Names, addr: q.value}
 	if o.Main.Type == elf.ET_REL {
 		return append(dst, Location{}), errNotLinked(o.Main)
 	}
@@ -40,13 +40,16 @@ func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]
 			return append(dst, Location{}), fmt.Errorf("%s: it is a debug file, which does not say where an offset in the program lies", o.Main.Path)
 		}
 		var ok bool
-		if l.addr, ok = o.Main.Addr(q.value); !ok {
+		l.addr, ok = o.Main.Addr(q.value)
+		if !ok {
 			return append(dst, Location{}), ErrNotFound
 		}
 	}
 	n := len(dst)
-	if dst = l.appendGo(dst); len(dst) > n {
+	dst = l.appendGo(dst)
+	if len(dst) > n {
 		if s.opts.NoLines {
+			// Go's table stands in for the symbol table, so keep what that would give.
 			outer := dst[len(dst)-1]
 			dst = append(dst[:n], Location{Function: outer.Function, Linkage: outer.Linkage, Offset: outer.Offset})
 		}
@@ -57,10 +60,12 @@ func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]
 	}
 	if len(dst) == n {
 		dst = append(dst, Location{})
-		if !l.nameBySymbol(&dst[n]) {
+		found := l.nameBySymbol(&dst[n])
+		if !found {
 			return dst, cmp.Or(l.err, ErrNotFound)
 		}
 	} else if outer := &dst[len(dst)-1]; outer.Linkage == "" {
+		// DWARF has a line but no function, as it may for assembly code.
 		l.nameBySymbol(outer)
 	}
 	return dst, l.err
@@ -71,7 +76,7 @@ func errNotLinked(f *objfile.ELF) error {
 }
 
 func (l *lookup) appendGo(dst []Location) []Location {
-	table, err := pclntab.Of(l.object)
+	table, err := pclntab.Of(l.module)
 	if table != nil {
 		dst, err = table.Resolve(dst, l.addr)
 	}
@@ -80,7 +85,7 @@ func (l *lookup) appendGo(dst []Location) []Location {
 }
 
 func (l *lookup) appendDWARF(dst []Location) []Location {
-	info, err := debugInfoSlot.Get(l.object)
+	info, err := lazyDebugInfo.Get(l.module)
 	l.note(err)
 	if info.table == nil {
 		return dst
@@ -88,7 +93,10 @@ func (l *lookup) appendDWARF(dst []Location) []Location {
 	err = info.table.Lookup(l.addr, func(f dwarf.Frame) {
 		dst = append(dst, Location{})
 		loc := &dst[len(dst)-1]
-		loc.File, loc.Line, loc.Column, loc.Discriminator = f.File, int(f.Line), int(f.Column), int(f.Discriminator)
+		loc.File = f.File
+		loc.Line = int(f.Line)
+		loc.Column = int(f.Column)
+		loc.Discriminator = int(f.Discriminator)
 		loc.Inlined = f.Inlined
 		if fn := f.Function; fn != nil {
 			l.setName(loc, &fn.Name, fn.Symbol)
@@ -106,8 +114,9 @@ func (l *lookup) appendDWARF(dst []Location) []Location {
 
 // nameBySymbol names a function that DWARF does not, if a symbol covers it.
 func (l *lookup) nameBySymbol(loc *Location) bool {
-	table, err := symtab.Of(l.object)
-	if l.note(err); table == nil {
+	table, err := symtab.Of(l.module)
+	l.note(err)
+	if table == nil {
 		return false
 	}
 	sym, ok := table.Lookup(l.addr)
@@ -119,44 +128,15 @@ func (l *lookup) nameBySymbol(loc *Location) bool {
 	return ok
 }
 
+// setName gives loc its linkage name, and its name in the form that was asked for.
 func (l *lookup) setName(loc *Location, name *demangle.Name, linkage string) {
 	loc.Function, loc.Linkage = linkage, linkage
 	if l.names == Mangled {
 		return
 	}
 	var grew int
-	if loc.Function, grew = name.Show(l.names.form()); grew > 0 {
-		l.object.Charge(int64(grew))
+	loc.Function, grew = name.Show(l.names.form())
+	if grew > 0 {
+		l.module.Charge(int64(grew))
 	}
-}
-
-// symbolNames holds a copy of each name that was taken from a symbol table.
-type symbolNames struct {
-	mu     sync.RWMutex
-	copies map[string]*demangle.Name
-}
-
-var symbolNamesSlot = objfile.NewLazy(func(*objfile.OpenModule) (*symbolNames, error) {
-	return &symbolNames{copies: map[string]*demangle.Name{}}, nil
-})
-
-// intern returns the Name of a symbol, whose own name may be mapped bytes.
-func (l *lookup) intern(mapped string) *demangle.Name {
-	all, _ := symbolNamesSlot.Get(l.object)
-	if name := all.find(mapped); name != nil {
-		return name
-	}
-	name := &demangle.Name{Linkage: strings.Clone(mapped)}
-	const mapEntrySize = 48
-	l.object.Charge(int64(len(mapped)) + int64(unsafe.Sizeof(*name)) + mapEntrySize)
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.copies[name.Linkage] = name
-	return name
-}
-
-func (s *symbolNames) find(mapped string) *demangle.Name {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.copies[mapped]
 }

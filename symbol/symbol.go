@@ -60,10 +60,15 @@ type Options struct {
 	Names   Names
 	NoLines bool // symbol tables only: DWARF is never opened
 	// CacheBytes bounds the answers that are kept; the least recently used go
-	// first. Zero means 32 MiB, and a negative value keeps none. The tables
-	// behind the answers count toward the Store's limit instead.
+	// first. Zero means 32 MiB, and [NoCache] keeps none. The tables behind the
+	// answers count toward the Store's limit instead.
 	CacheBytes int64
 }
+
+// NoCache, as [Options.CacheBytes], makes a Symbolizer keep no answers. That suits
+// a caller who asks for each address once, or who keeps the answers itself. Any
+// negative value does the same.
+const NoCache = -1
 
 const defaultCacheBytes = 32 << 20
 
@@ -96,13 +101,14 @@ func (s *Symbolizer) AppendProcess(dst []Location, sp *module.Space, addr uint64
 	var resolverErr error
 	if m.Resolver != nil {
 		n := len(dst)
-		if dst, resolverErr = m.Resolver.Resolve(dst, addr); len(dst) > n {
+		dst, resolverErr = m.Resolver.Resolve(dst, addr)
+		if len(dst) > n {
 			s.rename(dst[n:])
 			return dst, resolverErr
 		}
 	}
 	dst, err := s.AppendOffset(dst, m.Module, addr-m.Start+m.Offset)
-	if resolverErr != nil {
+	if resolverErr != nil { // it came first, and may explain the other
 		err = resolverErr
 	}
 	return dst, err
@@ -134,6 +140,7 @@ func (s *Symbolizer) AppendOffset(dst []Location, m *module.Module, offset uint6
 	return s.append(dst, m, query{value: offset, isOffset: true})
 }
 
+// append answers q from the cache if it can, and otherwise from the module's file.
 func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Location, error) {
 	if m == nil {
 		return append(dst, Location{}), ErrNotFound
@@ -141,7 +148,8 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 	h := bridge.HandleOf(m)
 	var err error
 	if s.cache != nil {
-		if q.file, _, err = h.CodeIDs(); err != nil {
+		q.file, _, err = h.CodeIDs()
+		if err != nil {
 			return append(dst, Location{}), err
 		}
 		if a := s.cache.get(q); a != nil {
@@ -154,6 +162,7 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 		return nil
 	})
 	if useErr != nil {
+		// The file could not be read. That says nothing of the address, so it is not cached.
 		return append(dst[:n], Location{}), useErr
 	}
 	if s.cache != nil {
@@ -174,7 +183,8 @@ type spaceResolver struct {
 func (r spaceResolver) Resolve(dst []Location, addr uint64) ([]Location, error) {
 	n := len(dst)
 	dst, err := r.symbolizer.AppendProcess(dst, r.space, addr)
-	if len(dst) == n+1 && dst[n] == (Location{}) {
+	nothingKnown := len(dst) == n+1 && dst[n] == Location{}
+	if nothingKnown {
 		dst = dst[:n]
 	}
 	if errors.Is(err, ErrUnmapped) || errors.Is(err, ErrNotFound) {

@@ -124,7 +124,7 @@ func TestRepeatedLookupAllocatesNothing(t *testing.T) {
 	for _, name := range []string{"calls-gcc", "calls-nodebug", "calls-stripped"} {
 		f := testbins.Get(t, machine.AMD64, name)
 		space, sites := spaceOf(t, f), sitesOf(f)
-		for _, cacheBytes := range []int64{0, -1} {
+		for _, cacheBytes := range []int64{0, symbol.NoCache} {
 			s, locs := symbol.New(&symbol.Options{CacheBytes: cacheBytes}), make([]symbol.Location, 0, 8)
 			if n := testing.AllocsPerRun(10, func() {
 				for _, site := range sites {
@@ -240,7 +240,7 @@ func TestGoProgram(t *testing.T) {
 func BenchmarkRepeatedLookup(b *testing.B) {
 	f := testbins.Get(b, machine.AMD64, "calls-gcc")
 	space, addr := spaceOf(b, f), sitesOf(f)[1].addr
-	for name, cacheBytes := range map[string]int64{"cached": 0, "uncached": -1} {
+	for name, cacheBytes := range map[string]int64{"cached": 0, "uncached": symbol.NoCache} {
 		s, locs := symbol.New(&symbol.Options{CacheBytes: cacheBytes}), make([]symbol.Location, 0, 8)
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -36,6 +36,10 @@ type Options struct {
 	Charge func(bytes int64)
 }
 
+// DefaultCodeStart is the CodeStart of a file whose code could be anywhere. It
+// rules out only 0 and 1, which linkers write for code that they discard.
+const DefaultCodeStart = 2
+
 // A Function is a source function. Its strings are copies.
 type Function struct {
 	demangle.Name
