@@ -6,7 +6,6 @@ import (
 	"io/fs"
 
 	"example.com/unspool/internal/base/plural"
-	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
 
@@ -21,14 +20,14 @@ func fileProblem(err error) Problem {
 	return BadFile
 }
 
-// advise words a problem of the module.
+// advise returns the Finding for a problem of the module, with its remedy.
 func (e *exam) advise(p Problem) Finding {
 	f := Finding{Problem: p, Module: e.Name}
-	f.Detail, f.Remedy = e.words(p)
+	f.Detail, f.Remedy = e.explain(p)
 	return f
 }
 
-func (e *exam) words(p Problem) (detail, remedy string) {
+func (e *exam) explain(p Problem) (detail, remedy string) {
 	const elsewhere = "Give the folder that holds the recorded paths with --sysroot, or the main program with --exe"
 	switch p {
 	case MissingFile:
@@ -38,15 +37,15 @@ func (e *exam) words(p Problem) (detail, remedy string) {
 	case BadFile:
 		return fmt.Sprintf("The file cannot be used: %v.", e.Err), "Get a readable, whole copy. " + elsewhere + e.orFetch()
 	case BadDebugFile:
-		return fmt.Sprintf("Its debug information cannot be used: %v.", e.debugErr), e.debugFile("Use the unstripped file")
+		return fmt.Sprintf("Its debug information cannot be used: %v.", e.debugErr), e.orDebugFile("Use the unstripped file")
 	case NoSymbols:
 		if e.Symbols == AllFunctions {
 			return "Some of its code lies outside every symbol.", "Give functions in assembly .type and .size directives, and keep local symbols (no strip -x)."
 		}
-		return e.symbolsDetail(), e.debugFile("Keep the symbol table (no strip, no -s)")
+		return e.symbolsDetail(), e.orDebugFile("Keep the symbol table (no strip, no -s)")
 	case NoLines:
 		return shortfall(e.Lines, "It has no line information.", "Only %s of its code has line information."),
-			e.debugFile(compileWith(e.Lines, "-g (Rust: -C debuginfo=1)") + " and do not strip it")
+			e.orDebugFile(compileWith(e.Lines, "-g (Rust: -C debuginfo=1)") + " and do not strip it")
 	case NoUnwindTables:
 		detail = shortfall(e.UnwindTables, "It has no unwind tables.", "Its unwind tables cover only %s of its code.")
 		if !e.UnwindTables.below(enoughUnwindTables) {
@@ -66,9 +65,10 @@ func (e *exam) words(p Problem) (detail, remedy string) {
 		}
 		return detail + ", so a walk by frame pointer skips their callers or stops.", e.framePointerRemedy()
 	}
-	return captureWords(p)
+	return explainCaptureProblem(p)
 }
 
+// shortfall returns none if s is empty, and otherwise some with s as a percentage.
 func shortfall(s Share, none, some string) string {
 	if s.Have == 0 {
 		return none
@@ -76,8 +76,8 @@ func shortfall(s Share, none, some string) string {
 	return fmt.Sprintf(some, plural.Percent(s.Have, s.Of))
 }
 
-// compileWith allows that the user may have given the flag already, and that
-// what lacks it was linked in.
+// compileWith advises a compiler flag. If some of the code has its effect, the user
+// may have given it already, and what lacks it was linked in.
 func compileWith(s Share, flag string) string {
 	if s.Have == 0 {
 		return "Compile with " + flag
@@ -92,6 +92,7 @@ func (e *exam) symbolsDetail() string {
 	return "It is stripped: its functions have no names."
 }
 
+// orFetch ends a remedy, and offers debuginfod if the module can be asked for by build ID.
 func (e *exam) orFetch() string {
 	if e.BuildID == "" {
 		return "."
@@ -99,8 +100,8 @@ func (e *exam) orFetch() string {
 	return fmt.Sprintf(", or set DEBUGINFOD_URLS to a server that has build ID %s.", e.BuildID)
 }
 
-// debugFile offers a separate debug file as the alternative to rebuild.
-func (e *exam) debugFile(rebuild string) string {
+// orDebugFile ends the advice to rebuild with the alternative, a separate debug file.
+func (e *exam) orDebugFile(rebuild string) string {
 	if e.isVDSO() {
 		rebuild = "Install the kernel's debug package"
 	}
@@ -114,16 +115,16 @@ func (e *exam) debugFile(rebuild string) string {
 func (e *exam) framePointerRemedy() string {
 	const byTables = "unwind by tables (perf record --call-graph dwarf, and the default --methods)."
 	switch {
-	case e.isGo && e.Arch == machine.RISCV64:
-		return "Go keeps none on riscv64: " + byTables
+	case e.isGo && !goKeepsFramePointers(e.Arch):
+		return fmt.Sprintf("Go keeps none on %v: %s", e.Arch, byTables)
 	case isCLibrary(e.Name):
 		return "Use a distribution that builds its C library with -fno-omit-frame-pointer, or " + byTables
 	}
 	return compileWith(e.FramePointers, "-fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)") + ", or " + byTables
 }
 
-// captureWords covers the problems that no module's build explains.
-func captureWords(p Problem) (detail, remedy string) {
+// explainCaptureProblem covers the problems that no module's build explains.
+func explainCaptureProblem(p Problem) (detail, remedy string) {
 	switch p {
 	case NoJITSymbols:
 		return "Generated code has no names.",

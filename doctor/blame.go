@@ -1,16 +1,39 @@
 package doctor
 
 import (
-	"path"
 	"slices"
-	"strings"
 
 	"example.com/unspool/internal/stacks"
 	"example.com/unspool/unwind"
 )
 
-// unnamedCause is why a site has no name.
-func unnamedCause(site *stacks.Site) Problem {
+// This file finds the cause of each unnamed frame and of each stack that ended early.
+// chain.go does that for the stacks that the kernel walked.
+
+// blameUnnamed counts the frames without a name. Those that a broken chain
+// strayed to count against what broke it.
+func (d *diagnosis) blameUnnamed(st *stacks.MachineStack) {
+	genuine := withoutStrays(st.Sites)
+	var brokenAt *stacks.Site
+	if st.End.Reason == unwind.RecordedOnly {
+		brokenAt = d.findBreak(genuine)
+	}
+	for i, site := range st.Sites {
+		if site.Named() || st.IsTrampoline(i) {
+			continue
+		}
+		d.report.Unnamed++
+		isStray := i >= len(genuine)
+		if isStray && brokenAt != nil {
+			d.tallyOf(NoFramePointers, brokenAt).frames++
+		} else {
+			d.tallyOf(whyUnnamed(site), site).frames++
+		}
+	}
+}
+
+// whyUnnamed returns why site has no name, given that it has none.
+func whyUnnamed(site *stacks.Site) Problem {
 	switch {
 	case isKernel(site):
 		return NoKernelSymbols
@@ -24,19 +47,21 @@ func unnamedCause(site *stacks.Site) Problem {
 	return NoSymbols
 }
 
-// isKernel holds on all three architectures, which give the kernel the upper
-// half of the address space.
 func isKernel(site *stacks.Site) bool {
-	return int64(site.Addr) < 0 && (site.Mapped() || site.Addr>>56 == 0xff)
+	if site.Mapped() {
+		return isInKernelHalf(site.Addr)
+	}
+	return hasKernelTopByte(site.Addr)
 }
 
 // blameEnd finds the cause of a stack that ended early.
 func (d *diagnosis) blameEnd(st *stacks.MachineStack) {
 	switch st.End.Reason {
 	case unwind.Complete:
+		// There is nothing to blame.
 	case unwind.ZeroLink:
-		// No thread starts in generated code, so there the zero is no mark.
-		if problem, site := stepCause(st); problem == NoJITUnwinding {
+		// A zero link usually marks the start of a thread, but none starts in generated code.
+		if problem, site := whyStepFailed(st); problem == NoJITUnwinding {
 			d.blame(problem, site)
 		}
 	case unwind.RecordedOnly:
@@ -50,12 +75,12 @@ func (d *diagnosis) blameEnd(st *stacks.MachineStack) {
 	case unwind.FrameLimit:
 		d.blame(FrameLimit, nil)
 	default:
-		d.blame(stepCause(st))
+		d.blame(whyStepFailed(st))
 	}
 }
 
-// isIdleInGo knows a thread that its goroutine has left in Go's scheduler. It
-// has no more callers, so no capture would give them.
+// isIdleInGo reports whether the thread is in Go's scheduler and its goroutine has
+// left. It has no more callers, so no capture would give them.
 func isIdleInGo(st *stacks.MachineStack) bool {
 	if st.End.Err == nil || len(st.Sites) == 0 {
 		return false // the way back may merely be missing from the capture
@@ -64,74 +89,9 @@ func isIdleInGo(st *stacks.MachineStack) bool {
 	return name == "runtime.mcall" || name == "runtime.morestack"
 }
 
-// blameChain judges a stack that the kernel walked, nearly always by frame
-// pointer, by the functions on it.
-func (d *diagnosis) blameChain(sites []*stacks.Site) {
-	sites = withoutStrays(sites)
-	for _, site := range sites[:startUp(sites)] {
-		if d.lacksFramePointer(site) {
-			d.blame(NoFramePointers, site)
-		}
-	}
-	if site := d.breakIn(sites); site != nil {
-		d.blame(NoFramePointers, site)
-	}
-}
-
-// withoutStrays drops the unmapped addresses at which a chain ends: those are
-// what a walk reads once the frame pointer register holds something else.
-func withoutStrays(sites []*stacks.Site) []*stacks.Site {
-	for len(sites) > 0 && unnamedCause(sites[len(sites)-1]) == UnmappedCode {
-		sites = sites[:len(sites)-1]
-	}
-	return sites
-}
-
-// breakIn returns the site at which a chain stopped for want of a frame
-// pointer, or nil. A leaf needs none, so its module is judged as well: the
-// caller that lacked one is not on the chain.
-func (d *diagnosis) breakIn(sites []*stacks.Site) *stacks.Site {
-	if len(sites) == 0 {
-		return nil
-	}
-	last := sites[len(sites)-1]
-	if last.Module == nil || isKernel(last) || mayBeOutermost(last) {
-		return nil
-	}
-	if d.lacksFramePointer(last) || last.Exact && d.note(&last.Mapping).exam().FramePointers.below(enoughFramePointers) {
-		return last
-	}
-	return nil
-}
-
-// mayBeOutermost allows that a stripped C library has no names for its start-up code.
-func mayBeOutermost(site *stacks.Site) bool {
-	return hasStartUpName(site) || !site.Exact && !site.Named() && isCLibrary(site.Mapping.Name)
-}
-
-// blameUnnamed counts the frames without a name. Those that a broken chain
-// strayed to count against what broke it.
-func (d *diagnosis) blameUnnamed(st *stacks.MachineStack) {
-	var broken *stacks.Site
-	kept := withoutStrays(st.Sites)
-	if st.End.Reason == unwind.RecordedOnly {
-		broken = d.breakIn(kept)
-	}
-	for i, site := range st.Sites {
-		if site.Named() || st.IsTrampoline(i) {
-			continue
-		}
-		d.report.Unnamed++
-		if broken != nil && i >= len(kept) {
-			d.link(NoFramePointers, broken).frames++
-		} else {
-			d.link(unnamedCause(site), site).frames++
-		}
-	}
-}
-
-// stepCause is why the step from a stack's last frame failed, and where.
-func stepCause(st *stacks.MachineStack) (Problem, *stacks.Site) {
+// whyStepFailed returns why the step from a stack's last frame failed. The site is nil
+// if no module or mapping is at fault.
+func whyStepFailed(st *stacks.MachineStack) (Problem, *stacks.Site) {
 	if len(st.Sites) == 0 {
 		return MissingRegisters, nil
 	}
@@ -166,22 +126,15 @@ func stepCause(st *stacks.MachineStack) (Problem, *stacks.Site) {
 // pointer unawares, one frame short, and nearly always stops in the C library.
 // So every frame of the whole stack is put to the test.
 func (d *diagnosis) blameMethods(chosen, whole *stacks.MachineStack) {
-	body := startUp(whole.Sites)
-	samePC := func(a, b unwind.Frame) bool { return a.PC == b.PC }
-	if len(chosen.Frames) >= body && slices.EqualFunc(chosen.Frames[:body], whole.Frames[:body], samePC) {
+	own := countOwnFrames(whole.Sites)
+	if startsWith(chosen.Frames, whole.Frames[:own]) {
 		return
 	}
-	byFramePointer := slices.Contains(d.methods, unwind.FramePointer)
 	explained := false
-	for i, site := range whole.Sites[:body-1] {
-		needed := whole.Frames[i+1].Method
-		switch {
-		case site.Module == nil || needed == unwind.Recorded || needed == unwind.Signal || slices.Contains(d.methods, needed):
-		case byFramePointer && d.lacksFramePointer(site):
-			d.blame(NoFramePointers, site)
-			explained = true
-		case !byFramePointer && (needed == unwind.Instructions || needed == unwind.FramePointer):
-			d.blame(NoUnwindTables, site)
+	for i, site := range whole.Sites[:own-1] {
+		// A frame's method is the one that stepped to it from its callee.
+		if problem, ok := d.whyChosenMethodsFail(site, whole.Frames[i+1].Method); ok {
+			d.blame(problem, site)
 			explained = true
 		}
 	}
@@ -190,47 +143,22 @@ func (d *diagnosis) blameMethods(chosen, whole *stacks.MachineStack) {
 	}
 }
 
-func (d *diagnosis) lacksFramePointer(site *stacks.Site) bool {
-	if site.Module == nil || !site.HasELFAddr || isKernel(site) {
-		return false
-	}
-	addr := site.ELFAddr
-	if !site.Exact {
-		addr--
-	}
-	return d.note(&site.Mapping).exam().functions.at(addr).frame == withoutPointer
+// startsWith compares frames by their addresses alone, as their methods may differ.
+func startsWith(frames, prefix []unwind.Frame) bool {
+	samePC := func(a, b unwind.Frame) bool { return a.PC == b.PC }
+	return len(frames) >= len(prefix) && slices.EqualFunc(frames[:len(prefix)], prefix, samePC)
 }
 
-// startUp returns the index at which the C library's start-up frames begin.
-// Losing those that lie above main or a thread's function costs nothing.
-func startUp(sites []*stacks.Site) int {
-	n := len(sites)
-	// The program's own _start stands above the C library's frames.
-	if n > 1 && isStartUp(sites[n-2]) {
-		n--
+// whyChosenMethodsFail returns what the module of site lacks for the chosen methods to
+// step from it, as the method needed did. It reports false if the module is not at fault.
+func (d *diagnosis) whyChosenMethodsFail(site *stacks.Site, needed unwind.Method) (Problem, bool) {
+	independentOfBuild := needed == unwind.Recorded || needed == unwind.Signal
+	if site.Module == nil || independentOfBuild || slices.Contains(d.methods, needed) {
+		return "", false
 	}
-	for n > 0 && isStartUp(sites[n-1]) {
-		n--
+	if slices.Contains(d.methods, unwind.FramePointer) {
+		return NoFramePointers, d.lacksFramePointer(site)
 	}
-	return n
-}
-
-func isStartUp(site *stacks.Site) bool {
-	return hasStartUpName(site) || site.Module != nil && isCLibrary(site.Mapping.Name)
-}
-
-func hasStartUpName(site *stacks.Site) bool {
-	switch site.Locations[0].Function {
-	case "_start", "__libc_start_main", "__libc_start_main_impl", "__libc_start_call_main", "libc_start_main_stage2",
-		"start_thread", "thread_start", "__thread_start", "clone", "__clone", "clone3", "__clone3":
-		return true
-	}
-	return false
-}
-
-// isCLibrary knows glibc, musl and their loaders by file name.
-func isCLibrary(file string) bool {
-	name := path.Base(file)
-	return slices.ContainsFunc([]string{"libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-linux", "ld-2.", "ld-musl-"},
-		func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	// These two are used only where no table has a rule.
+	return NoUnwindTables, needed == unwind.Instructions || needed == unwind.FramePointer
 }

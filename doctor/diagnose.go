@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"iter"
-	"maps"
-	"slices"
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/stacks"
@@ -46,46 +44,19 @@ type diagnosis struct {
 	// reference walks with all.
 	chosen, reference *stacks.Tracer
 
-	lone    int // samples that are one recorded address
-	links   map[linkKey]*link
-	modules map[*module.Module]*seenModule
-	spaces  map[int]*module.Space // the latest of each process
-	order   []*seenModule         // as first seen, which makes ties deterministic
-}
+	singleAddresses int // how many samples were one recorded address
+	tallies         map[cause]*tally
 
-// A seenModule is a module of the capture.
-type seenModule struct {
-	handle   *module.Module
-	name     string
-	frames   int
-	examined *exam
-}
-
-func (m *seenModule) exam() *exam {
-	if m.examined == nil {
-		m.examined = examine(m.handle, m.name)
-	}
-	return m.examined
-}
-
-// A linkKey is a problem and where it lies: in a module, in a mapping that has
-// none, or in neither.
-type linkKey struct {
-	problem Problem
-	module  *seenModule
-	mapping string
-}
-
-type link struct {
-	stacks, frames int
-	lastStack      int // the latest stack that was counted, numbered from 1
+	modules     map[*module.Module]*seenModule
+	moduleOrder []*seenModule         // as first seen, which makes ties deterministic
+	spaces      map[int]*module.Space // the latest of each process, by PID
 }
 
 func newDiagnosis(opts *Options) *diagnosis {
 	d := &diagnosis{
 		report:  Report{Ends: map[unwind.Reason]int{}},
 		methods: opts.Unwind.Methods,
-		links:   map[linkKey]*link{},
+		tallies: map[cause]*tally{},
 		modules: map[*module.Module]*seenModule{},
 		spaces:  map[int]*module.Space{},
 	}
@@ -117,7 +88,7 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.report.Frames += len(st.Frames)
 	d.blameUnnamed(st)
 	if st.End.Reason == unwind.RecordedOnly && len(st.Frames) == 1 {
-		d.lone++
+		d.singleAddresses++
 	}
 	if d.reference != nil && st.End.Reason != unwind.RecordedOnly {
 		whole := d.reference.Unwind(context.Background(), s)
@@ -127,139 +98,25 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.blameEnd(st)
 	for _, site := range st.Sites {
 		if site.Module != nil {
-			d.note(&site.Mapping).frames++
+			d.noteModule(&site.Mapping).frames++
 		}
 	}
 
+	// The limit keeps a recording of many short processes from holding all their spaces.
 	const maxSpaces = 1024
-	if d.spaces[s.PID] = s.Thread.Space; len(d.spaces) > maxSpaces {
-		d.noteMapped()
-	}
-}
-
-// note lists the module of a mapping in the report.
-func (d *diagnosis) note(mapping *module.Mapping) *seenModule {
-	m := d.modules[mapping.Module]
-	if m == nil {
-		m = &seenModule{handle: mapping.Module, name: mapping.Name}
-		d.modules[mapping.Module], d.order = m, append(d.order, m)
-	}
-	return m
-}
-
-// noteMapped lists the modules that are mapped, whether or not on a stack.
-func (d *diagnosis) noteMapped() {
-	for _, pid := range slices.Sorted(maps.Keys(d.spaces)) {
-		for m := range d.spaces[pid].All() {
-			if m.Module != nil {
-				d.note(&m)
-			}
-		}
-	}
-	clear(d.spaces)
-}
-
-// link returns the tally of a problem at site, which is nil for a problem of
-// the capture.
-func (d *diagnosis) link(p Problem, site *stacks.Site) *link {
-	key := linkKey{problem: p}
-	if site != nil && site.Module != nil {
-		key.module = d.note(&site.Mapping)
-	} else if site != nil {
-		key.mapping = site.Mapping.Name
-	}
-	l := d.links[key]
-	if l == nil {
-		l = new(link)
-		d.links[key] = l
-	}
-	return l
-}
-
-// blame counts the current stack against a problem, at most once.
-func (d *diagnosis) blame(p Problem, site *stacks.Site) {
-	if l := d.link(p, site); l.lastStack != d.report.Stacks {
-		l.lastStack = d.report.Stacks
-		l.stacks++
+	d.spaces[s.PID] = s.Thread.Space
+	if len(d.spaces) > maxSpaces {
+		d.noteMappedModules()
 	}
 }
 
 func (d *diagnosis) finish() *Report {
-	d.noteMapped()
-	if d.lone > 0 && d.lone == d.report.Stacks {
-		d.link(NoCallGraph, nil).stacks = d.lone
+	d.noteMappedModules()
+	if d.singleAddresses > 0 && d.singleAddresses == d.report.Stacks {
+		d.tallyOf(NoCallGraph, nil).stacks = d.singleAddresses
 	}
 	r := d.report
 	r.Modules = d.listModules()
-	r.Weakest = d.rankLinks()
+	r.Weakest = d.rankFindings()
 	return &r
-}
-
-// listModules lists a file once, though each process may have its own handle.
-func (d *diagnosis) listModules() (list []Module) {
-	type file struct {
-		name string
-		id   module.BuildID
-		ok   bool
-	}
-	index := map[file]int{}
-	for _, m := range d.order {
-		info, err := m.handle.Info()
-		key := file{cmp.Or(m.name, info.Path), info.BuildID, err == nil}
-		i, seen := index[key]
-		if !seen {
-			i, index[key] = len(list), len(list)
-			list = append(list, m.exam().Module)
-		}
-		list[i].Frames += m.frames
-	}
-	slices.SortStableFunc(list, func(a, b Module) int {
-		return cmp.Or(cmp.Compare(b.Frames, a.Frames), cmp.Compare(a.Name, b.Name))
-	})
-	return list
-}
-
-func (d *diagnosis) rankLinks() (ranked []Finding) {
-	index := map[Finding]int{}
-	for key, l := range d.links {
-		f := d.describe(key)
-		i, seen := index[f]
-		if !seen {
-			i, index[f] = len(ranked), len(ranked)
-			ranked = append(ranked, f)
-		}
-		ranked[i].Stacks += l.stacks
-		ranked[i].Frames += l.frames
-	}
-	// Harm is the share of stacks broken or of frames unnamed, whichever is larger.
-	harm := func(f Finding) float64 {
-		return max(float64(f.Stacks)/float64(d.report.Stacks), float64(f.Frames)/float64(max(d.report.Frames, 1)))
-	}
-	slices.SortFunc(ranked, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(tier(a), tier(b)), cmp.Compare(harm(b), harm(a)), cmp.Compare(b.Stacks, a.Stacks),
-			cmp.Compare(a.Module, b.Module), cmp.Compare(a.Problem, b.Problem), cmp.Compare(a.Remedy, b.Remedy), cmp.Compare(a.Detail, b.Detail))
-	})
-	return ranked
-}
-
-// tier puts last what any walk by frame pointer suffers, whatever the user
-// builds. It touches most stacks, and would hide the module that can be mended.
-func tier(f Finding) int {
-	if f.Problem == TooFewMethods || f.Problem == NoFramePointers && isCLibrary(f.Module) {
-		return 1
-	}
-	return 0
-}
-
-func (d *diagnosis) describe(key linkKey) Finding {
-	if key.module == nil {
-		f := Finding{Problem: key.problem, Module: key.mapping}
-		f.Detail, f.Remedy = captureWords(key.problem)
-		return f
-	}
-	e := key.module.exam()
-	if key.problem == NoSymbols && e.debugErr != nil {
-		return e.advise(BadDebugFile)
-	}
-	return e.advise(key.problem)
 }

@@ -32,7 +32,7 @@ type Report struct {
 	Modules []Module
 }
 
-// A Module is what one ELF file ships, together with its debug files.
+// A Module is what one ELF file provides, together with its debug files.
 type Module struct {
 	// Name is the path that was recorded or asked for; Info.Path is where it was found.
 	Name string
@@ -89,8 +89,8 @@ type Finding struct {
 	Module  string // the module or mapping at fault; "" if it is the capture
 
 	// Stacks and Frames are set in Report.Weakest.
-	Stacks int // that it ended early or took frames from
-	Frames int // that it left unnamed
+	Stacks int // how many stacks it ended early or took frames from
+	Frames int // how many frames it left unnamed
 
 	// Detail and Remedy are for people, and their wording may change.
 	Detail, Remedy string

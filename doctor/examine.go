@@ -22,70 +22,87 @@ const (
 	enoughFramePointers = 80
 )
 
+// below reports whether s is less than percent. A share of nothing is not.
 func (s Share) below(percent int) bool { return float64(s.Have)*100 < float64(s.Of)*float64(percent) }
 
-// Examine reports what m ships and what it lacks. It reads all of m's unwind
+// Examine reports what m provides and what it lacks. It reads all of m's unwind
 // tables, so it takes far longer than a lookup.
 func Examine(m *module.Module) Module { return examine(m, "").Module }
 
-// An exam is a Module with what it takes to blame and advise.
+// An exam is a Module, with the details that blaming a frame and wording a remedy need.
 type exam struct {
 	Module
-	functions          functionList
-	isGo               bool
-	debugErr, tableErr error
+	functions functionList
+	isGo      bool
+	debugErr  error // the first error from its symbols or debug information
+	tableErr  error // the first error from its unwind tables
 }
 
 func (e *exam) isVDSO() bool { return e.Name == "[vdso]" }
 
-// examine takes the name of m's mapping, if it has one.
+// examine examines m. name is that of its mapping, or "" if it has none.
 func examine(m *module.Module, name string) *exam {
 	ref := bridge.HandleOf(m).Ref()
 	e := &exam{Module: Module{Name: cmp.Or(name, ref.Path, ref.BuildID)}}
-	var probes []span
-	if e.Info, e.Err = m.Info(); e.Err == nil {
-		e.debugErr = e.DebugErr
-		e.Err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error {
-			if o.Main.Type == elf.ET_REL {
-				return fmt.Errorf("%s: an object file, not a linked program or library", e.Path)
-			}
-			probes = e.read(o)
-			return nil
-		})
+	if err := e.measure(m); err != nil {
+		// Whatever was measured before the error is not to be trusted.
+		failed := &exam{Module: Module{Name: e.Name, Info: e.Info, Err: err}}
+		failed.Findings = []Finding{failed.advise(fileProblem(err))}
+		return failed
 	}
-	if e.Err != nil {
-		e = &exam{Module: Module{Name: e.Name, Info: e.Info, Err: e.Err}}
-		e.Findings = []Finding{e.advise(fileProblem(e.Err))}
-		return e
-	}
-	e.probeLines(m, probes)
-	e.judge()
+	e.addFindings()
 	return e
 }
 
-// read measures all but the lines, and returns the functions to probe for those.
-func (e *exam) read(o *objfile.OpenModule) (probes []span) {
-	symbols, err := symtab.Of(o)
-	if err == nil {
-		err = symbols.Sources().Damage // another table stood in
+// measure sets the four facts of a Module.
+func (e *exam) measure(m *module.Module) error {
+	var err error
+	e.Info, err = m.Info()
+	if err != nil {
+		return err
 	}
-	e.debugErr = cmp.Or(e.debugErr, err)
-	goTable, err := pclntab.Of(o)
-	e.tableErr = err
+	e.debugErr = e.DebugErr
+
+	var probes []span
+	err = bridge.HandleOf(m).Use(func(open *objfile.OpenModule) error {
+		if open.Main.Type == elf.ET_REL {
+			return fmt.Errorf("%s: an object file, not a linked program or library", e.Path)
+		}
+		probes = e.readTables(open)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	e.probeLines(m, probes)
+	return nil
+}
+
+// readTables measures all but the lines, and returns the functions to probe for those.
+func (e *exam) readTables(open *objfile.OpenModule) (probes []span) {
+	symbols, symbolsErr := symtab.Of(open)
+	if symbolsErr == nil {
+		symbolsErr = symbols.Sources().Damage // another table may have stood in for a damaged one
+	}
+	goTable, goErr := pclntab.Of(open)
+	s := newSurvey(open, symbols, goTable)
+
+	e.debugErr = cmp.Or(e.debugErr, symbolsErr)
+	e.tableErr = cmp.Or(goErr, s.tableErr)
 	e.isGo = goTable != nil
+	e.functions = s.functions
+	e.UnwindTables = s.tables
+	e.FramePointers = s.functions.framePointers()
 
-	s := newSurvey(o, symbols, goTable)
-	e.functions, e.tableErr = s.functions, cmp.Or(e.tableErr, s.err)
-	e.UnwindTables, e.FramePointers = s.tables, s.functions.framePointers()
-
-	probes = s.named
-	switch {
-	case s.allNamed:
+	if s.allNamed {
 		e.Symbols = AllFunctions
-		return probes
-	case len(s.named) > 0:
+		return s.named
+	}
+	if len(s.named) > 0 {
 		e.Symbols = ExportedFunctions
 	}
+	// The exported functions alone would be no fair sample.
+	probes = s.named
 	for _, f := range s.functions {
 		probes = append(probes, f.span)
 	}
@@ -106,7 +123,8 @@ func (e *exam) probeLines(m *module.Module, functions []span) {
 		if err != nil && !errors.Is(err, symbol.ErrNotFound) {
 			e.debugErr = cmp.Or(e.debugErr, err)
 		}
-		if e.Lines.Of += f.size(); locations[0].File != "" {
+		e.Lines.Of += f.size()
+		if locations[0].File != "" {
 			e.Lines.Have += f.size()
 		}
 	}
@@ -115,7 +133,7 @@ func (e *exam) probeLines(m *module.Module, functions []span) {
 	}
 }
 
-func (e *exam) judge() {
+func (e *exam) addFindings() {
 	if e.isVDSO() {
 		return // it comes with the kernel, and there is nothing to rebuild
 	}

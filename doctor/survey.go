@@ -2,9 +2,10 @@ package doctor
 
 import (
 	"cmp"
+	"debug/elf"
 	"iter"
 	"slices"
-	"sort"
+	"strings"
 
 	"example.com/unspool/internal/elf/elfcfi"
 	"example.com/unspool/internal/elf/objfile"
@@ -13,149 +14,140 @@ import (
 	"example.com/unspool/internal/tables/pclntab"
 	"example.com/unspool/internal/tables/sframe"
 	"example.com/unspool/internal/unwinding/codeflow"
-	"example.com/unspool/machine"
 )
 
-// A frameKind is what a function does about the frame pointer.
-type frameKind uint8
-
-const (
-	noFrame frameKind = iota // it needs none, or we cannot tell
-	withoutPointer
-	withPointer
-)
-
-type function struct {
-	span
-	frame frameKind
-}
-
-// A functionList is in order of address.
-type functionList []function
-
-// at returns the function that holds addr, or a zero one.
-func (l functionList) at(addr uint64) function {
-	i := sort.Search(len(l), func(i int) bool { return l[i].start > addr })
-	if i > 0 && l[i-1].has(addr) {
-		return l[i-1]
-	}
-	return function{}
-}
-
-func (l functionList) framePointers() (s Share) {
-	for _, f := range l {
-		if f.frame != noFrame {
-			s.Of++
-		}
-		if f.frame == withPointer {
-			s.Have++
-		}
-	}
-	return s
-}
-
-// A survey finds a module's functions, and how each can be unwound. Start-up
-// code is left out: every program has it, and no compiler flag changes it.
+// A survey finds a module's functions, and how each can be unwound. It leaves out
+// start-up code.
 type survey struct {
-	o    *objfile.OpenModule
-	code []span
-	err  error // the first from an unwind table
+	module *objfile.OpenModule
+	code   []span // merged
 
-	named     []span // the functions that have a symbol
-	allNamed  bool   // and those are all there are
+	named    []span // the functions that have a symbol
+	allNamed bool   // the module has a full symbol table, so named holds all its functions
+
 	functions functionList
-	tables    Share
-	covered   []span // by the tables read so far, merged
+	covered   []span // what the unwind tables read so far describe, merged
+	tables    Share  // the result for Module.UnwindTables
+	tableErr  error  // the first error from an unwind table
 }
 
-// newSurvey takes nil for either table.
-func newSurvey(o *objfile.OpenModule, symbols *symtab.Table, goTable *pclntab.Table) *survey {
-	s := &survey{o: o, code: codeSpans(o.Main)}
+// newSurvey surveys a module. Either table may be nil.
+func newSurvey(m *objfile.OpenModule, symbols *symtab.Table, goTable *pclntab.Table) *survey {
+	s := &survey{module: m, code: codeSpans(m.Main)}
 	if goTable != nil {
-		s.readGo(goTable)
+		s.readGoTable(goTable)
 	}
 	if symbols != nil {
 		s.readSymbols(symbols)
 	}
-	if o.Main.DebugOnly {
+	if m.Main.DebugOnly {
 		return s // it has neither the code nor .eh_frame
 	}
-	s.readCFI(elfcfi.EHFrame(o))
-	s.readCFI(elfcfi.DebugFrame(o))
+	s.readCFI(elfcfi.EHFrame(m))
+	s.readCFI(elfcfi.DebugFrame(m))
+	// The tables so far gave each of their functions a frameKind. SFrame only adds coverage.
 	classified := slices.Clone(s.covered)
 	s.readSFrame()
 	s.measureTables()
-	s.readCode(classified)
+	s.classifyByInstructions(classified)
 	slices.SortFunc(s.functions, func(a, b function) int { return cmp.Compare(a.start, b.start) })
 	return s
 }
 
-func (s *survey) readGo(table *pclntab.Table) {
-	// The Go compiler has no choice in this, so the code need not be read.
-	kind := withPointer
-	if s.o.Main.Arch == machine.RISCV64 {
-		kind = withoutPointer
+// codeSpans returns the code that a compiler wrote, merged. Without section headers
+// that takes in the linker's stubs too.
+func codeSpans(f *objfile.ELF) []span {
+	var code []span
+	for _, s := range f.Sections {
+		isCode := s.Flags&elf.SHF_EXECINSTR != 0 && s.Flags&elf.SHF_ALLOC != 0
+		if isCode && !isStubSection(s.Name) {
+			code = append(code, span{s.Addr, s.Addr + s.Size})
+		}
+	}
+	if len(f.Sections) == 0 {
+		for _, p := range f.Segments {
+			if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {
+				code = append(code, span{p.Vaddr, p.Vaddr + p.Filesz})
+			}
+		}
+	}
+	return merge(code, 0)
+}
+
+func isStubSection(name string) bool {
+	return strings.HasPrefix(name, ".plt") || name == ".iplt" || name == ".init" || name == ".fini"
+}
+
+// isUncoveredCode reports whether addr is code that no table read so far describes.
+func (s *survey) isUncoveredCode(addr uint64) bool {
+	return covers(s.code, addr) && !covers(s.covered, addr)
+}
+
+func (s *survey) noteTableError(err error) { s.tableErr = cmp.Or(s.tableErr, err) }
+
+func (s *survey) readGoTable(table *pclntab.Table) {
+	kind := withoutFramePointer
+	if goKeepsFramePointers(s.module.Main.Arch) {
+		kind = withFramePointer
 	}
 	for f := range table.Functions() {
 		s.named = append(s.named, span{f.Start, f.End})
 		s.functions = append(s.functions, function{span{f.Start, f.End}, kind})
 	}
-	s.covered, s.allNamed = merge(slices.Clone(s.named), 0), true
+	s.covered = merge(slices.Clone(s.named), 0)
+	s.allNamed = true
 }
 
+// readSymbols adds the functions that Go's table did not name.
 func (s *survey) readSymbols(table *symtab.Table) {
 	for sym := range table.All() {
-		if !sym.Stub && sym.Start != s.o.Main.Entry && !isStartUpHelper(sym.Name) &&
-			covers(s.code, sym.Start) && !covers(s.covered, sym.Start) {
+		isStartUp := sym.Start == s.module.Main.Entry || isStartUpHelper(sym.Name)
+		if !sym.Stub && !isStartUp && s.isUncoveredCode(sym.Start) {
 			s.named = append(s.named, span{sym.Start, sym.End})
 		}
 	}
+	sources := table.Sources()
+	hasFullTable := sources.Symtab || sources.Debug || sources.Mini
 	// strip --keep-symbol and the like leave a .symtab without functions.
-	from := table.Sources()
-	s.allNamed = s.allNamed || (from.Symtab || from.Debug || from.Mini) && len(s.named) > 0
-}
-
-// isStartUpHelper knows the functions of crt1.o, crti.o and crtbegin.o.
-func isStartUpHelper(name string) bool {
-	switch name {
-	case "_init", "_fini", "_start", "_start_c", "call_weak_fn", "load_gp", "_dl_relocate_static_pie", "__wrap_main",
-		"deregister_tm_clones", "register_tm_clones", "__do_global_dtors_aux", "frame_dummy", "__do_init", "__do_fini":
-		return true
+	if hasFullTable && len(s.named) > 0 {
+		s.allNamed = true
 	}
-	return false
 }
 
-// readCFI adds the functions that no earlier table had.
-func (s *survey) readCFI(table *dwarfcfi.Table, err error) {
-	if s.err = cmp.Or(s.err, err); table == nil {
+// readCFI adds the functions that no earlier table had. It takes the results of
+// opening the table, which is nil if the module has none.
+func (s *survey) readCFI(table *dwarfcfi.Table, openErr error) {
+	s.noteTableError(openErr)
+	if table == nil {
 		return
 	}
-	var found []span
-	var judge frameJudge
-	finish := func() {
-		if f := judge.span; covers(s.code, f.start) && !covers(s.covered, f.start) {
-			found = append(found, f)
-			s.functions = append(s.functions, function{f, judge.verdict(s.o.Main)})
+	var added []span
+	var current frameEvidence
+	finishFunction := func() {
+		if s.isUncoveredCode(current.start) {
+			added = append(added, current.span)
+			s.functions = append(s.functions, function{current.span, current.frameKind(s.module.Main)})
 		}
 	}
 	for row, err := range table.Rows() {
 		if err != nil {
-			s.err = cmp.Or(s.err, err)
+			s.noteTableError(err)
 			continue
 		}
-		if f := (span{row.FuncStart, row.FuncEnd}); f != judge.span {
-			finish()
-			judge = frameJudge{span: f}
+		if f := (span{row.FuncStart, row.FuncEnd}); f != current.span {
+			finishFunction()
+			current = frameEvidence{span: f}
 		}
-		judge.see(row, s.o.Main.Arch)
+		current.addRow(row, s.module.Main.Arch)
 	}
-	finish()
-	s.covered = merge(append(s.covered, found...), 0)
+	finishFunction()
+	s.covered = merge(append(s.covered, added...), 0)
 }
 
 func (s *survey) readSFrame() {
-	table, err := sframe.Of(s.o)
-	if s.err = cmp.Or(s.err, err); table == nil {
+	table, err := sframe.Of(s.module)
+	s.noteTableError(err)
+	if table == nil {
 		return
 	}
 	for f := range table.Functions() {
@@ -171,66 +163,80 @@ func (s *survey) measureTables() {
 	// startUpBytes is the most that crtbegin.o and crti.o add without tables.
 	const startUpBytes = 256
 
-	entry := s.functionAt(s.o.Main.Entry)
-	own := slices.ContainsFunc(s.covered, func(c span) bool { return c != entry && covers(s.code, c.start) })
+	file := s.module.Main
 	s.tables = coverage(s.code, merge(slices.Clone(s.covered), padding))
-	switch {
-	case !own:
-		s.tables.Have = 0 // _start has its table however the rest was compiled
-	case s.o.Main.Find(".fini_array") != nil || len(s.o.Main.Sections) == 0:
-		s.tables.Of -= min(s.tables.Of-s.tables.Have, startUpBytes)
+
+	// _start has its table however the rest was compiled, so that one proves nothing.
+	entry := s.functionAt(file.Entry)
+	isOwnCode := func(c span) bool { return c != entry && covers(s.code, c.start) }
+	if !slices.ContainsFunc(s.covered, isOwnCode) {
+		s.tables.Have = 0
+		return
+	}
+	// crtbegin.o brings a .fini_array with it.
+	mayHaveStartUpCode := file.Find(".fini_array") != nil || len(file.Sections) == 0
+	if mayHaveStartUpCode {
+		uncovered := s.tables.Of - s.tables.Have
+		s.tables.Of -= min(uncovered, startUpBytes)
 	}
 }
 
+// functionAt is functionList.at for functions that are not yet sorted.
 func (s *survey) functionAt(addr uint64) span {
-	if i := slices.IndexFunc(s.functions, func(f function) bool { return f.has(addr) }); i >= 0 {
-		return s.functions[i].span
+	for _, f := range s.functions {
+		if f.has(addr) {
+			return f.span
+		}
 	}
 	return span{}
 }
 
-// readCode classifies, by their instructions, the functions outside classified.
-func (s *survey) readCode(classified []span) {
-	code, err := codeflow.Of(s.o)
+// classifyByInstructions adds the functions outside classified, judged by their prologues.
+func (s *survey) classifyByInstructions(classified []span) {
+	code, err := codeflow.Of(s.module)
 	if err != nil || code == nil {
 		return
 	}
 	candidates := s.named
+	// With neither symbols nor tables, only the calls show where functions start.
 	if !s.allNamed && coverage(s.code, classified).below(enoughUnwindTables) {
-		candidates = s.withCallTargets(code.Starts())
+		candidates = s.namedAndCalled(code.Starts())
 	}
 	for _, f := range candidates {
 		if covers(classified, f.start) {
 			continue
 		}
+		prologue := code.Prologue(f.start)
 		kind := noFrame
-		if p := code.Prologue(f.start); p.FramePointer {
-			kind = withPointer
-		} else if p.Calls {
-			kind = withoutPointer
+		if prologue.FramePointer {
+			kind = withFramePointer
+		} else if prologue.Calls {
+			kind = withoutFramePointer
 		}
 		s.functions = append(s.functions, function{f, kind})
 	}
 }
 
-// withCallTargets returns the named functions and those at starts, each taken
+// namedAndCalled returns the named functions and those at callTargets, each taken
 // to end where the next begins.
-func (s *survey) withCallTargets(starts iter.Seq[uint64]) (found []span) {
-	all := slices.Collect(starts)
+func (s *survey) namedAndCalled(callTargets iter.Seq[uint64]) []span {
+	starts := slices.Collect(callTargets)
 	for _, f := range s.named {
-		all = append(all, f.start)
+		starts = append(starts, f.start)
 	}
-	slices.Sort(all)
-	all = slices.Compact(all)
-	for i, start := range all {
-		if !covers(s.code, start) || start == s.o.Main.Entry {
+	slices.Sort(starts)
+	starts = slices.Compact(starts)
+
+	var functions []span
+	for i, start := range starts {
+		if !covers(s.code, start) || start == s.module.Main.Entry {
 			continue
 		}
-		f := span{start, s.code[find(s.code, start)].end}
-		if i+1 < len(all) {
-			f.end = min(f.end, all[i+1])
+		end := s.code[firstEndingAfter(s.code, start)].end
+		if i+1 < len(starts) {
+			end = min(end, starts[i+1])
 		}
-		found = append(found, f)
+		functions = append(functions, span{start, end})
 	}
-	return found
+	return functions
 }
