@@ -1,5 +1,5 @@
 // Package elfcfi finds the call frame tables of an ELF file. Call it, and use
-// the tables, inside object.Handle.Use.
+// the tables, inside objfile.Handle.Use.
 package elfcfi
 
 import (
@@ -11,20 +11,20 @@ import (
 )
 
 var (
-	ehFrameSlot    = objfile.NewLazy(loadEHFrame)
-	debugFrameSlot = objfile.NewLazy(loadDebugFrame)
+	lazyEHFrame    = objfile.NewLazy(loadEHFrame)
+	lazyDebugFrame = objfile.NewLazy(loadDebugFrame)
 )
 
 // EHFrame returns the table of .eh_frame, or nil if there is none.
-func EHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) { return ehFrameSlot.Get(o) }
+func EHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) { return lazyEHFrame.Get(o) }
 
 // DebugFrame returns the table of .debug_frame, from the file or its debug
 // file, or nil if there is none.
-func DebugFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) { return debugFrameSlot.Get(o) }
+func DebugFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) { return lazyDebugFrame.Get(o) }
 
 func loadEHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 	f := o.Main
-	s := section(o)
+	s := emptySection(o)
 	if p := f.Segment(elf.PT_GNU_EH_FRAME); p != nil {
 		s.Index, s.IndexAddr = f.At(p.Vaddr), p.Vaddr
 	}
@@ -34,8 +34,10 @@ func loadEHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 			return nil, err
 		}
 		s.Data, s.Addr = data, frames.Addr
-	} else if s.Addr = dwarfcfi.FrameAddr(s.Index, s.IndexAddr); s.Addr != 0 {
-		s.Data = f.At(s.Addr) // the size is unknown, but there is a terminator
+	} else if addr := dwarfcfi.FrameAddr(s.Index, s.IndexAddr); addr != 0 {
+		// With no section headers, .eh_frame_hdr tells where the table starts. Its
+		// size is unknown, but it ends with a terminator.
+		s.Data, s.Addr = f.At(addr), addr
 	}
 	if len(s.Data) == 0 {
 		return nil, nil
@@ -46,36 +48,43 @@ func loadEHFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 func loadDebugFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 	f := o.Main
 	if f.Stored(".debug_frame") == nil {
-		if f, _ = o.Debug(); f == nil { // a refused file is reported with the module
-			return nil, nil
-		}
+		f, _ = o.Debug() // a refused file is reported with the module
+	}
+	if f == nil {
+		return nil, nil
 	}
 	data, err := f.Section(".debug_frame")
 	if data == nil {
 		return nil, err
 	}
-	s := section(o)
-	s.Debug, s.Data = true, data
+	s := emptySection(o)
+	s.Debug = true
+	s.Data = data
 	return dwarfcfi.New(s), nil
 }
 
-func section(o *objfile.OpenModule) dwarfcfi.Section {
+// emptySection returns what both of o's tables need beside their bytes.
+func emptySection(o *objfile.OpenModule) dwarfcfi.Section {
 	return dwarfcfi.Section{Arch: o.Main.Arch, Floor: lowestCode(o.Main), Charge: o.Charge}
 }
 
-// lowestCode returns an address below which f has no code.
+// lowestCode returns an address below which f has no code. A linker leaves the
+// entries of discarded functions at address 0, and this tells them from real ones.
 func lowestCode(f *objfile.ELF) uint64 {
-	low := uint64(math.MaxUint64)
+	const elfHeaderSize = 64
+	lowest := uint64(math.MaxUint64)
 	for _, p := range f.Segments {
-		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {
-			if p.Off == 0 {
-				p.Vaddr += 64 // the ELF header
-			}
-			low = min(low, p.Vaddr)
+		if !objfile.IsCodeSegment(p) {
+			continue
 		}
+		start := p.Vaddr
+		if p.Off == 0 {
+			start += elfHeaderSize // the segment begins with the header, which is no code
+		}
+		lowest = min(lowest, start)
 	}
-	if low == math.MaxUint64 {
+	if lowest == math.MaxUint64 {
 		return 0
 	}
-	return low
+	return lowest
 }

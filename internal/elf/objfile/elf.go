@@ -83,14 +83,14 @@ func (f *ELF) storedBytes(s *Section) ([]byte, error) {
 	if s.Type == elf.SHT_NOBITS {
 		return nil, nil
 	}
-	if !f.holds(s.Offset, s.Size) {
+	if !f.Holds(s.Offset, s.Size) {
 		return nil, fmt.Errorf("%s: section %s lies past the end of the file", f.Path, s.Name)
 	}
 	return f.span(s.Offset, s.Size), nil
 }
 
-// holds reports whether the file has all of the size bytes at offset.
-func (f *ELF) holds(offset, size uint64) bool {
+// Holds reports whether the file has all of the size bytes at offset.
+func (f *ELF) Holds(offset, size uint64) bool {
 	return uint64(len(f.span(offset, size))) == size
 }
 
@@ -165,7 +165,7 @@ func (f *ELF) checkCodeIsWhole() error {
 		return nil // a debug file may keep the program headers of the original
 	}
 	for _, p := range f.Segments {
-		if IsCodeSegment(p) && !f.holds(p.Off, p.Filesz) {
+		if IsCodeSegment(p) && !f.Holds(p.Off, p.Filesz) {
 			return fmt.Errorf("%s: the file is cut short: it ends after %d bytes, before the end of its code", f.Path, len(f.data))
 		}
 	}

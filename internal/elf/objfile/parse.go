@@ -113,7 +113,7 @@ func (f *ELF) parseSegments(table headerTable) error {
 		return nil
 	}
 	size := table.count * programHeaderSize
-	if table.entrySize != programHeaderSize || !f.holds(table.offset, size) {
+	if table.entrySize != programHeaderSize || !f.Holds(table.offset, size) {
 		return errors.New("the program headers are damaged or cut short")
 	}
 	f.Segments = make([]elf.ProgHeader, table.count)

@@ -10,20 +10,34 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
 )
 
-// Offsets of the fields that Link changes, in Elf64_Ehdr, Elf64_Shdr and Elf64_Sym.
+// Offsets of the fields that Link reads or changes.
 const (
-	eType, eShoff, eShentsize         = 16, 40, 58
-	shFlags, shAddr, shOffset, shSize = 8, 16, 24, 32
-	stShndx, stValue                  = 6, 8
+	// These are in Elf64_Ehdr.
+	eType      = 16
+	eShoff     = 40
+	eShentsize = 58
+
+	// These are in Elf64_Shdr.
+	shFlags  = 8
+	shAddr   = 16
+	shOffset = 24
+	shSize   = 32
+
+	// These are in Elf64_Sym.
+	stShndx = 6
+	stValue = 8
 )
 
 const (
+	// firstAddress is not 0, which in DWARF marks code that a linker discarded.
 	firstAddress = 0x10000
+	sectionAlign = 16
 	relaSize     = 24
 	// maxGrowth bounds the image, as sections may overlap in the file.
 	maxGrowth = 64
@@ -31,11 +45,12 @@ const (
 
 var le = binary.LittleEndian
 
+// A linker builds the linked copy of one file.
 type linker struct {
 	file      *objfile.ELF
-	image     []byte
-	addresses []uint64 // of the sections
-	symbols   []byte   // with their final values
+	image     []byte   // the file, followed by the sections that had to change
+	addresses []uint64 // the address given to each section, by index
+	symbols   []byte   // .symtab, with the symbols' final values
 }
 
 // Link returns a copy of f in which each section has an address of its own,
@@ -51,26 +66,40 @@ func Link(f *objfile.ELF) ([]byte, error) {
 		return nil, err
 	}
 	for i := range f.Sections {
-		list := &f.Sections[i]
-		//nolint:misspell // the name in ELF
-		if list.Type != elf.SHT_RELA || int64(list.Info) >= int64(len(f.Sections)) || !strings.HasPrefix(f.Sections[list.Info].Name, ".debug_") {
+		relocations := &f.Sections[i]
+		if !relocatesDWARF(f, relocations) {
 			continue
 		}
-		if err := l.relocate(int(list.Info), list); err != nil {
+		if err := l.applyRelocations(relocations); err != nil {
 			return nil, err
 		}
 	}
 	return l.image, nil
 }
 
-// setField changes a field in the header of section i.
+// relocatesDWARF reports whether s holds the relocations of a debug section. Those
+// of code and data do not matter, since the image never runs.
+func relocatesDWARF(f *objfile.ELF, s *objfile.Section) bool {
+	if s.Type != elf.SHT_RELA { //nolint:misspell // the name in ELF
+		return false
+	}
+	target := int64(s.Info)
+	return target < int64(len(f.Sections)) && strings.HasPrefix(f.Sections[target].Name, ".debug_")
+}
+
+// setField changes an 8-byte field in the header of section i.
 func (l *linker) setField(i int, field, value uint64) {
-	at := le.Uint64(l.image[eShoff:]) + uint64(i)*uint64(le.Uint16(l.image[eShentsize:])) + field
+	headers := le.Uint64(l.image[eShoff:])
+	headerSize := uint64(le.Uint16(l.image[eShentsize:]))
+	at := headers + uint64(i)*headerSize + field
+	// In a damaged file the headers may overlap e_shoff, which an earlier call then changed.
 	if at < uint64(len(l.image)-8) {
 		le.PutUint64(l.image[at:], value)
 	}
 }
 
+// placeSections lays out the sections that would be loaded. It leaves a gap after
+// each, so that the end of one is not the start of the next.
 func (l *linker) placeSections() {
 	l.addresses = make([]uint64, len(l.file.Sections))
 	next := uint64(firstAddress)
@@ -78,13 +107,14 @@ func (l *linker) placeSections() {
 		if s.Flags&elf.SHF_ALLOC != 0 {
 			l.addresses[i] = next
 			l.setField(i, shAddr, next)
-			next += s.Size&^15 + 16
+			next += s.Size&^(sectionAlign-1) + sectionAlign
 		}
 	}
 }
 
-// replace moves section i to the end of the image, and returns its bytes there.
-func (l *linker) replace(i int) ([]byte, error) {
+// moveToEnd appends section i to the image, decompressed, and returns its bytes
+// there. They can be edited until the next call, which may reallocate the image.
+func (l *linker) moveToEnd(i int) ([]byte, error) {
 	s := &l.file.Sections[i]
 	data, err := l.file.Data(s)
 	if err != nil {
@@ -101,40 +131,52 @@ func (l *linker) replace(i int) ([]byte, error) {
 	return l.image[at:], nil
 }
 
-func (l *linker) placeSymbols() (err error) {
-	for i, s := range l.file.Sections {
-		if s.Type == elf.SHT_SYMTAB {
-			l.symbols, err = l.replace(i)
-			break
-		}
+// placeSymbols turns each symbol's offset in its section into an address.
+func (l *linker) placeSymbols() error {
+	symtab := slices.IndexFunc(l.file.Sections, func(s objfile.Section) bool { return s.Type == elf.SHT_SYMTAB })
+	if symtab < 0 {
+		return nil
 	}
-	for sym := l.symbols; len(sym) >= elf.Sym64Size; sym = sym[elf.Sym64Size:] {
-		switch section := le.Uint16(sym[stShndx:]); {
-		case section == uint16(elf.SHN_XINDEX):
+	symbols, err := l.moveToEnd(symtab)
+	if err != nil {
+		return err
+	}
+	l.symbols = symbols
+	for i := range len(symbols) / elf.Sym64Size {
+		symbol := symbols[i*elf.Sym64Size:]
+		section := elf.SectionIndex(le.Uint16(symbol[stShndx:]))
+		if section == elf.SHN_XINDEX {
 			return fmt.Errorf("%s: the object file exceeds the limit of %d sections", l.file.Path, elf.SHN_LORESERVE)
-		case section < uint16(elf.SHN_LORESERVE) && int(section) < len(l.addresses):
-			le.PutUint64(sym[stValue:], le.Uint64(sym[stValue:])+l.addresses[section])
+		}
+		if section < elf.SHN_LORESERVE && int(section) < len(l.addresses) {
+			offset := le.Uint64(symbol[stValue:])
+			le.PutUint64(symbol[stValue:], l.addresses[section]+offset)
 		}
 	}
-	return err
+	return nil
 }
 
-func (l *linker) relocate(target int, list *objfile.Section) error {
-	records, err := l.file.Data(list)
+// applyRelocations fills the holes in the section that relocations refers to.
+func (l *linker) applyRelocations(relocations *objfile.Section) error {
+	records, err := l.file.Data(relocations)
 	if err != nil {
 		return err
 	}
-	data, err := l.replace(target)
+	target, err := l.moveToEnd(int(relocations.Info))
 	if err != nil {
 		return err
 	}
-	for ; len(records) >= relaSize; records = records[relaSize:] {
-		offset, info, addend := le.Uint64(records), le.Uint64(records[8:]), le.Uint64(records[16:])
-		symbol := uint64(elf.R_SYM64(info)) * elf.Sym64Size
-		if offset > uint64(len(data)) || symbol+elf.Sym64Size > uint64(len(l.symbols)) {
-			return fmt.Errorf("%s: a relocation in %s is out of range", l.file.Path, list.Name)
+	for i := range len(records) / relaSize {
+		record := records[i*relaSize:]
+		offset := le.Uint64(record)
+		info := le.Uint64(record[8:])
+		addend := le.Uint64(record[16:])
+		symbolAt := uint64(elf.R_SYM64(info)) * elf.Sym64Size
+		if offset > uint64(len(target)) || symbolAt+elf.Sym64Size > uint64(len(l.symbols)) {
+			return fmt.Errorf("%s: a relocation in %s is out of range", l.file.Path, relocations.Name)
 		}
-		editOf(l.file.Arch, elf.R_TYPE64(info)).apply(data[offset:], le.Uint64(l.symbols[symbol+stValue:])+addend)
+		value := le.Uint64(l.symbols[symbolAt+stValue:]) + addend
+		editOf(l.file.Arch, elf.R_TYPE64(info)).apply(target[offset:], value)
 	}
 	return nil
 }

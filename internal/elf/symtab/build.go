@@ -11,19 +11,18 @@ import (
 	"example.com/unspool/internal/elf/objfile"
 )
 
-// maxRanked is the most aliases that a lookup chooses from. A longer run of
-// them, as identical code folding makes, is settled when the table is built.
-const maxRanked = 16
-
 // An entry is a symbol that names code.
 type entry struct {
-	start uint64
-	size  uint32 // 0 if the symbol has none
-	ref   ref
+	start  uint64
+	size   uint32 // 0 if the symbol has none
+	symbol symbolIndex
 }
 
-func (e entry) end() uint64          { return e.start + uint64(e.size) }
-func (e entry) aliases(o entry) bool { return e.start == o.start && e.size == o.size }
+func (e entry) end() uint64   { return e.start + uint64(e.size) }
+func (e entry) isSized() bool { return e.size != 0 }
+
+// isAliasOf reports whether e and other are two names of the same code.
+func (e entry) isAliasOf(other entry) bool { return e.start == other.start && e.size == other.size }
 
 // compareEntries orders by address, and outer symbols before inner ones.
 func compareEntries(a, b entry) int {
@@ -33,64 +32,30 @@ func compareEntries(a, b entry) int {
 	return cmp.Compare(b.size, a.size)
 }
 
-// A resumption is where a nested symbol ends and an outer one takes over again.
-type resumption struct {
-	at    uint64
-	entry int
-}
-
 func build(o *objfile.OpenModule) (*Table, error) {
-	t := &Table{object: o, code: codeSpan(o.Main), plts: pltSections(o.Main)}
-	t.openSources()
-	if len(t.symbols) == 0 && t.sources.Damage != nil {
+	t := &Table{module: o, code: codeSpan(o.Main), plts: pltSections(o.Main)}
+	t.chooseTables()
+	if len(t.tables) == 0 && t.sources.Damage != nil {
 		return nil, t.sources.Damage
 	}
 	t.entries = t.sortedEntries()
 	t.settleLongRuns()
-	t.nest()
-	o.Charge(sizeOf(t.entries) + sizeOf(t.resumed))
+	t.resolveNesting()
+	o.Charge(sizeOf(t.entries) + sizeOf(t.resumptions))
 	return t, nil
 }
 
+// sizeOf returns the bytes of heap that s takes.
 func sizeOf[T any](s []T) int64 { return int64(cap(s)) * int64(unsafe.Sizeof(s[0])) }
-
-// codeSpan returns the smallest span that holds all of f's code.
-func codeSpan(f *objfile.ELF) span {
-	code := span{start: math.MaxUint64}
-	add := func(start, size uint64) {
-		if start+size > start {
-			code = span{min(code.start, start), max(code.end, start+size)}
-		}
-	}
-	for _, s := range f.Sections {
-		if s.Flags&elf.SHF_EXECINSTR != 0 {
-			add(s.Addr, s.Size)
-		}
-	}
-	if code.end == 0 {
-		for _, s := range codeSegments(f) {
-			add(s.start, s.end-s.start)
-		}
-	}
-	return code
-}
-
-func codeSegments(f *objfile.ELF) []span {
-	var spans []span
-	for _, p := range f.Segments {
-		if p.Type == elf.PT_LOAD && p.Flags&elf.PF_X != 0 {
-			spans = append(spans, span{p.Vaddr, p.Vaddr + p.Memsz})
-		}
-	}
-	return spans
-}
 
 // namesCode reports whether r is a function, or a label that may be one.
 func (t *Table) namesCode(r record) bool {
 	switch r.kind() {
 	case elf.STT_FUNC, elf.STT_GNU_IFUNC:
 	case elf.STT_NOTYPE:
-		if _, ok := r.codeSection(); !ok || r.isAssemblerLabel() {
+		// Functions written in assembly often lack a .type directive.
+		_, inCode := r.codeSection()
+		if !inCode || r.isAssemblerLabel() {
 			return false
 		}
 	default:
@@ -100,91 +65,61 @@ func (t *Table) namesCode(r record) bool {
 	return t.code.contains(r.value()) && !within(t.plts, r.value())
 }
 
+// entryOf cuts r's size, so that the entry ends with the code at the latest.
+func (t *Table) entryOf(index symbolIndex, r record) entry {
+	start := r.value()
+	size := min(r.size(), t.code.end-start, math.MaxUint32)
+	return entry{start: start, size: uint32(size), symbol: index}
+}
+
 // sortedEntries collects the symbols that name code. Functions are spread
 // evenly enough that a counting sort on the address leaves a few in each
 // bucket, and it needs no second copy of the entries.
+//
+// The symbols are mapped, and may change between any two reads if the file is
+// rewritten. So each pass checks its indexes, whatever the one before it saw.
 func (t *Table) sortedEntries() []entry {
 	const symbolsPerBucket = 2
-	total := 0
-	for _, s := range t.symbols {
-		total += s.len()
-	}
-	if total == 0 || t.code.end == 0 {
+	symbolCount := t.tables.len()
+	if symbolCount == 0 || t.code.end == 0 {
 		return nil
 	}
-	size := t.code.end - t.code.start
-	shift := bits.Len64(size / uint64(total/symbolsPerBucket+1))
-	bucket := func(r record) uint64 { return (r.value() - t.code.start) >> shift }
+	codeSize := t.code.end - t.code.start
+	bucketBits := bits.Len64(codeSize / uint64(symbolCount/symbolsPerBucket+1))
+	lastBucket := codeSize >> bucketBits
+	bucketOf := func(r record) uint64 { return min((r.value()-t.code.start)>>bucketBits, lastBucket) }
 
-	next := make([]uint32, size>>shift+1) // where each bucket's next entry goes
-	for _, r := range t.symbols.all {
+	// Count each bucket's entries, and turn the counts into where its next one goes.
+	next := make([]uint32, lastBucket+1)
+	for _, r := range t.tables.all {
 		if t.namesCode(r) {
-			// The bytes are mapped and may change between any two reads.
-			next[min(bucket(r), size>>shift)]++
+			next[bucketOf(r)]++
 		}
 	}
-	var count uint32
-	for b, n := range next {
-		next[b], count = count, count+n
+	var total uint32
+	for bucket, count := range next {
+		next[bucket] = total
+		total += count
 	}
-	entries := make([]entry, count)
-	for ref, r := range t.symbols.all {
-		if b := bucket(r); t.namesCode(r) && b < uint64(len(next)) && next[b] < count {
-			entries[next[b]] = entry{r.value(), uint32(min(r.size(), t.code.end-r.value(), math.MaxUint32)), ref}
-			next[b]++
-		}
-	}
-	var from uint32
-	for _, to := range next {
-		if to > from+1 {
-			slices.SortFunc(entries[from:to], compareEntries)
-		}
-		from = to
-	}
-	return entries
-}
 
-// settleLongRuns moves the best of each long run of aliases to its end, where
-// a lookup will see it.
-func (t *Table) settleLongRuns() {
-	for rest := t.entries; len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].aliases(rest[0]) {
-			n++
-		}
-		if n > maxRanked {
-			best := t.mostPublic(rest[:n])
-			rest[best], rest[n-1] = rest[n-1], rest[best]
-		}
-		rest = rest[n:]
-	}
-}
-
-// nest drops the sizeless symbols inside sized ones, which are only labels,
-// and records where each outer symbol resumes.
-func (t *Table) nest() {
-	kept := t.entries[:0]
-	var open []int // entries of kept that have begun, innermost last
-	closeUpTo := func(addr uint64) {
-		for len(open) > 0 && kept[open[len(open)-1]].end() <= addr {
-			at := kept[open[len(open)-1]].end()
-			for len(open) > 0 && kept[open[len(open)-1]].end() <= at {
-				open = open[:len(open)-1]
-			}
-			if len(open) > 0 {
-				t.resumed = append(t.resumed, resumption{at, open[len(open)-1]})
-			}
-		}
-	}
-	for _, e := range t.entries {
-		closeUpTo(e.start)
-		if e.size != 0 {
-			open = append(open, len(kept))
-		} else if len(open) > 0 {
+	// Fill the buckets. That leaves next at the end of each.
+	entries := make([]entry, total)
+	for index, r := range t.tables.all {
+		if !t.namesCode(r) {
 			continue
 		}
-		kept = append(kept, e)
+		if bucket := bucketOf(r); next[bucket] < total {
+			entries[next[bucket]] = t.entryOf(index, r)
+			next[bucket]++
+		}
 	}
-	closeUpTo(math.MaxUint64)
-	t.entries = kept
+
+	var start uint32
+	for _, end := range next {
+		if end > start+1 {
+			slices.SortFunc(entries[start:end], compareEntries)
+		}
+		start = end
+	}
+	return entries
 }

@@ -1,31 +1,30 @@
 package symtab
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 
 	"example.com/unspool/internal/elf/objfile"
 )
 
-// dynamicSource reads .dynsym, through the section headers or else as the
+// readDynsym reads .dynsym, through the section headers or else as the
 // dynamic linker does. It returns nil if there is none.
-func dynamicSource(f *objfile.ELF) (*source, error) {
-	s, sectionErr := sectionSource(f, elf.SHT_DYNSYM)
-	if s == nil {
-		var err error
-		if s, err = segmentSource(f); s == nil {
-			if sectionErr != nil {
-				return nil, sectionErr
-			}
-			return nil, err
+func readDynsym(f *objfile.ELF) (*elfTable, error) {
+	table, sectionErr := readSectionTable(f, elf.SHT_DYNSYM)
+	if table == nil {
+		var segmentErr error
+		table, segmentErr = readSegmentTable(f)
+		if table == nil {
+			return nil, cmp.Or(sectionErr, segmentErr)
 		}
 	}
-	s.versions = dynamicTable(f, elf.DT_VERSYM)
-	return s, nil
+	table.versions = dynamicBytes(f, elf.DT_VERSYM)
+	return table, nil
 }
 
-// dynamicTable returns the bytes from where tag points to the segment's end.
-func dynamicTable(f *objfile.ELF, tag elf.DynTag) []byte {
+// dynamicBytes returns the bytes from where tag points to the segment's end.
+func dynamicBytes(f *objfile.ELF, tag elf.DynTag) []byte {
 	addr, ok := f.Dynamic(tag)
 	if !ok {
 		return nil
@@ -33,23 +32,23 @@ func dynamicTable(f *objfile.ELF, tag elf.DynTag) []byte {
 	return f.At(addr)
 }
 
-// sizedTable is dynamicTable, cut to the length that sizeTag gives.
-func sizedTable(f *objfile.ELF, tag, sizeTag elf.DynTag) []byte {
-	table := dynamicTable(f, tag)
+// sizedDynamicBytes is dynamicBytes, cut to the length that sizeTag gives.
+func sizedDynamicBytes(f *objfile.ELF, tag, sizeTag elf.DynTag) []byte {
+	table := dynamicBytes(f, tag)
 	size, _ := f.Dynamic(sizeTag)
 	return table[:min(size, uint64(len(table)))]
 }
 
-// segmentSource finds the dynamic symbols through PT_DYNAMIC, where only a
+// readSegmentTable finds the dynamic symbols through PT_DYNAMIC, where only a
 // hash table tells how many there are.
-func segmentSource(f *objfile.ELF) (*source, error) {
-	records := dynamicTable(f, elf.DT_SYMTAB)
+func readSegmentTable(f *objfile.ELF) (*elfTable, error) {
+	records := dynamicBytes(f, elf.DT_SYMTAB)
 	if len(records) == 0 {
 		return nil, nil
 	}
-	count, ok := sysvHashCount(dynamicTable(f, elf.DT_HASH))
+	count, ok := sysvHashCount(dynamicBytes(f, elf.DT_HASH))
 	if !ok {
-		count, ok = gnuHashCount(dynamicTable(f, elf.DT_GNU_HASH))
+		count, ok = gnuHashCount(dynamicBytes(f, elf.DT_GNU_HASH))
 		// A GNU table that hashes nothing need not count the imports.
 		for r := range relocations(pltRelocations(f)) {
 			count = max(count, uint64(r.symbol)+1)
@@ -58,7 +57,9 @@ func segmentSource(f *objfile.ELF) (*source, error) {
 	if !ok || count > uint64(len(records)/elf.Sym64Size) {
 		return nil, fmt.Errorf("%s: the hash table of the dynamic symbols is missing or damaged", f.Path)
 	}
-	return newSource(f, records[:count*elf.Sym64Size], sizedTable(f, elf.DT_STRTAB, elf.DT_STRSZ), 1)
+	names := sizedDynamicBytes(f, elf.DT_STRTAB, elf.DT_STRSZ)
+	const locals = 1 // no sh_info says how many, but the null symbol is one
+	return newELFTable(f, records[:count*elf.Sym64Size], names, locals)
 }
 
 // sysvHashCount reads nchain, which is the number of symbols (gABI, "Hash Table").
@@ -78,23 +79,28 @@ func gnuHashCount(table []byte) (uint64, bool) {
 		return 0, false
 	}
 	word := func(offset uint64) uint64 { return uint64(le.Uint32(table[offset:])) }
-	firstHashed := word(4)
-	buckets := headerSize + 8*word(8)
-	chains := buckets + 4*word(0)
-	if chains > uint64(len(table)) {
+	bucketCount := word(0)
+	firstHashed := word(4) // the symbols before it, such as imports, are in no chain
+	bloomWords := word(8)
+	bucketsAt := headerSize + 8*bloomWords
+	chainsAt := bucketsAt + 4*bucketCount
+	if chainsAt > uint64(len(table)) {
 		return 0, false
 	}
-	var last uint64
-	for at := buckets; at < chains; at += 4 {
-		last = max(last, word(at))
+	var lastChain uint64 // the first symbol of the chain that comes last
+	for at := bucketsAt; at < chainsAt; at += 4 {
+		lastChain = max(lastChain, word(at))
 	}
-	if last < firstHashed {
-		return firstHashed, true
+	if lastChain < firstHashed {
+		return firstHashed, true // every bucket is empty
 	}
-	for at := chains + 4*(last-firstHashed); at+4 <= uint64(len(table)); at, last = at+4, last+1 {
-		if word(at)&1 != 0 {
-			return last + 1, true
+	for symbol := lastChain; ; symbol++ {
+		at := chainsAt + 4*(symbol-firstHashed)
+		if at+4 > uint64(len(table)) {
+			return 0, false
+		}
+		if endsChain := word(at)&1 != 0; endsChain {
+			return symbol + 1, true
 		}
 	}
-	return 0, false
 }

@@ -15,33 +15,50 @@ func (t *Table) Find(name string) (Symbol, bool) {
 	if strings.HasSuffix(name, stubSuffix) {
 		return t.findStub(name)
 	}
-	index, _ := nameIndexSlot.Get(t.object) // fails only where Of did
-	hash := hashName(name)
-	i, _ := slices.BinarySearch(index, hash<<32)
-	var best record
-	for ; i < len(index) && index[i]>>32 == hash; i++ {
-		r := t.symbols.at(ref(index[i]))
-		if r.name() != name && r.rawName(maxNameBytes) != name {
-			continue
-		}
-		if best.source == nil || r.visibility() > best.visibility() {
-			best = r
-		}
-	}
-	if best.source == nil {
+	r, ok := t.mostVisible(name)
+	if !ok {
 		return Symbol{}, false
 	}
-	s := Symbol{Name: best.name(), Start: best.value(), End: best.value() + best.size(), Sized: best.size() != 0}
-	if !s.Sized && t.namesCode(best) {
-		s.End = t.inferEnd(best)
+	s := Symbol{Name: r.name(), Start: r.value(), End: r.value() + r.size(), Sized: r.size() != 0}
+	if !s.Sized && t.namesCode(r) {
+		s.End = t.inferEnd(r)
 	}
 	return s, true
 }
 
-// visibility is higher for the symbol that a linker would bind a name to.
+// mostVisible returns the symbol that a linker would bind name to. The name may
+// be given with its suffixes or without.
+func (t *Table) mostVisible(name string) (best record, found bool) {
+	index, _ := lazyNameIndex.Get(t.module) // fails only where Of did
+	hash := hashName(name)
+	first, _ := slices.BinarySearch(index, makeNameKey(hash, 0))
+	for _, key := range index[first:] {
+		if key.hash() != hash {
+			break
+		}
+		r := t.tables.at(key.symbol())
+		if r.name() != name && r.rawName(maxNameBytes) != name {
+			continue
+		}
+		if !found || r.visibility() > best.visibility() {
+			best, found = r, true
+		}
+	}
+	return best, found
+}
+
+// visibility is higher for a global symbol than for a local one, and among those
+// for the default version than for an old one.
 func (r record) visibility() int {
-	_, old := cutVersion(r.rawName(maxNameBytes))
-	return bit(r.binding() != elf.STB_LOCAL)<<1 | bit(!old && !r.hasOldVersion())
+	visibility := 0
+	if r.binding() != elf.STB_LOCAL {
+		visibility += 2
+	}
+	_, namedAsOld := cutVersion(r.rawName(maxNameBytes))
+	if !namedAsOld && !r.hasOldVersion() {
+		visibility++
+	}
+	return visibility
 }
 
 // findStub searches backwards, because a stub that is split in two is entered
@@ -55,29 +72,42 @@ func (t *Table) findStub(name string) (Symbol, bool) {
 	return Symbol{}, false
 }
 
-// nameIndexSlot holds, sorted, each symbol's hashName<<32 | ref.
-var nameIndexSlot = objfile.NewLazy(func(o *objfile.OpenModule) ([]uint64, error) {
+// A nameKey is the hash of a symbol's name, above its symbolIndex. Sorted as plain
+// numbers, they make an index by name of 8 bytes for each symbol.
+type nameKey uint64
+
+func makeNameKey(hash uint32, symbol symbolIndex) nameKey { return nameKey(hash)<<32 | nameKey(symbol) }
+
+func (k nameKey) hash() uint32        { return uint32(k >> 32) }
+func (k nameKey) symbol() symbolIndex { return symbolIndex(k) }
+
+var lazyNameIndex = objfile.NewLazy(buildNameIndex)
+
+// buildNameIndex returns the sorted keys of the functions and variables.
+func buildNameIndex(o *objfile.OpenModule) ([]nameKey, error) {
 	t, err := Of(o)
 	if err != nil {
 		return nil, err
 	}
-	var index []uint64
-	for ref, r := range t.symbols.all {
+	var index []nameKey
+	for symbol, r := range t.tables.all {
 		if r.kind() == elf.STT_OBJECT || t.namesCode(r) {
-			index = append(index, hashName(r.rawName(headBytes))<<32|uint64(ref))
+			hash := hashName(r.rawName(headBytes))
+			index = append(index, makeNameKey(hash, symbol))
 		}
 	}
 	slices.Sort(index)
 	o.Charge(sizeOf(index))
 	return index, nil
-})
+}
 
 var nameSeed = maphash.MakeSeed()
 
 // hashName gives a name the same 32 bits with and without its suffixes.
-func hashName(name string) uint64 {
+func hashName(name string) uint32 {
 	name, _, _ = strings.Cut(name, "@")
 	name = withoutLLVMSuffix(name)
 	// Half of the head leaves room to see a whole suffix that starts within it.
-	return maphash.String(nameSeed, name[:min(len(name), headBytes/2)]) >> 32
+	name = name[:min(len(name), headBytes/2)]
+	return uint32(maphash.String(nameSeed, name))
 }

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"debug/elf"
 	"fmt"
-	"iter"
 	"slices"
+	"sort"
 
 	"example.com/unspool/internal/elf/objfile"
 )
@@ -30,11 +30,25 @@ func pltSections(f *objfile.ELF) []span {
 
 // stubs returns the PLT stubs by address.
 func (t *Table) stubs() []Symbol {
-	stubs, _ := stubsSlot.Get(t.object) // fails only where Of did
+	stubs, _ := lazyStubs.Get(t.module) // fails only where Of did
 	return stubs
 }
 
-var stubsSlot = objfile.NewLazy(func(o *objfile.OpenModule) ([]Symbol, error) {
+// stubAt returns the PLT stub that covers addr.
+func (t *Table) stubAt(addr uint64) (Symbol, bool) {
+	// Where sections say that addr is in no PLT, the stubs need not be decoded.
+	if len(t.module.Main.Sections) > 0 && !within(t.plts, addr) {
+		return Symbol{}, false
+	}
+	stubs := t.stubs()
+	i := sort.Search(len(stubs), func(i int) bool { return stubs[i].Start > addr }) - 1
+	if i < 0 || addr >= stubs[i].End {
+		return Symbol{}, false
+	}
+	return stubs[i], true
+}
+
+var lazyStubs = objfile.NewLazy(func(o *objfile.OpenModule) ([]Symbol, error) {
 	t, err := Of(o)
 	if err != nil {
 		return nil, err
@@ -45,36 +59,43 @@ var stubsSlot = objfile.NewLazy(func(o *objfile.OpenModule) ([]Symbol, error) {
 // nameStubs names each stub after the relocation of the GOT slot that it jumps
 // through. Counting entries instead would need the layout of every linker.
 func (t *Table) nameStubs() []Symbol {
-	f := t.object.Main
 	stubs := t.decodeStubs()
 	if len(stubs) == 0 {
 		return nil
 	}
-	targets := make(map[uint64]relocation, len(stubs))
-	for _, s := range stubs {
-		targets[s.slot] = relocation{}
-	}
-	for _, table := range relocationTables(f) {
-		for r := range relocations(table) {
-			if _, ok := targets[r.slot]; ok {
-				targets[r.slot] = r
-			}
-		}
-	}
+	bySlot := relocationsOf(stubs, t.module.Main)
 	ifuncs := t.ifuncs()
 	var named []Symbol
 	nameBytes := 0
 	for _, s := range stubs {
-		name := t.targetName(targets[s.slot], ifuncs)
-		if nameBytes += len(name); nameBytes > maxStubNameBytes {
+		name := t.targetName(bySlot[s.slot], ifuncs)
+		nameBytes += len(name)
+		if nameBytes > maxStubNameBytes {
 			break
 		}
 		if name != "" {
 			named = append(named, Symbol{Name: name + stubSuffix, Start: s.start, End: s.end, Sized: true, Stub: true})
 		}
 	}
-	t.object.Charge(sizeOf(named) + int64(nameBytes))
+	t.module.Charge(sizeOf(named) + int64(nameBytes))
 	return named
+}
+
+// relocationsOf returns the relocation of each stub's slot, or the zero one. It
+// keeps no others, as a large library has hundreds of thousands.
+func relocationsOf(stubs []stub, f *objfile.ELF) map[uint64]relocation {
+	bySlot := make(map[uint64]relocation, len(stubs))
+	for _, s := range stubs {
+		bySlot[s.slot] = relocation{}
+	}
+	for _, table := range relocationTables(f) {
+		for r := range relocations(table) {
+			if _, wanted := bySlot[r.slot]; wanted {
+				bySlot[r.slot] = r
+			}
+		}
+	}
+	return bySlot
 }
 
 // A stub is code that jumps to the address held in a slot of the GOT.
@@ -83,52 +104,60 @@ type stub struct {
 	slot uint64
 }
 
-// decodeStubs finds the stubs in the PLT sections, or with no section headers
-// in all code. They are sorted and do not overlap.
-func (t *Table) decodeStubs() []stub {
-	f := t.object.Main
-	format, ok := stubFormats[f.Arch]
-	if !ok {
-		return nil
-	}
+// stubAreas returns where to look for stubs: the PLT sections, or with no section
+// headers the first code segment. They are sorted, and neither empty nor overlapping.
+func (t *Table) stubAreas() []span {
 	areas := slices.Clone(t.plts)
-	if len(f.Sections) == 0 {
+	if f := t.module.Main; len(f.Sections) == 0 {
 		areas = codeSegments(f)
 		areas = areas[:min(len(areas), 1)] // a linker puts the PLT with .text
 	}
 	slices.SortFunc(areas, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	for i := 1; i < len(areas); i++ {
+		if areas[i-1].contains(areas[i].start) {
+			areas[i-1].end = areas[i].start // only in a damaged file
+		}
+	}
+	return slices.DeleteFunc(areas, span.isEmpty)
+}
 
+// decodeStubs tries every aligned address of the stub areas, since linkers differ
+// in the sizes of the PLT's header and entries. The stubs are sorted and do not overlap.
+func (t *Table) decodeStubs() []stub {
+	f := t.module.Main
+	format, ok := stubFormats[f.Arch]
+	if !ok {
+		return nil
+	}
 	var stubs []stub
-	lazy := pltRelocations(f)
-	for i, area := range areas {
-		if i+1 < len(areas) && area.contains(areas[i+1].start) {
-			area.end = areas[i+1].start // only in a damaged file
-		}
-		if area.end <= area.start {
-			continue
-		}
+	jmprel := pltRelocations(f)
+	for _, area := range t.stubAreas() {
 		code := f.At(area.start)
 		code = code[:min(uint64(len(code)), area.end-area.start)]
-		for at := int(-area.start % uint64(format.align)); at < len(code); {
+		at := format.padding(area.start)
+		for at < len(code) {
 			addr := area.start + uint64(at)
-			d, ok := format.decode(code[at:], addr, lazy)
+			decoded, ok := format.decode(code[at:], addr, jmprel)
 			if !ok {
 				at += format.align
 				continue
 			}
-			if n := len(stubs); n > 0 {
-				stubs[n-1].end = min(stubs[n-1].end, addr)
+			if len(stubs) > 0 {
+				previous := &stubs[len(stubs)-1]
+				previous.end = min(previous.end, addr)
 			}
-			stubs = append(stubs, stub{span{addr, addr + uint64(min(d.size, len(code)-at))}, d.slot})
-			at += (d.read + format.align - 1) &^ (format.align - 1)
+			size := min(decoded.size, len(code)-at)
+			stubs = append(stubs, stub{span: span{addr, addr + uint64(size)}, slot: decoded.slot})
+			at += decoded.read + format.padding(uint64(decoded.read))
 		}
 	}
-	return slices.DeleteFunc(stubs, func(s stub) bool { return s.end <= s.start })
+	return slices.DeleteFunc(stubs, stub.isEmpty)
 }
 
 // targetName names the function that r puts in a slot, or returns "".
 func (t *Table) targetName(r relocation, ifuncs map[uint64]record) string {
-	if r.kind == stubFormats[t.object.Main.Arch].irelative {
+	if r.kind == stubFormats[t.module.Main.Arch].irelative {
+		// This kind names no symbol. Its addend is the address of the resolver.
 		if sym, ok := ifuncs[r.addend]; ok {
 			return sym.name()
 		}
@@ -143,52 +172,14 @@ func (t *Table) targetName(r relocation, ifuncs map[uint64]record) string {
 // ifuncs returns the IFUNC symbols by the address of their resolver.
 func (t *Table) ifuncs() map[uint64]record {
 	found := make(map[uint64]record)
-	for _, r := range t.symbols.all {
+	for _, r := range t.tables.all {
 		if r.kind() != elf.STT_GNU_IFUNC {
 			continue
 		}
-		if other, ok := found[r.value()]; !ok || r.rank().before(other.rank()) {
+		other, hasAlias := found[r.value()]
+		if !hasAlias || r.rank().before(other.rank()) {
 			found[r.value()] = r
 		}
 	}
 	return found
-}
-
-const relaSize = 24
-
-// A relocation is an ELF relocation with an addend, of relaSize bytes.
-type relocation struct {
-	slot, addend uint64
-	symbol, kind uint32
-}
-
-func relocations(table []byte) iter.Seq[relocation] {
-	return func(yield func(relocation) bool) {
-		for i := range len(table) / relaSize {
-			b := table[i*relaSize:]
-			info := le.Uint64(b[8:])
-			if !yield(relocation{le.Uint64(b), le.Uint64(b[16:]), elf.R_SYM64(info), elf.R_TYPE64(info)}) {
-				return
-			}
-		}
-	}
-}
-
-func pltRelocations(f *objfile.ELF) []byte { return sizedTable(f, elf.DT_JMPREL, elf.DT_PLTRELSZ) }
-
-// relocationTables returns the tables that may fill a stub's slot.
-func relocationTables(f *objfile.ELF) [][]byte {
-	// Outside a PLT section, a jump through any other slot may be a tail call.
-	if len(f.Sections) == 0 {
-		return [][]byte{pltRelocations(f)}
-	}
-	if f.Segment(elf.PT_DYNAMIC) != nil {
-		return [][]byte{sizedTable(f, elf.DT_RELA, elf.DT_RELASZ), pltRelocations(f)} //nolint:misspell // the name in the gABI
-	}
-	var tables [][]byte
-	for _, name := range []string{".rela.dyn", ".rela.plt", ".rela.iplt"} {
-		table, _ := f.Section(name) // without it, its stubs stay unnamed
-		tables = append(tables, table)
-	}
-	return tables
 }

@@ -141,7 +141,7 @@ func checkObjdumpLabels(t *testing.T, table *Table, objdump, path string) int {
 	for _, label := range labels {
 		addr := hex(t, label[1])
 		// On arm64, objdump takes the trampoline for TLS descriptors for more stubs.
-		if tls, ok := table.object.Main.Dynamic(elf.DT_TLSDESC_PLT); ok && addr >= tls {
+		if tls, ok := table.module.Main.Dynamic(elf.DT_TLSDESC_PLT); ok && addr >= tls {
 			wantName(t, table, addr, "")
 			continue
 		}

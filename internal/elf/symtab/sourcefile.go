@@ -7,22 +7,27 @@ import (
 	"example.com/unspool/internal/elf/objfile"
 )
 
-// fileSymbolsSlot lists the STT_FILE symbols of the first table, by index.
-var fileSymbolsSlot = objfile.NewLazy(func(o *objfile.OpenModule) (indexes []int, err error) {
+var lazyFileSymbols = objfile.NewLazy(listFileSymbols)
+
+// listFileSymbols returns the indexes of the STT_FILE symbols of the first table.
+// Only that one can be a whole .symtab.
+func listFileSymbols(o *objfile.OpenModule) ([]int, error) {
 	t, err := Of(o)
-	if err != nil || len(t.symbols) == 0 {
+	if err != nil || len(t.tables) == 0 {
 		return nil, err
 	}
-	for i := range t.symbols[0].len() {
-		if t.symbols[0].at(i).kind() == elf.STT_FILE {
+	table := t.tables[0]
+	var indexes []int
+	for i := range table.len() {
+		if table.at(i).kind() == elf.STT_FILE {
 			indexes = append(indexes, i)
 		}
 	}
 	o.Charge(sizeOf(indexes))
 	return indexes, nil
-})
+}
 
-// SourceFile returns the name, without a folder, of the file that defined the
+// SourceFile returns the name, without a directory, of the file that defined the
 // function at addr. Only a local symbol has one: that of the STT_FILE symbol
 // before it. The name may alias mapped bytes.
 func (t *Table) SourceFile(addr uint64) string {
@@ -31,14 +36,17 @@ func (t *Table) SourceFile(addr uint64) string {
 		return ""
 	}
 	sym := t.chooseAlias(i, "")
-	if sym.source != t.symbols[0] || sym.binding() != elf.STB_LOCAL {
+	if sym.table != t.tables[0] || sym.binding() != elf.STB_LOCAL {
 		return ""
 	}
-	files, _ := fileSymbolsSlot.Get(t.object)
-	if n, _ := slices.BinarySearch(files, sym.index); n > 0 {
-		if file := sym.source.at(files[n-1]); file.defined() {
-			return file.name()
-		}
+	files, _ := lazyFileSymbols.Get(t.module) // fails only where Of did
+	filesBefore, _ := slices.BinarySearch(files, sym.index)
+	if filesBefore == 0 {
+		return ""
 	}
-	return ""
+	file := sym.table.at(files[filesBefore-1])
+	if !file.isDefined() {
+		return ""
+	}
+	return file.name()
 }

@@ -10,7 +10,7 @@
 // for a lookup that needs them.
 //
 // Addresses are those of the ELF file. A Table reads mapped bytes: use it, and
-// the names that it returns, only inside [object.Handle.Use].
+// the names that it returns, only inside [objfile.Handle.Use].
 package symtab
 
 import (
@@ -31,37 +31,28 @@ type Symbol struct {
 	Stub bool
 }
 
-// Sources says which tables a module has.
-type Sources struct {
-	Symtab bool // .symtab in the file itself
-	Debug  bool // .symtab in the separate debug file, which was used
-	Mini   bool // MiniDebugInfo, which was used
-	Dynsym bool // .dynsym, which names exported functions only
-	// Damage says why a table that is present could not be read.
-	Damage error
-}
-
 // A Table is the symbols of one module. It is safe for concurrent use.
 type Table struct {
-	object  *objfile.OpenModule
+	module  *objfile.OpenModule
 	sources Sources
-	symbols symbols
-	dynamic *source // what relocations refer to; may be nil
-	partial bool    // functions that are not exported have no symbol
-	code    span    // from the first executable byte to the last
-	plts    []span  // the PLT sections
-	entries []entry // in the order of compareEntries
-	resumed []resumption
+	tables  joinedTables // those whose symbols are in entries
+	dynamic *elfTable    // .dynsym, to which relocations refer; may be nil
+	// exportedOnly says that the file is stripped, so that functions with no
+	// symbol may lie between those that have one.
+	exportedOnly bool
+
+	code span   // from the first executable byte to the last
+	plts []span // the PLT sections
+
+	entries     []entry      // in the order of compareEntries
+	resumptions []resumption // by address
 }
 
-var tableSlot = objfile.NewLazy(build)
+var lazyTable = objfile.NewLazy(build)
 
 // Of returns the table of o, which is empty if o has no symbols. Damage to one
 // table is an error only if no other can stand in: see [Sources].
-func Of(o *objfile.OpenModule) (*Table, error) { return tableSlot.Get(o) }
-
-// Sources reports which tables there were.
-func (t *Table) Sources() Sources { return t.sources }
+func Of(o *objfile.OpenModule) (*Table, error) { return lazyTable.Get(o) }
 
 // Lookup returns the innermost function that covers addr, under its most
 // public name.
@@ -75,15 +66,7 @@ func (t *Table) LookupAs(addr uint64, name string) (Symbol, bool) {
 			return s, true
 		}
 	}
-	if len(t.object.Main.Sections) > 0 && !within(t.plts, addr) {
-		return Symbol{}, false
-	}
-	stubs := t.stubs()
-	i := sort.Search(len(stubs), func(i int) bool { return stubs[i].Start > addr }) - 1
-	if i < 0 || addr >= stubs[i].End {
-		return Symbol{}, false
-	}
-	return stubs[i], true
+	return t.stubAt(addr)
 }
 
 // All yields each function and stub once, by address. A function comes before
@@ -92,13 +75,14 @@ func (t *Table) All() iter.Seq[Symbol] {
 	return func(yield func(Symbol) bool) {
 		stubs := t.stubs()
 		for i, e := range t.entries {
-			if i+1 < len(t.entries) && e.aliases(t.entries[i+1]) {
+			if !t.isLastAlias(i) {
 				continue
 			}
-			for ; len(stubs) > 0 && stubs[0].Start < e.start; stubs = stubs[1:] {
+			for len(stubs) > 0 && stubs[0].Start < e.start {
 				if !yield(stubs[0]) {
 					return
 				}
+				stubs = stubs[1:]
 			}
 			if !yield(t.symbolAt(i, "")) {
 				return
@@ -112,18 +96,32 @@ func (t *Table) All() iter.Seq[Symbol] {
 	}
 }
 
+// isLastAlias reports whether entry i ends its run of aliases, and so stands for it.
+func (t *Table) isLastAlias(i int) bool {
+	return i+1 == len(t.entries) || !t.entries[i].isAliasOf(t.entries[i+1])
+}
+
 // innermost returns the only entry that may cover addr, or -1. Of a run of
-// aliases it returns the last.
+// aliases it returns the last. If the entry has no size, the caller must still
+// compare addr with its inferred end.
 func (t *Table) innermost(addr uint64) int {
-	i := t.firstAfter(addr) - 1
-	if i < 0 || t.entries[i].size == 0 || addr < t.entries[i].end() {
-		return i
-	}
-	r := sort.Search(len(t.resumed), func(r int) bool { return t.resumed[r].at > addr }) - 1
-	if r < 0 || addr >= t.entries[t.resumed[r].entry].end() {
+	nearest := t.firstAfter(addr) - 1
+	if nearest < 0 {
 		return -1
 	}
-	return t.resumed[r].entry
+	if e := t.entries[nearest]; !e.isSized() || addr < e.end() {
+		return nearest
+	}
+	// The nearest symbol has ended, but it may have been nested in one that goes on.
+	next := sort.Search(len(t.resumptions), func(i int) bool { return t.resumptions[i].at > addr })
+	if next == 0 {
+		return -1
+	}
+	outer := t.resumptions[next-1].entry
+	if addr >= t.entries[outer].end() {
+		return -1
+	}
+	return outer
 }
 
 // firstAfter returns the index of the first entry that starts after addr.
@@ -133,24 +131,11 @@ func (t *Table) firstAfter(addr uint64) int {
 
 // symbolAt describes the run of aliases that ends at entry last.
 func (t *Table) symbolAt(last int, preferred string) Symbol {
-	e, sym := t.entries[last], t.chooseAlias(last, preferred)
-	s := Symbol{Name: sym.name(), Start: e.start, End: e.end(), Sized: e.size != 0}
+	e := t.entries[last]
+	sym := t.chooseAlias(last, preferred)
+	s := Symbol{Name: sym.name(), Start: e.start, End: e.end(), Sized: e.isSized()}
 	if !s.Sized {
 		s.End = t.inferEnd(sym)
 	}
 	return s
-}
-
-// A span is the addresses [start, end).
-type span struct{ start, end uint64 }
-
-func (s span) contains(addr uint64) bool { return s.start <= addr && addr < s.end }
-
-func within(spans []span, addr uint64) bool {
-	for _, s := range spans {
-		if s.contains(addr) {
-			return true
-		}
-	}
-	return false
 }

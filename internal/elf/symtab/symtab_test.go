@@ -225,7 +225,7 @@ func BenchmarkBuild(b *testing.B) {
 			withImage(b, data, func(table *Table) {
 				b.ReportAllocs()
 				for b.Loop() {
-					if _, err := build(table.object); err != nil {
+					if _, err := build(table.module); err != nil {
 						b.Fatal(err)
 					}
 				}
