@@ -10,7 +10,6 @@
 package module
 
 import (
-	"context"
 	"fmt"
 	"unsafe"
 
@@ -59,11 +58,13 @@ func (m *Module) Info() (Info, error) {
 	info := Info{Path: ref.Path, BuildID: BuildID(ref.BuildID)}
 	err := m.handle.Use(func(o *objfile.OpenModule) error {
 		info = Info{Path: o.Main.Path, BuildID: BuildID(o.Main.BuildID), Arch: o.Main.Arch}
-		if o.Main.Stored(".debug_info") == nil {
-			var debug *objfile.ELF
-			if debug, info.DebugErr = o.Debug(); debug != nil {
-				info.DebugPath = debug.Path
-			}
+		if o.Main.Stored(".debug_info") != nil {
+			return nil // it needs no debug file
+		}
+		debugFile, err := o.Debug()
+		info.DebugErr = err
+		if debugFile != nil {
+			info.DebugPath = debugFile.Path
 		}
 		return nil
 	})
@@ -74,36 +75,11 @@ func (m *Module) Info() (Info, error) {
 func (m *Module) Addr(offset uint64) (addr uint64, err error) {
 	err = m.handle.Use(func(o *objfile.OpenModule) error {
 		var ok bool
-		if addr, ok = o.Main.Addr(offset); !ok {
+		addr, ok = o.Main.Addr(offset)
+		if !ok {
 			return fmt.Errorf("%s: offset %#x is in no loaded segment", o.Main.Path, offset)
 		}
 		return nil
 	})
 	return addr, err
-}
-
-// Fetch asks f for whichever of the executable, debug file and dwz file are
-// missing. No other call waits on the network. Later lookups see the result.
-func (m *Module) Fetch(ctx context.Context, f Fetcher) error {
-	ctx = objfile.WithModulePath(ctx, m.handle.Ref().Path)
-	return m.handle.Fetch(func(id string, executable bool) (string, error) {
-		if executable {
-			return f.Fetch(ctx, BuildID(id), Executable)
-		}
-		return f.Fetch(ctx, BuildID(id), DebugInfo)
-	})
-}
-
-// Artifact is a kind of file kept under a build ID.
-type Artifact string
-
-// The artifacts, by their names in the debuginfod protocol.
-const (
-	Executable Artifact = "executable"
-	DebugInfo  Artifact = "debuginfo"
-)
-
-// A Fetcher puts a file on local disk, or returns fs.ErrNotExist.
-type Fetcher interface {
-	Fetch(ctx context.Context, id BuildID, a Artifact) (path string, err error)
 }

@@ -39,11 +39,14 @@ type Space struct {
 	mappings ranges // the only field, as package bridge converts pointers
 }
 
+// An entry of ranges holds a Mapping as it was made, and the part of its addresses
+// that later ones have not covered.
 type (
 	ranges = rangemap.Map[objfile.CodeRange[Mapping]]
 	entry  = rangemap.Entry[objfile.CodeRange[Mapping]]
 )
 
+// ranges returns the mappings of s, which may be nil.
 func (s *Space) ranges() ranges {
 	if s == nil {
 		return ranges{}
@@ -56,10 +59,13 @@ func (s *Space) ranges() ranges {
 // its bytes is cached.
 func (s *Space) Map(m ...Mapping) *Space {
 	r := s.ranges()
-	for _, m := range m {
-		if m.Start < m.End {
-			r = r.With(entry{Start: m.Start, End: m.End, Value: objfile.NewCodeRange(m, m.End-m.Start)})
+	for _, mapping := range m {
+		if mapping.Start >= mapping.End {
+			continue
 		}
+		// Even a mapping with a Module gets CodeIDs, as its file may prove to be missing.
+		code := objfile.NewCodeRange(mapping, mapping.End-mapping.Start)
+		r = r.With(entry{Start: mapping.Start, End: mapping.End, Value: code})
 	}
 	return &Space{r}
 }
@@ -92,6 +98,7 @@ func (s *Space) All() iter.Seq[Mapping] {
 // remainder returns the part of a mapping that later ones have left in e.
 func remainder(e *entry) Mapping {
 	m := e.Value.Value
-	m.Start, m.End, m.Offset = e.Start, e.End, m.Offset+(e.Start-m.Start)
+	m.Offset += e.Start - m.Start
+	m.Start, m.End = e.Start, e.End
 	return m
 }

@@ -1,13 +1,10 @@
 package module
 
 import (
-	"fmt"
 	"io"
-	"io/fs"
 	"unsafe"
 
 	"example.com/unspool/internal/elf/objfile"
-	"example.com/unspool/internal/source/procmaps"
 )
 
 // A Ref names a file by path, build ID or both. Given both, a file with
@@ -38,7 +35,7 @@ const NoLimit = -1
 // stripped and unstripped copies have the same one.
 // It is safe for concurrent use, Close included.
 type Store struct {
-	_ objfile.Store // the only field, as pointers are converted: see files
+	_ objfile.Store // the only field, as package bridge and the method files convert pointers
 }
 
 // NewStore returns an empty Store.
@@ -55,7 +52,8 @@ func (s *Store) files() *objfile.Store { return (*objfile.Store)(unsafe.Pointer(
 
 // Module returns a new handle without touching the disk. Errors surface on use.
 func (s *Store) Module(ref Ref) *Module {
-	return moduleOf(s.files().Handle(objfile.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root}))
+	handle := s.files().Handle(objfile.Ref{Path: ref.Path, BuildID: string(ref.BuildID), Root: ref.Root})
+	return moduleOf(handle)
 }
 
 // Image returns a module for an ELF image that has no file, such as a vDSO. r
@@ -68,38 +66,4 @@ func (s *Store) Image(name string, r io.ReaderAt, size int64) *Module {
 func (s *Store) Close() error {
 	s.files().Close()
 	return nil
-}
-
-// ReadMaps builds a Space from text in the format of /proc/PID/maps. Paths are
-// looked up under root, if that is not empty. A file marked "(deleted)" counts
-// as missing, for whatever now has its path is another file.
-func (s *Store) ReadMaps(r io.Reader, root string) (*Space, error) {
-	type file struct {
-		path    string
-		deleted bool
-	}
-	var mappings []Mapping
-	modules := map[file]*Module{}
-	for row, err := range procmaps.Rows(r) {
-		if err != nil {
-			return nil, fmt.Errorf("reading maps: %w", err)
-		}
-		if !row.Executable() {
-			continue
-		}
-		key := file{row.Path, row.Deleted}
-		if procmaps.IsFile(row.Path) && modules[key] == nil {
-			modules[key] = s.mapped(row, root)
-		}
-		mappings = append(mappings, Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: modules[key]})
-	}
-	return new(Space).Map(mappings...), nil
-}
-
-func (s *Store) mapped(row procmaps.Row, root string) *Module {
-	ref := objfile.Ref{Path: row.Path, Root: root}
-	if row.Deleted {
-		return moduleOf(s.files().Failed(ref, fmt.Errorf("%s: deleted since it was mapped: %w", row.Path, fs.ErrNotExist)))
-	}
-	return moduleOf(s.files().Handle(ref))
 }

@@ -26,8 +26,6 @@ const (
 	defaultTimeout  = 90 * time.Second
 	defaultMaxBytes = 16 << 30
 	defaultRetries  = 2
-
-	maxBuildIDBytes = 64
 )
 
 // A Client is a [module.Fetcher]. It is safe for concurrent use. Its fields must
@@ -82,7 +80,7 @@ type Progress struct {
 // then remembers for a while, or if there are no servers. It is
 // [module.ErrMismatch] if a server sent a file with another build ID.
 func (c *Client) Fetch(ctx context.Context, id module.BuildID, a module.Artifact) (string, error) {
-	req := request{module.BuildID(strings.ToLower(string(id))), a}
+	req := request{id: module.BuildID(strings.ToLower(string(id))), artifact: a}
 	if err := req.check(); err != nil {
 		return "", fmt.Errorf("debuginfod: %w", err)
 	}
@@ -101,20 +99,19 @@ func (c *Client) fetch(ctx context.Context, req request) (string, error) {
 		return "", c.envErr
 	}
 	if c.MaxTime > 0 {
+		cause := tooSlow(fmt.Sprintf("not done within the time limit of %v", c.MaxTime))
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, c.MaxTime, tooSlow(fmt.Sprintf("not done within the time limit of %v", c.MaxTime)))
+		ctx, cancel = context.WithTimeoutCause(ctx, c.MaxTime, cause)
 		defer cancel()
 	}
-	release, err := c.takeTurn(ctx, req)
-	if err != nil {
+	if err := c.takeTurn(ctx, req); err != nil {
 		return "", err
 	}
-	defer release()
+	defer c.endTurn(req)
 
 	cache, err := openCache(c.CacheDir)
 	if err != nil {
-		// Not wrapped: a missing folder must not read as a missing artifact.
-		return "", errors.New("opening the cache: " + err.Error())
+		return "", fmt.Errorf("opening the cache: %w", opaque(err))
 	}
 	defer cache.close()
 	switch cache.lookup(req) {
@@ -134,74 +131,39 @@ func (c *Client) fetch(ctx context.Context, req request) (string, error) {
 }
 
 // takeTurn waits until no other goroutine is fetching req, so that all but the
-// first find it in the cache.
-func (c *Client) takeTurn(ctx context.Context, req request) (release func(), err error) {
+// first find it in the cache. Unless it fails, the caller must call endTurn.
+func (c *Client) takeTurn(ctx context.Context, req request) error {
 	for ctx.Err() == nil {
-		c.mu.Lock()
-		done, busy := c.inFlight[req]
-		if !busy {
-			if c.inFlight == nil {
-				c.inFlight = make(map[request]chan struct{})
-			}
-			done = make(chan struct{})
-			c.inFlight[req] = done
-		}
-		c.mu.Unlock()
-		if !busy {
-			return func() {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.inFlight, req)
-				close(done)
-			}, nil
+		otherDone, taken := c.tryTurn(req)
+		if taken {
+			return nil
 		}
 		select {
-		case <-done:
+		case <-otherDone:
 		case <-ctx.Done():
 		}
 	}
-	return nil, context.Cause(ctx)
+	return context.Cause(ctx)
 }
 
-// A request names one file, on a server and in the cache.
-type request struct {
-	id       module.BuildID
-	artifact module.Artifact
-}
-
-func (r request) name() string { return string(r.id) + "/" + string(r.artifact) }
-
-// check makes sure that r is safe in a path and a URL: build IDs come from
-// untrusted captures.
-func (r request) check() error {
-	if len(r.id) > 2*maxBuildIDBytes {
-		return fmt.Errorf("a build ID of %d bytes is over the limit of %d", len(r.id)/2, maxBuildIDBytes)
+// tryTurn takes the turn for req, or returns a channel that is closed when the
+// goroutine that has it is done.
+func (c *Client) tryTurn(req request) (otherDone <-chan struct{}, taken bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if done, busy := c.inFlight[req]; busy {
+		return done, false
 	}
-	if !isBuildID(string(r.id)) {
-		return fmt.Errorf("%q is not a build ID", r.id)
+	if c.inFlight == nil {
+		c.inFlight = make(map[request]chan struct{})
 	}
-	if !isArtifact(string(r.artifact)) {
-		return fmt.Errorf("%q is not a kind of artifact", r.artifact)
-	}
-	return nil
+	c.inFlight[req] = make(chan struct{})
+	return nil, true
 }
 
-func isBuildID(s string) bool {
-	return s != "" && len(s)%2 == 0 && strings.Trim(s, "0123456789abcdef") == ""
+func (c *Client) endTurn(req request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.inFlight[req])
+	delete(c.inFlight, req)
 }
-
-func isArtifact(s string) bool {
-	return s == string(module.Executable) || s == string(module.DebugInfo)
-}
-
-// notFound is fs.ErrNotExist in other words.
-type notFound string
-
-func (e notFound) Error() string { return string(e) }
-func (notFound) Unwrap() error   { return fs.ErrNotExist }
-
-// tooSlow is context.DeadlineExceeded in other words.
-type tooSlow string
-
-func (e tooSlow) Error() string { return string(e) }
-func (tooSlow) Unwrap() error   { return context.DeadlineExceeded }

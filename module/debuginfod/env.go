@@ -34,7 +34,6 @@ func FromEnv() *Client {
 		c.envErr = errors.Join(c.envErr, err)
 		return min(n, limit)
 	}
-	const maxSeconds = math.MaxInt64 / int64(time.Second)
 	c.MaxBytes = number("DEBUGINFOD_MAXSIZE", math.MaxInt64)
 	c.Timeout = time.Duration(number("DEBUGINFOD_TIMEOUT", maxSeconds)) * time.Second
 	c.MaxTime = time.Duration(number("DEBUGINFOD_MAXTIME", maxSeconds)) * time.Second
@@ -42,7 +41,7 @@ func FromEnv() *Client {
 	if path := os.Getenv("DEBUGINFOD_HEADERS_FILE"); path != "" {
 		text, err := os.ReadFile(path)
 		if err != nil {
-			c.envErr = errors.Join(c.envErr, errors.New("DEBUGINFOD_HEADERS_FILE: "+err.Error()))
+			c.envErr = errors.Join(c.envErr, fmt.Errorf("DEBUGINFOD_HEADERS_FILE: %w", opaque(err)))
 		}
 		c.Header = parseHeaders(string(text))
 	}
@@ -66,6 +65,8 @@ func envNumber(name string) (int64, error) {
 	return n, nil
 }
 
+// parseURLs splits DEBUGINFOD_URLS. An "ima:" word sets the policy on signatures
+// for the servers after it.
 func parseURLs(list string) []string {
 	var urls []string
 	enforcing := false
@@ -79,6 +80,7 @@ func parseURLs(list string) []string {
 	return urls
 }
 
+// parseHeaders reads lines of the form "Name: value", and skips any others.
 func parseHeaders(text string) http.Header {
 	header := make(http.Header)
 	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
