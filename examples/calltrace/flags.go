@@ -32,20 +32,23 @@ type options struct {
 	exe, sysroot string
 	debugDirs    []string
 
+	// These are for diff only.
 	baseExe             string
 	key                 string
 	threshold, failOver float64
 	minTime             time.Duration
 }
 
-// parseArgs returns flag.ErrHelp once it has written the help to w.
+// parseArgs reads the command line. If that asks for help, it writes the help to w
+// and returns flag.ErrHelp.
 func parseArgs(args []string, w io.Writer) (*options, error) {
 	o := &options{format: "text", key: "self", failOver: math.Inf(1)}
-	if o.diff = len(args) > 0 && args[0] == "diff"; o.diff {
+	if len(args) > 0 && args[0] == "diff" {
+		o.diff = true
 		args = args[1:]
 	}
 	flags := o.flags()
-	// Flags may follow the files.
+	// Flags may follow the files, but package flag stops at the first file.
 	for len(args) > 0 {
 		if err := flags.Parse(args); err != nil {
 			if errors.Is(err, flag.ErrHelp) {
@@ -55,8 +58,10 @@ func parseArgs(args []string, w io.Writer) (*options, error) {
 			}
 			return nil, err
 		}
-		if args = flags.Args(); len(args) > 0 {
-			o.files, args = append(o.files, args[0]), args[1:]
+		args = flags.Args()
+		if len(args) > 0 {
+			o.files = append(o.files, args[0])
+			args = args[1:]
 		}
 	}
 	return o, o.check()

@@ -20,7 +20,7 @@ type callTree struct {
 	root    node
 	nodes   int
 	cursors map[*thread]*cursor
-	pruned  bool
+	pruned  bool // a limit was reached
 }
 
 type node struct {
@@ -44,8 +44,10 @@ func (t *callTree) enter(th *thread, c *call) {
 		t.cursors[th] = at
 	}
 	child := at.children[c.function.Function]
-	full := t.nodes >= maxFoldedNodes && at.node != &t.root
-	if at.beyond > 0 || len(th.stack) > maxFoldedDepth || child == nil && full {
+	tooDeep := len(th.stack) > maxFoldedDepth
+	// The root has no line to take the time, so it may always have another child.
+	noRoom := child == nil && t.nodes >= maxFoldedNodes && at.node != &t.root
+	if at.beyond > 0 || tooDeep || noRoom {
 		at.beyond++
 		t.pruned = true
 		return
@@ -85,6 +87,7 @@ func (n *node) write(w io.Writer, stack []byte) {
 		fmt.Fprintf(w, "%s %d\n", stack[1:], n.self)
 	}
 	for _, name := range slices.Sorted(maps.Keys(n.children)) {
-		n.children[name].write(w, append(append(stack, ';'), strings.ReplaceAll(name, ";", ":")...))
+		frame := ";" + strings.ReplaceAll(name, ";", ":")
+		n.children[name].write(w, append(stack, frame...))
 	}
 }

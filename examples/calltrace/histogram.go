@@ -12,44 +12,55 @@ const stepBits = 3
 // A histogram counts durations on a log scale. It stores only the buckets from
 // its least value to its greatest.
 type histogram struct {
-	first    int
+	first    int // the bucket of counts[0]
 	counts   []uint64
 	total    uint64
 	min, max uint64
 }
 
+// bucketOf numbers buckets as a floating-point format does: an exponent, and then
+// the stepBits bits that follow the leading one.
 func bucketOf(v uint64) int {
 	shift := max(bits.Len64(v)-stepBits-1, 0)
-	return shift<<stepBits + int(v>>shift)
+	return (shift << stepBits) + int(v>>shift)
 }
 
 func middleOf(bucket int) uint64 {
-	shift := max(bucket>>stepBits-1, 0)
-	return uint64(bucket-shift<<stepBits)<<shift + 1<<shift/2
+	shift := max((bucket>>stepBits)-1, 0)
+	least := uint64(bucket-(shift<<stepBits)) << shift
+	width := uint64(1) << shift
+	return least + width/2
 }
 
 func (h *histogram) add(v uint64) {
 	b := bucketOf(v)
 	if h.total == 0 {
-		h.first, h.min = b, v
+		h.first = b
+		h.min = v
 	}
 	if b < h.first {
-		h.counts, h.first = slices.Insert(h.counts, 0, make([]uint64, h.first-b)...), b
+		h.counts = slices.Insert(h.counts, 0, make([]uint64, h.first-b)...)
+		h.first = b
 	}
 	for b-h.first >= len(h.counts) {
 		h.counts = append(h.counts, 0)
 	}
 	h.counts[b-h.first]++
 	h.total++
-	h.min, h.max = min(h.min, v), max(h.max, v)
+	h.min = min(h.min, v)
+	h.max = max(h.max, v)
 }
 
 // percentile estimates the least value that p percent of all do not exceed.
 func (h *histogram) percentile(p uint64) uint64 {
 	rank := (h.total*p + 99) / 100
+	if rank >= h.total {
+		return h.max // which is exact
+	}
 	var seen uint64
 	for i, n := range h.counts {
-		if seen += n; seen >= rank && rank < h.total {
+		seen += n
+		if seen >= rank {
 			return min(max(middleOf(h.first+i), h.min), h.max)
 		}
 	}

@@ -19,6 +19,8 @@ type place struct {
 	Line     int    `json:"line,omitempty"`
 }
 
+func placeOf(l symbol.Location) place { return place{l.Function, l.File, l.Line} }
+
 func (p place) String() string {
 	if p.File == "" {
 		return p.Function
@@ -30,7 +32,7 @@ func (p place) String() string {
 type function struct {
 	place
 	addr uint64
-	stem string
+	stem string // see stemOf
 	cost
 	durations histogram
 }
@@ -49,16 +51,19 @@ type origin struct {
 	// host is the machine function that called the hook, and caller the one
 	// that it returns to. Each is a stem, or "" if unknown.
 	host, caller string
-	inlined      bool
+	inlined      bool // function was inlined into host
 }
 
 // An index resolves each distinct entry once.
 type index struct {
 	resolve   func(addr uint64) []symbol.Location
-	origins   map[[3]uint64]*origin
+	origins   map[originKey]*origin
 	functions map[uint64]*function
 	sites     map[siteKey]*callSite
 }
+
+// An originKey is the addresses of an entry event.
+type originKey struct{ function, site, pc uint64 }
 
 type siteKey struct {
 	caller place
@@ -66,11 +71,16 @@ type siteKey struct {
 }
 
 func newIndex(resolve func(addr uint64) []symbol.Location) *index {
-	return &index{resolve, map[[3]uint64]*origin{}, map[uint64]*function{}, map[siteKey]*callSite{}}
+	return &index{
+		resolve:   resolve,
+		origins:   map[originKey]*origin{},
+		functions: map[uint64]*function{},
+		sites:     map[siteKey]*callSite{},
+	}
 }
 
 func (x *index) origin(e event) (*origin, error) {
-	key := [3]uint64{e.function, e.site, e.pc}
+	key := originKey{e.function, e.site, e.pc}
 	if o := x.origins[key]; o != nil {
 		return o, nil
 	}
@@ -83,25 +93,37 @@ func (x *index) origin(e event) (*origin, error) {
 
 	// An inlined function passes the hook the return address of its host. Its
 	// own call site is in the inline chain at the hook.
-	caller := place{site[0].Function, site[0].File, site[0].Line}
-	if len(hook) > 1 {
-		o.inlined, caller = true, place{hook[1].Function, hook[1].File, hook[1].Line}
-	} else if o.host != "" && o.host != o.function.stem {
-		o.inlined, caller = true, place{Function: hook[0].Function}
+	var caller place
+	switch {
+	case len(hook) > 1:
+		o.inlined = true
+		caller = placeOf(hook[1])
+	case o.host != "" && o.host != o.function.stem:
+		// Without -g there is no chain, and only the host's name shows the inlining.
+		o.inlined = true
+		caller = place{Function: hook[0].Function}
+	default:
+		caller = placeOf(site[0])
 	}
-	at := siteKey{caller, o.function}
-	if x.sites[at] == nil {
-		x.sites[at] = &callSite{caller: caller, callee: o.function}
-	}
-	o.site, x.origins[key] = x.sites[at], o
+	o.site = x.callSite(caller, o.function)
+	x.origins[key] = o
 	return o, nil
+}
+
+func (x *index) callSite(caller place, callee *function) *callSite {
+	key := siteKey{caller, callee}
+	if x.sites[key] == nil {
+		x.sites[key] = &callSite{caller: caller, callee: callee}
+	}
+	return x.sites[key]
 }
 
 func (x *index) function(addr uint64) *function {
 	if x.functions[addr] == nil {
 		chain := x.resolve(addr)
-		l := chain[len(chain)-1]
-		x.functions[addr] = &function{place: place{l.Function, l.File, cmp.Or(l.StartLine, l.Line)}, addr: addr, stem: stemOf(chain)}
+		outermost := chain[len(chain)-1]
+		start := place{outermost.Function, outermost.File, cmp.Or(outermost.StartLine, outermost.Line)}
+		x.functions[addr] = &function{place: start, addr: addr, stem: stemOf(chain)}
 	}
 	return x.functions[addr]
 }

@@ -37,7 +37,8 @@ func openProgram(modules []tracedModule, opts *options) (*program, error) {
 	for _, m := range modules {
 		ref := module.Ref{Path: m.path, BuildID: module.BuildID(m.buildID), Root: opts.sysroot}
 		if m.flags&mainProgram != 0 && opts.exe != "" {
-			ref.Path, ref.Root = opts.exe, ""
+			ref.Path = opts.exe
+			ref.Root = ""
 		}
 		file := p.store.Module(ref)
 		if err := checkIdentity(file, m); err != nil {
@@ -59,6 +60,7 @@ type wrongBinary struct{ error }
 
 var errOtherCode = errors.New("it was traced without a build ID, and its code differs")
 
+// refusal explains why file cannot stand for m, and what to do about it.
 func refusal(file string, m tracedModule, err error) error {
 	remedy := "give the folder that holds it with --sysroot"
 	if m.flags&mainProgram != 0 {
@@ -70,8 +72,8 @@ func refusal(file string, m tracedModule, err error) error {
 	return fmt.Errorf("cannot read the binary that was traced (%w); %s", err, remedy)
 }
 
-// checkIdentity leaves build IDs to the Store. Without one, it repeats the
-// recorder's hash of the executable segments.
+// checkIdentity returns an error unless file is the one that was traced. The Store
+// checks a build ID. Without one, this repeats the recorder's hash of the code.
 func checkIdentity(file *module.Module, m tracedModule) error {
 	info, err := file.Info()
 	if err != nil || m.buildID != "" {
@@ -99,7 +101,8 @@ func checkIdentity(file *module.Module, m tracedModule) error {
 // resolve returns the inline chain at addr, innermost first. It is never empty,
 // and each Function is set: code with no symbol is called "module+0xADDRESS".
 func (p *program) resolve(addr uint64) []symbol.Location {
-	chain, fallback := []symbol.Location{{}}, fmt.Sprintf("%#x", addr)
+	chain := []symbol.Location{{}}
+	fallback := fmt.Sprintf("%#x", addr)
 	for _, m := range p.modules {
 		if m.start <= addr && addr < m.end {
 			fallback = fmt.Sprintf("%s+%#x", path.Base(m.path), addr-m.bias)

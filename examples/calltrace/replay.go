@@ -29,6 +29,16 @@ type totals struct {
 	Unclosed  uint64 `json:"unclosed_entries"`
 }
 
+func (t *totals) add(other totals) {
+	t.Events += other.Events
+	t.Calls += other.Calls
+	t.Time += other.Time
+	t.MaxDepth = max(t.MaxDepth, other.MaxDepth)
+	t.Unmatched += other.Unmatched
+	t.Unclosed += other.Unclosed
+}
+
+// A thread is the state of the replay for one thread.
 type thread struct {
 	*threadID
 	totals
@@ -36,7 +46,15 @@ type thread struct {
 	open   map[*cost]int // how often each function and call site is on the stack
 	last   uint64        // the time of the last event
 	clock  uint64        // that time from the start of the trace, less pauses and any overhead
-	paused uint64
+	paused uint64        // the time that the recorder has spent growing the file
+}
+
+// releaseIfIdle frees the memory of a thread that has no open call, as it may have ended.
+func (th *thread) releaseIfIdle() {
+	if len(th.stack) == 0 {
+		th.stack = nil
+		th.open = nil
+	}
 }
 
 // An observer is told of each call, while it is on top of the thread's stack.
@@ -66,8 +84,8 @@ func replay(t *trace, x *index, overhead uint64, o observer) (*profile, error) {
 	var th *thread
 	err := t.events(func(id *threadID, e event) error {
 		if th == nil || th.threadID != id {
-			if th != nil && len(th.stack) == 0 {
-				th.stack, th.open = nil, nil // it may have ended
+			if th != nil {
+				th.releaseIfIdle()
 			}
 			th = p.thread(id, e.time)
 		}
@@ -82,6 +100,7 @@ func replay(t *trace, x *index, overhead uint64, o observer) (*profile, error) {
 	return p, nil
 }
 
+// thread returns the thread of a block of events, which starts at now if it is new.
 func (p *profile) thread(id *threadID, now uint64) *thread {
 	th := p.threads[id.serial]
 	if th == nil {
@@ -102,16 +121,26 @@ func (p *profile) sortedThreads() []*thread {
 func (p *profile) apply(th *thread, e event) error {
 	th.Events++
 	if e.exit {
-		if f := p.functions[e.function]; f == nil || th.open[&f.cost] == 0 {
-			th.Unmatched++
-			p.advance(th, e)
-			return nil
-		}
-		p.abandon(th, th.stack.exiting(e)+1)
-		p.advance(th, e)
-		p.pop(th)
+		p.applyExit(th, e)
 		return nil
 	}
+	return p.applyEntry(th, e)
+}
+
+func (p *profile) applyExit(th *thread, e event) {
+	f := p.functions[e.function]
+	isOpen := f != nil && th.open[&f.cost] > 0
+	if !isOpen {
+		th.Unmatched++
+		p.advance(th, e)
+		return
+	}
+	p.abandon(th, th.stack.endedBy(e)+1)
+	p.advance(th, e)
+	p.pop(th)
+}
+
+func (p *profile) applyEntry(th *thread, e event) error {
 	o, err := p.origin(e)
 	if err != nil {
 		return err
@@ -159,7 +188,8 @@ func (p *profile) pop(th *thread) {
 	for _, sum := range []*cost{&c.function.cost, &c.site.cost} {
 		sum.Calls++
 		sum.Self += c.self
-		if th.open[sum]--; th.open[sum] == 0 {
+		th.open[sum]--
+		if th.open[sum] == 0 { // only the outermost of recursive calls counts
 			sum.Inclusive += duration
 			delete(th.open, sum)
 		}
@@ -168,8 +198,8 @@ func (p *profile) pop(th *thread) {
 	th.stack = th.stack[:len(th.stack)-1]
 }
 
-// abandon ends all but the first live calls, which have no exit event, at the
-// last moment that they were known to be open.
+// abandon keeps the outermost live calls and ends the others. Those have no exit
+// event, so they end at the last moment that they were known to be open.
 func (p *profile) abandon(th *thread, live int) {
 	for len(th.stack) > live {
 		th.Unclosed++

@@ -52,7 +52,7 @@ func (s *script) wait(ns uint64) *script  { s.now += ns; return s }
 
 // block makes the events so far a block of the given thread.
 func (s *script) block(thread uint32) *script {
-	s.blocks, _ = binary.Append(s.blocks, le, []uint32{eventBlock, uint32(blockHeadSize + eventsSize + len(s.events)), thread, 100 + thread})
+	s.blocks, _ = binary.Append(s.blocks, le, []uint32{eventBlock, uint32(blockHeadSize + eventsHeadSize + len(s.events)), thread, 100 + thread})
 	s.blocks = le.AppendUint64(append(s.blocks, "name\x1b\xff\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"...), s.paused)
 	s.blocks = append(s.blocks, s.events...)
 	s.events, s.paused = nil, 0

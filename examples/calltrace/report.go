@@ -48,19 +48,17 @@ type callerRow struct {
 
 func newReport(t *trace, p *profile, subtracted bool) *report {
 	r := &report{
-		Notices: append([]string{}, t.notices()...), Version: reportVersion,
-		Summary: summary{Threads: len(p.threads), HookCost: t.header.HookCost, Subtracted: subtracted},
-		Threads: []threadRow{}, Functions: []functionRow{}, Callers: []callerRow{},
+		// The slices are never nil, so that JSON has [] and not null.
+		Notices:   append([]string{}, t.notices()...),
+		Version:   reportVersion,
+		Summary:   summary{Threads: len(p.threads), HookCost: t.header.HookCost, Subtracted: subtracted},
+		Threads:   []threadRow{},
+		Functions: []functionRow{},
+		Callers:   []callerRow{},
 	}
 	for _, th := range p.sortedThreads() {
 		r.Threads = append(r.Threads, threadRow{th.tid, printable(th.name), th.totals})
-		s := &r.Summary
-		s.Events += th.Events
-		s.Calls += th.Calls
-		s.Time += th.Time
-		s.MaxDepth = max(s.MaxDepth, th.MaxDepth)
-		s.Unmatched += th.Unmatched
-		s.Unclosed += th.Unclosed
+		r.Summary.add(th.totals)
 	}
 	for _, f := range p.functions {
 		h := &f.durations

@@ -17,26 +17,36 @@ import (
 const (
 	magic = "CALLTRC1"
 
-	blockHeadSize = 8
-	moduleSize    = 104 // without the block's head and the path
-	eventsSize    = 32  // without the block's head and the events
-	eventSize     = 40
-
-	moduleBlock = 1
-	eventBlock  = 2
-
-	overBudget  = 1
-	writeFailed = 2
-
-	mainProgram  = 1 << 0
-	instrumented = 1 << 1
+	blockHeadSize  = 8
+	moduleSize     = 104 // without the block's head and the path
+	eventsHeadSize = 32  // what stands between the block's head and its events
+	eventSize      = 40
 
 	maxBlockBytes = 1 << 20
 	maxModules    = 4096
 )
 
+// The kinds of block.
+const (
+	moduleBlock = 1
+	eventBlock  = 2
+)
+
+// The values of header.Stopped.
+const (
+	overBudget  = 1
+	writeFailed = 2
+)
+
+// The bits of tracedModule.flags.
+const (
+	mainProgram  = 1 << 0
+	instrumented = 1 << 1
+)
+
 var le = binary.LittleEndian
 
+// A header starts a trace file. Its fields are exported for encoding/binary.
 type header struct {
 	Magic           [8]byte
 	PID, HookCost   uint32
@@ -55,8 +65,9 @@ type tracedModule struct {
 
 // A threadID says whose events a block holds.
 type threadID struct {
-	serial, tid uint32
-	name        string
+	serial uint32 // unique, whereas the kernel reuses a tid
+	tid    uint32
+	name   string
 }
 
 // An event is an entry to a function or an exit from it.
@@ -89,67 +100,80 @@ func openTrace(file io.ReaderAt) (*trace, error) {
 	if string(t.header.Magic[:]) != magic {
 		return nil, errors.New("not a trace from calltrace.c")
 	}
-	err = t.blocks(func(kind uint32, body []byte) error {
-		switch {
-		case kind == eventBlock && len(body) >= eventsSize+eventSize:
-			if time := decodeEvent(body[eventsSize:]).time; time != 0 && (t.start == 0 || time < t.start) {
-				t.start = time
-			}
-		case kind == moduleBlock && len(body) >= moduleSize:
-			if len(t.modules) == maxModules {
-				return fmt.Errorf("more modules than the limit of %d", maxModules)
-			}
-			t.modules = append(t.modules, decodeModule(body))
+	return t, t.blocks(t.noteBlock)
+}
+
+// noteBlock takes from a block what must be known before the events are replayed.
+func (t *trace) noteBlock(kind uint32, body []byte) error {
+	switch {
+	case kind == eventBlock && len(body) >= eventsHeadSize+eventSize:
+		first := decodeEvent(body[eventsHeadSize:]).time // 0 if the block is still empty
+		if first != 0 && (t.start == 0 || first < t.start) {
+			t.start = first
 		}
-		return nil
-	})
-	return t, err
+	case kind == moduleBlock && len(body) >= moduleSize:
+		if len(t.modules) == maxModules {
+			return fmt.Errorf("more modules than the limit of %d", maxModules)
+		}
+		t.modules = append(t.modules, decodeModule(body))
+	}
+	return nil
 }
 
 func isEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
 
 // blocks calls visit with each block, or what is left of the last one.
 func (t *trace) blocks(visit func(kind uint32, body []byte) error) error {
-	at := uint64(binary.Size(t.header))
-	r := bufio.NewReader(io.NewSectionReader(t.file, int64(at), 1<<62))
-	buf := make([]byte, blockHeadSize)
-	for at < t.header.Used {
-		_, err := io.ReadFull(r, buf[:blockHeadSize])
-		if err == nil {
-			kind, size := le.Uint32(buf), le.Uint32(buf[4:])
-			if size < blockHeadSize || size > maxBlockBytes || kind != moduleBlock && kind != eventBlock {
-				return fmt.Errorf("damaged block at byte %d: kind %d, %d bytes (the limit is %d)", at, kind, size, maxBlockBytes)
-			}
-			var n int
-			buf = slices.Grow(buf[:0], int(size))[:size]
-			n, err = io.ReadFull(r, buf[:size-blockHeadSize])
-			if err := visit(kind, buf[:n]); err != nil {
-				return err
-			}
-			at += uint64(size)
+	offset := uint64(binary.Size(t.header))
+	r := bufio.NewReader(io.NewSectionReader(t.file, int64(offset), 1<<62))
+	var head [blockHeadSize]byte
+	var body []byte
+	for offset < t.header.Used {
+		if _, err := io.ReadFull(r, head[:]); err != nil {
+			return t.stopReading(err)
 		}
-		if isEnd(err) {
-			t.cut = true
-			return nil
+		kind, size := le.Uint32(head[:]), le.Uint32(head[4:])
+		knownKind := kind == moduleBlock || kind == eventBlock
+		if !knownKind || size < blockHeadSize || size > maxBlockBytes {
+			return fmt.Errorf("damaged block at byte %d: kind %d, %d bytes (the limit is %d)", offset, kind, size, maxBlockBytes)
 		}
-		if err != nil {
+		bodySize := int(size - blockHeadSize)
+		body = slices.Grow(body[:0], bodySize)[:bodySize]
+		n, readErr := io.ReadFull(r, body)
+		if err := visit(kind, body[:n]); err != nil {
 			return err
 		}
+		if readErr != nil {
+			return t.stopReading(readErr)
+		}
+		offset += uint64(size)
 	}
 	return nil
+}
+
+// stopReading returns err, unless it only says that the file ends early. That earns
+// a notice, and the events so far are still of use.
+func (t *trace) stopReading(err error) error {
+	if isEnd(err) {
+		t.cut = true
+		return nil
+	}
+	return err
 }
 
 // events calls visit with each event. Those of one thread come in order.
 func (t *trace) events(visit func(*threadID, event) error) error {
 	return t.blocks(func(kind uint32, body []byte) error {
-		if kind != eventBlock || len(body) < eventsSize {
+		if kind != eventBlock || len(body) < eventsHeadSize {
 			return nil
 		}
 		id := &threadID{serial: le.Uint32(body), tid: le.Uint32(body[4:]), name: cString(body[8:24])}
 		pause := le.Uint64(body[24:])
-		for b := body[eventsSize:]; len(b) >= eventSize && le.Uint64(b) != 0; b = b[eventSize:] {
+		// The rest of a block that is not full holds zeros.
+		for b := body[eventsHeadSize:]; len(b) >= eventSize && le.Uint64(b) != 0; b = b[eventSize:] {
 			e := decodeEvent(b)
-			e.pause, pause = pause, 0
+			e.pause = pause
+			pause = 0 // it came before the block's first event only
 			if err := visit(id, e); err != nil {
 				return err
 			}
@@ -161,19 +185,26 @@ func (t *trace) events(visit func(*threadID, event) error) error {
 func decodeEvent(b []byte) event {
 	stamp := le.Uint64(b)
 	return event{
-		time: stamp >> 1, exit: stamp&1 != 0,
-		function: le.Uint64(b[8:]), site: le.Uint64(b[16:]),
-		pc: le.Uint64(b[24:]), sp: le.Uint64(b[32:]),
+		time:     stamp >> 1,
+		exit:     stamp&1 != 0,
+		function: le.Uint64(b[8:]),
+		site:     le.Uint64(b[16:]),
+		pc:       le.Uint64(b[24:]),
+		sp:       le.Uint64(b[32:]),
 	}
 }
 
 func decodeModule(b []byte) tracedModule {
 	id := b[40:moduleSize]
+	idSize := min(le.Uint32(b[36:]), uint32(len(id)))
 	return tracedModule{
-		start: le.Uint64(b), end: le.Uint64(b[8:]), bias: le.Uint64(b[16:]),
-		codeHash: le.Uint64(b[24:]), flags: le.Uint32(b[32:]),
-		buildID: hex.EncodeToString(id[:min(le.Uint32(b[36:]), uint32(len(id)))]),
-		path:    cString(b[moduleSize:]),
+		start:    le.Uint64(b),
+		end:      le.Uint64(b[8:]),
+		bias:     le.Uint64(b[16:]),
+		codeHash: le.Uint64(b[24:]),
+		flags:    le.Uint32(b[32:]),
+		buildID:  hex.EncodeToString(id[:idSize]),
+		path:     cString(b[moduleSize:]),
 	}
 }
 
