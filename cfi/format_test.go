@@ -139,7 +139,8 @@ func TestMalformedEntryCostsOnlyItself(t *testing.T) {
 		wantPush16(t, table, funcStart)
 		rows, errs := 0, 0
 		for _, err := range table.Rows() {
-			if rows++; err != nil {
+			rows++
+			if err != nil {
 				errs++
 			}
 		}

@@ -115,7 +115,8 @@ func (m *model) defineRegister() {
 		{op(0x16, r, block(expr)), cfi.Rule{Kind: cfi.ValueExpr, Expr: expr}},
 	}[choice]
 	m.program = cat(m.program, c.code)
-	if m.now.Rules[machine.Reg(reg)] = c.rule; c.rule.Kind == cfi.Unspecified {
+	m.now.Rules[machine.Reg(reg)] = c.rule
+	if c.rule.Kind == cfi.Unspecified {
 		delete(m.now.Rules, machine.Reg(reg))
 	}
 }

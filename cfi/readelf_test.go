@@ -150,7 +150,8 @@ func agreeWithReadelf(t *testing.T, arch machine.Arch, path string) {
 			if len(want[span]) == 0 || want[span][0].start != got.start || !maps.Equal(want[span][0].cells, got.cells) {
 				t.Fatalf("at %#x we have %v, and readelf has %v", row.Start, got, want[span])
 			}
-			if want[span] = want[span][1:]; len(want[span]) == 0 {
+			want[span] = want[span][1:]
+			if len(want[span]) == 0 {
 				delete(want, span)
 			}
 			err := table.Row(&looked, row.End-1)

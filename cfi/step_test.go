@@ -61,7 +61,7 @@ func TestStepOutcomes(t *testing.T) {
 		before := machine.NewRegs(machine.AMD64, funcStart, stackAddr)
 		regs := before
 		got, err := c.table.Step(&regs, stack(0x4242), funcStart)
-		if got != c.want || (err == nil) != (c.err == "") || err != nil && !strings.Contains(err.Error(), c.err) {
+		if got != c.want || (err == nil) != (c.err == "") || (err != nil && !strings.Contains(err.Error(), c.err)) {
 			t.Errorf("%s: got %v, %v; want %v, %q", name, got, err, c.want, c.err)
 		}
 		if got == machine.Declined && regs != before {

@@ -201,7 +201,8 @@ func TestDamagedUnitKeepsItsNames(t *testing.T) {
 	}
 	version := f.Section(".debug_info").Offset + 4
 	data, err := os.ReadFile(p.path("prog"))
-	if data[version] = 99; errors.Join(err, f.Close(), os.WriteFile(p.path("prog"), data, 0o600)) != nil {
+	data[version] = 99
+	if errors.Join(err, f.Close(), os.WriteFile(p.path("prog"), data, 0o600)) != nil {
 		t.Fatal("cannot damage the program")
 	}
 	_ = p.wantError(3, "worker", p.path("prog"), "unit at 0x0", "version is 99")

@@ -65,9 +65,9 @@ type Options struct {
 	CacheBytes int64
 }
 
-// NoCache, as [Options.CacheBytes], makes a Symbolizer keep no answers. That suits
-// a caller who asks for each address once, or who keeps the answers itself. Any
-// negative value does the same.
+// NoCache is the [Options.CacheBytes] of a Symbolizer that keeps no answers. That
+// suits a caller who asks for each address once, or who keeps the answers itself.
+// Any negative value does the same.
 const NoCache = -1
 
 const defaultCacheBytes = 32 << 20

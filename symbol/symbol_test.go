@@ -36,7 +36,8 @@ func sitesOf(f testbins.Fixture) (sites []site) {
 		if !frame.Exact {
 			s.addr--
 		}
-		if chain = nil; frame.File != "" {
+		chain = nil
+		if frame.File != "" {
 			sites = append(sites, s)
 		}
 	}
@@ -72,7 +73,7 @@ func TestResolverOnFixtures(t *testing.T) {
 				s.lines = s.names
 			}
 			for r, want := range map[module.Resolver]string{whole: s.lines, symbols: s.names} {
-				if locs, err := r.Resolve(nil, s.addr); spell(locs) != want || err != nil || want == "" && len(locs) > 0 {
+				if locs, err := r.Resolve(nil, s.addr); spell(locs) != want || err != nil || (want == "" && len(locs) > 0) {
 					t.Errorf("%s, %#x: got %s, %v; want %s", f, s.addr, spell(locs), err, want)
 				}
 			}
@@ -100,7 +101,8 @@ func TestMappingResolverIsAskedFirst(t *testing.T) {
 	for names, want := range map[symbol.Names]string{symbol.Full: "handle(int)", symbol.Short: "handle", symbol.Mangled: "_Z6handlei"} {
 		s := symbol.New(&symbol.Options{Names: names})
 		locs, _ := s.AppendProcess(nil, space, sites[0].addr)
-		if locs, _ = s.AppendProcess(locs, space, sites[1].addr); spell(locs) != want+" < "+sites[1].lines {
+		locs, _ = s.AppendProcess(locs, space, sites[1].addr)
+		if spell(locs) != want+" < "+sites[1].lines {
 			t.Errorf("got %s", spell(locs))
 		}
 	}

@@ -63,7 +63,7 @@ func New(w io.Writer, store *module.Store, opts *Options) (*Translator, error) {
 		target: target,
 		format: format{Options: opts},
 		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
-		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: -1}),
+		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: symbol.NoCache}),
 		out:        bufio.NewWriterSize(w, 64<<10),
 		warned:     map[string]bool{},
 	}, nil

@@ -119,7 +119,7 @@ func FuzzDemangle(f *testing.F) {
 	f.Add(doubling(5))
 	f.Fuzz(func(t *testing.T, name string) {
 		for form := range forms {
-			if got := Demangle(name, form); len(got) > len(name)+1<<maxDemangledLog2+3 || got == "" && name != "" {
+			if got := Demangle(name, form); len(got) > len(name)+1<<maxDemangledLog2+3 || (got == "" && name != "") {
 				t.Errorf("%d bytes came to %d", len(name), len(got))
 			}
 		}

@@ -56,7 +56,8 @@ func fixtureSections(t testing.TB, path string) sections {
 	s := sections{}
 	for _, name := range fuzzedSections {
 		if section := f.Section(".debug_" + name); section != nil {
-			if s[section.Name], err = section.Data(); err != nil {
+			s[section.Name], err = section.Data()
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

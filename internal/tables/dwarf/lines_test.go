@@ -130,7 +130,8 @@ func TestLineProgramsAgainstModel(t *testing.T) {
 					want = Frame{File: fmt.Sprint("/", r.file), Line: r.line, Column: r.column, Discriminator: r.discriminator}
 				}
 				err := table.Lookup(addr, func(f Frame) { got = f })
-				if got.Function, got.Start = nil, 0; got != want || err != nil {
+				got.Function, got.Start = nil, 0
+				if got != want || err != nil {
 					t.Fatalf("seed %d, %#x: got %+v, %v; want %+v", seed, addr, got, err, want)
 				}
 			}

@@ -138,7 +138,7 @@ func FuzzTable(f *testing.F) {
 		for fn := range table.Functions() {
 			for _, addr := range []uint64{fn.Start, fn.Start + 9, fn.End - 1} {
 				locs, _ := table.Resolve(nil, addr)
-				if n := len(locs); n > maxInlineDepth+1 || n > 0 && locs[n-1].Inlined {
+				if n := len(locs); n > maxInlineDepth+1 || (n > 0 && locs[n-1].Inlined) {
 					t.Fatalf("%#x has locations %+v", addr, locs)
 				}
 			}

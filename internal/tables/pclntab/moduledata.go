@@ -20,7 +20,7 @@ const (
 	moduleWords = 48 // how many are read
 )
 
-// relaSize is the size of an Elf64_Rela: r_offset, r_info and r_addend.
+// relaSize is the size of a relocation with an addend: r_offset, r_info and r_addend.
 const relaSize = 24
 
 type moduleData [moduleWords]uint64

@@ -132,7 +132,7 @@ func checkReport(t *testing.T, file []byte, output string) {
 			bias -= fn.Start
 		}
 	}
-	if bias%4096 != 0 || f.Type == elf.ET_EXEC && bias != 0 {
+	if bias%4096 != 0 || (f.Type == elf.ET_EXEC && bias != 0) {
 		t.Fatalf("main.report is off by %#x", bias)
 	}
 	resolve := func(pc uint64) []sourceline.Location {

@@ -183,7 +183,7 @@ func TestUnusualFunctions(t *testing.T) {
 		if err == nil {
 			ok, err = table.Rule(&rule, 0x100)
 		}
-		if ok != c.outermost || rule.Outermost != c.outermost || (err != nil) != (c.err != "") || err != nil && !strings.Contains(err.Error(), c.err) {
+		if ok != c.outermost || rule.Outermost != c.outermost || (err != nil) != (c.err != "") || (err != nil && !strings.Contains(err.Error(), c.err)) {
 			t.Errorf("%s: found %v, outermost %v, error %v", name, ok, rule.Outermost, err)
 		}
 	}
