@@ -87,8 +87,7 @@ jumps_back:
 
 // It never returns, so only the dropping of arguments shows that its calls do.
 	.p2align 4
-	.type endless, @function
-endless:
+function endless
 	sub $24, %rsp
 	call foreign
 	push %rax
@@ -103,7 +102,7 @@ endless:
 	call foreign
 	add $16, %rsp                  // => rsp+48
 	call die                       // => rsp+32
-	.size endless, . - endless
+endfunction endless
 	.p2align 4
 
 // x86asm gives each of these a wrong length.
@@ -115,13 +114,12 @@ endless:
 	ret                            // => rsp+8
 
 // It does not keep to the ABI, but a symbol says that it is a function.
-	.type foreign, @function
-foreign:
+function foreign
 	mov (%rdi), %rbx               // => rsp+8 rbx=lost
 	push %rbx
 	pop %r12                       // => rsp+16
 	ret $16                        // => rsp+8
-	.size foreign, . - foreign
+endfunction foreign
 
 	.section .cold, "ax"
 	sub $8, %rsp

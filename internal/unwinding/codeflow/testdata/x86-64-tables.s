@@ -1,0 +1,90 @@
+// Unwind tables that are right, and tables that the code disproves. See
+// listing_test.go for what the comments claim.
+	.text
+	.globl _start
+function _start
+	xor %ebp, %ebp                 // table rsp+8 => believed corrected
+	call plain                     // table outermost => believed kept
+	hlt
+endfunction _start
+
+function plain
+	push %rbx                      // table rsp+8 => believed kept
+	mov %rdi, %rbx                 // table rsp+16 rbx=-16 => believed kept
+	call *%rsi                     // table outermost => believed kept
+	pop %rbx                       // table rsp+16 rbx=-16 => believed kept
+	ret                            // table rsp+8 => believed kept
+endfunction plain
+
+// Assembly that pushes, and whose table does not say so.
+function undescribed
+	push %rbx
+	mov %rax, (%rdi)               // table rsp+8 => believed corrected
+	mov %rax, (%rsi)
+	mov %rdi, %rbx                 // table rsp+16 => contradicted kept
+	mov %rdi, %rbx                 // table rsp+16 rbx=same => contradicted kept
+	mov %rax, (%rdi)               // table rsp+16 rbx=-24 => believed corrected
+	mov %rax, (%rsi)               // table rsp+16 ra=0 => implausible corrected
+	mov %rax, (%rdx)               // table rsp+16 ra=rdi => implausible kept
+	pop %rbx                       // table rsp+8 rbx=-16 => contradicted corrected
+	ret                            // table rsp+16 => contradicted corrected
+endfunction undescribed
+
+// The code ahead is followed through jumps and past branches.
+function jumps
+	sub $24, %rsp
+	jmp 1f                         // table rsp+16 => contradicted corrected
+	ud2
+1:	jz 1b                          // table rsp+16 => contradicted corrected
+	add $24, %rsp
+	ret
+endfunction jumps
+
+// A jump through a pointer is a tail call if it follows a pop or reads one fixed
+// slot. Any other may be a switch, which keeps the frame.
+function tail_calls
+	push %rbx
+	jz 1f
+	jmp *%rax                      // table rsp+16 rbx=-16 => believed kept
+1:	js 2f
+	pop %rbx                       // table rsp+24 rbx=-16 => contradicted corrected
+	jmp *%rax
+2:	pop %rbx                       // table rsp+16 rbx=-16 => believed kept
+	jmp *8(%rdi)                   // table rsp+16 => contradicted corrected
+endfunction tail_calls
+
+// Rules that no compiler writes are left alone by the quick checks.
+function realigns
+	lea 8(%rsp), %r10
+	and $-32, %rsp                 // table r10+0 ra=0 => believed kept
+	lea -8(%r10), %rsp             // table r10+8 => believed corrected
+	ret
+endfunction realigns
+
+function frame_pointer
+	push %rbp
+	mov %rsp, %rbp                 // table rbp+16 rbp=-16 => believed corrected
+	sub %rax, %rsp                 // table rbp+16 rbp=-16 => believed kept
+	call *%rsi                     // table rsp+16 rbp=-16 => believed kept
+	leave                          // table rbp+32 rbp=-16 => contradicted corrected
+	ret
+endfunction frame_pointer
+
+// A landing pad's frame is a guess, which is too weak to overrule a table.
+function landing_pad
+	push %rbx
+	call *%rsi
+	pop %rbx
+	ret
+	mov %rax, %rbx                 // => rsp+16
+	call *%rdx                     // table rsp+32 rbx=-16 => believed kept
+endfunction landing_pad
+
+// So is the rule for code that does not keep to the ABI.
+function foreign
+	mov (%rdi), %rbx
+	push %rbx
+	call *%rsi                     // table rsp+32 => believed kept
+	pop %r12                       // => rsp+16
+	ret
+endfunction foreign
