@@ -6,39 +6,51 @@ import (
 	"example.com/unspool/machine"
 )
 
-// This file checks an unwind table against the code. Nearly every table is
-// right, so the check has two steps: a glance, and only if that raises doubt,
-// the analysis of the function.
+// This file checks an unwind table against the code. Nearly every table is right,
+// so the check has two steps. Implausible and a Lookahead are quick, and only if
+// one of them raises doubt does Correct analyse the function.
 
 // Implausible reports whether a table's rule is in doubt on its face. calling
 // says that the instruction is a call that has not yet returned.
-func Implausible(arch machine.Arch, frameRule *rule.Rule, calling bool) bool {
-	if !checkable(arch, frameRule) {
+func Implausible(arch machine.Arch, tableRule *rule.Rule, calling bool) bool {
+	if !isPlain(arch, tableRule) {
 		return false
 	}
 	link := rule.ABIOf(arch).Link
-	inCallersFrame := frameRule.Return.Kind == rule.AtCFA && frameRule.Return.Offset >= 0
-	overwritten := calling && frameRule.Return == rule.Loc{Kind: rule.RegPlus, Reg: link}
+	ret := tableRule.Return
+	inCallersFrame := ret.Kind == rule.AtCFA && ret.Offset >= 0
+	overwritten := calling && ret == rule.Loc{Kind: rule.RegPlus, Reg: link}
 	// Only hand-written tables name another register, and few of them rightly.
-	unusual := frameRule.Return.Kind == rule.RegPlus && frameRule.Return.Reg != link
+	unusual := ret.Kind == rule.RegPlus && ret.Reg != link
 	return inCallersFrame || overwritten || unusual
 }
 
-// checkable reports whether rule is of the plain kind that compilers write.
-func checkable(arch machine.Arch, frameRule *rule.Rule) bool {
+// isPlain reports whether r is of the kind that compilers write for an ordinary
+// frame. Any other was written with care, for code that the analysis may misread.
+func isPlain(arch machine.Arch, r *rule.Rule) bool {
 	abi := rule.ABIOf(arch)
-	return frameRule.CFA.Kind == rule.RegPlus && (frameRule.CFA.Reg == abi.SP || frameRule.CFA.Reg == abi.FP) &&
-		!frameRule.Outermost && !frameRule.Interrupted && frameRule.Regs[abi.SP].Kind == rule.Default
+	if r.Outermost || r.Interrupted || r.Regs[abi.SP].Kind != rule.Default {
+		return false
+	}
+	return r.CFA.Kind == rule.RegPlus && (r.CFA.Reg == abi.SP || r.CFA.Reg == abi.FP)
 }
 
 // Correct replaces a table's rule for addr, and reports true, if the code proves
 // it wrong. The table's entry covers [start, end).
-func (a *Analyzer) Correct(rule *rule.Rule, addr, start, end uint64) bool {
+func (a *Analyzer) Correct(tableRule *rule.Rule, addr, start, end uint64) bool {
 	r := a.rowAt(addr, Bounds{Start: start, End: end, Named: true, Whole: true, Closed: true})
-	if r == nil || r.guessed || (r.outermost || rule.Outermost) && start != a.src.Entry || r.compare(rule, a.isa) != Disagrees {
+	if r == nil || r.weak {
 		return false
 	}
-	r.fill(rule, a.isa)
+	// A table knows better where a stack ends, except at the program's entry point.
+	endsStack := r.outermost || tableRule.Outermost
+	if endsStack && start != a.src.Entry {
+		return false
+	}
+	if r.compare(tableRule, a.arch) != Disagrees {
+		return false
+	}
+	r.fill(tableRule, a.arch)
 	return true
 }
 
@@ -53,49 +65,59 @@ const (
 )
 
 // Compare holds a table's rule for addr against the derived one.
-func (a *Analyzer) Compare(rule *rule.Rule, addr uint64) Agreement {
+func (a *Analyzer) Compare(tableRule *rule.Rule, addr uint64) Agreement {
 	r := a.rowAt(addr, Bounds{})
 	if r == nil {
 		return Declines
 	}
-	return r.compare(rule, a.isa)
+	return r.compare(tableRule, a.arch)
 }
 
 // compare counts rules as equal if they give the same CFA, and name no two
-// different slots for one register. While a register and its slot hold the same
-// value, either may be named.
-func (r *row) compare(frameRule *rule.Rule, isa *insn.ISA) Agreement {
-	if r.outermost || frameRule.Outermost {
-		return agreeIf(r.outermost == frameRule.Outermost)
+// different slots for one register.
+func (r *row) compare(tableRule *rule.Rule, arch *architecture) Agreement {
+	if r.outermost != tableRule.Outermost {
+		return Disagrees
 	}
-	ours := r.cfa
-	if frameRule.CFA.Kind == rule.RegPlus {
-		switch insn.Reg(frameRule.CFA.Reg) {
-		case isa.SP:
-			ours = r.bySP
-		case isa.FP:
-			ours = r.byFP
-		case insn.Reg(r.byOther.Reg):
-			ours = r.byOther
-		default:
-			return Declines
-		}
-	}
-	if ours.Kind == rule.Default || frameRule.CFA.Kind == rule.Expr {
-		return Declines
-	}
-	same := ours == frameRule.CFA && (ours.Kind != rule.AtReg || r.plus == 0) && !clash(r.ret, frameRule.Return)
-	for i, reg := range isa.Preserved {
-		same = same && !clash(r.preserved[i], frameRule.Regs[reg])
-	}
-	return agreeIf(same)
-}
-
-func clash(a, b rule.Loc) bool { return a.Kind == b.Kind && a != b }
-
-func agreeIf(same bool) Agreement {
-	if same {
+	if r.outermost {
 		return Agrees
 	}
-	return Disagrees
+	cfa := r.cfaInTermsOf(tableRule.CFA, arch)
+	if cfa.Kind == rule.Default {
+		return Declines
+	}
+	hasAddend := cfa.Kind == rule.AtReg && r.addend != 0
+	if cfa != tableRule.CFA || hasAddend || clash(r.ret, tableRule.Return) {
+		return Disagrees
+	}
+	for i, reg := range arch.Preserved {
+		if clash(r.preserved[i], tableRule.Regs[reg]) {
+			return Disagrees
+		}
+	}
+	return Agrees
 }
+
+// cfaInTermsOf returns r's way to the CFA from the register that a table's uses,
+// or zero if it has none to compare.
+func (r *row) cfaInTermsOf(theirs rule.Loc, arch *architecture) rule.Loc {
+	if theirs.Kind == rule.Expr {
+		return rule.Loc{}
+	}
+	if theirs.Kind != rule.RegPlus {
+		return r.cfa
+	}
+	switch insn.Reg(theirs.Reg) {
+	case arch.SP:
+		return r.bySP
+	case arch.FP:
+		return r.byFP
+	case insn.Reg(r.byOther.Reg):
+		return r.byOther
+	}
+	return rule.Loc{}
+}
+
+// clash reports whether a and b are two slots, or two registers. While a register
+// and its slot hold the same value, either may be named.
+func clash(a, b rule.Loc) bool { return a.Kind == b.Kind && a != b }

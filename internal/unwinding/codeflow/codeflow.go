@@ -1,20 +1,3 @@
-// Package codeflow derives unwind rules from machine code.
-//
-// It interprets a function abstractly. A [state] says which registers hold the
-// CFA plus a constant, and where the return address and each preserved register
-// have been put. Flooding states along the control flow gives one for every
-// instruction, and a state is all but a rule.
-//
-// What makes it hard is flow that the instructions do not show: a call may never
-// return, and jump tables, landing pads and cold parts are entered from nowhere
-// in sight. So are functions, when there are no symbols. All of these are settled
-// one way: suppose a state, flood it, and see whether the code bears it out by
-// returning cleanly or joining settled code, or refutes it by losing a register
-// or the stack's balance. See place.go for the order in which states are tried.
-// Code for which none stands gets no rule.
-//
-// Code is analysed a unit at a time, on first use. A unit is one function where
-// its bounds are known, and otherwise what lies between two targets of calls.
 package codeflow
 
 import (
@@ -22,7 +5,6 @@ import (
 	"slices"
 	"sync"
 
-	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
@@ -43,14 +25,6 @@ type Text struct {
 
 func (t Text) end() uint64 { return t.Addr + uint64(len(t.Code)) }
 
-// Bounds is what is known of the function at an address: it lies in [Start, End).
-type Bounds struct {
-	Start, End uint64
-	Named      bool // a function, or a part of one, begins at Start
-	Whole      bool // and it ends at End
-	Closed     bool // no code outside can tell more of it
-}
-
 // A Source is code to analyse. Only Arch and Texts are required.
 type Source struct {
 	Arch  machine.Arch
@@ -68,52 +42,56 @@ type Source struct {
 	Charge func(bytes int64)
 }
 
-// An Analyzer derives rules for one Source. It is safe for concurrent use.
+// An Analyzer derives rules for one Source. It is safe for concurrent use, and
+// its answers do not depend on the order in which they are asked for.
 type Analyzer struct {
-	isa *insn.ISA
-	src Source
+	arch *architecture
+	src  Source
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards what follows, all of which is filled on first use
 	tables  map[Bounds]*table
 	exits   map[Bounds]*exits
 	startUp *table
-	index   *index // nil until needed
+	index   *index
 }
 
 // New returns an Analyzer, having read no code. It returns nil if the
 // architecture is not supported.
 func New(src Source) *Analyzer {
-	isa := insn.Of(src.Arch)
-	if isa == nil {
+	arch := architectureOf(src.Arch)
+	if arch == nil {
 		return nil
 	}
 	src.Texts = disjoint(src.Texts)
 	if src.Charge == nil {
 		src.Charge = func(int64) {}
 	}
-	return &Analyzer{isa: isa, src: src, tables: map[Bounds]*table{}, exits: map[Bounds]*exits{}}
+	return &Analyzer{arch: arch, src: src, tables: map[Bounds]*table{}, exits: map[Bounds]*exits{}}
 }
 
 // disjoint returns texts in order, less any that overlaps an earlier one or
 // wraps around.
-func disjoint(texts []Text) (kept []Text) {
+func disjoint(texts []Text) []Text {
 	byAddr := func(a, b Text) int { return cmp.Compare(a.Addr, b.Addr) }
+	var kept []Text
+	var end uint64
 	for _, t := range slices.SortedFunc(slices.Values(texts), byAddr) {
-		if t.end() > t.Addr && (kept == nil || t.Addr >= kept[len(kept)-1].end()) {
+		if t.Addr >= end && t.end() > t.Addr {
 			kept = append(kept, t)
+			end = t.end()
 		}
 	}
 	return kept
 }
 
-// Rule fills rule for the instruction that holds addr, as things stand before it
+// Rule fills out for the instruction that holds addr, as things stand before it
 // runs. It reports false where the code does not settle the matter.
-func (a *Analyzer) Rule(rule *rule.Rule, addr uint64) bool {
+func (a *Analyzer) Rule(out *rule.Rule, addr uint64) bool {
 	r := a.rowAt(addr, Bounds{})
 	if r == nil {
 		return false
 	}
-	r.fill(rule, a.isa)
+	r.fill(out, a.arch)
 	return true
 }
 
@@ -131,32 +109,22 @@ func (a *Analyzer) rowAt(addr uint64, known Bounds) *row {
 	if !ok {
 		return nil
 	}
-	t := a.tables[b]
-	if t == nil {
-		work := maxWork
-		u := a.analyse(b, &work, false)
-		if t = u.table(); u.mayBeForeign() {
-			t.fallback = a.foreignTable(b)
-		}
-		a.tables[b] = t
-		a.src.Charge(t.size())
-	}
-	return t.find(addr - b.Start)
+	return a.tableOf(b).find(addr - b.Start)
 }
 
-// startUpRow answers for the code at the entry point, in which most stacks end,
-// without reading symbols or any other code.
-func (a *Analyzer) startUpRow(addr uint64) *row {
-	const size = 256
-	entry := a.src.Entry
-	if addr-entry >= size || entry == 0 || !a.Holds(entry) {
-		return nil
+// tableOf returns the rows of a unit, which it analyses the first time.
+func (a *Analyzer) tableOf(b Bounds) *table {
+	if t := a.tables[b]; t != nil {
+		return t
 	}
-	if a.startUp == nil {
-		work, end := maxWork, entry+uint64(min(size, len(a.codeAt(entry))))
-		a.startUp = a.newUnit(Bounds{Start: entry, End: end}, &work, true).table()
+	u := a.analyse(b, newBudget(maxWork), forRules)
+	t := u.table()
+	if u.mayBeForeign() {
+		t.foreign = a.foreignTable(b)
 	}
-	return a.startUp.find(addr - entry)
+	a.tables[b] = t
+	a.src.Charge(t.size())
+	return t
 }
 
 // textAt returns the text that holds addr.

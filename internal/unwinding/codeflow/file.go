@@ -1,23 +1,25 @@
 package codeflow
 
 import (
+	"cmp"
 	"debug/elf"
 	"fmt"
 	"math"
 	"slices"
 	"sort"
 	"strings"
+	"unsafe"
 
 	"example.com/unspool/internal/elf/elfcfi"
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/symtab"
 )
 
-var slotOfFile = objfile.NewLazy(func(o *objfile.OpenModule) (*Analyzer, error) { return NewOf(o, UseSymbols|UseTables) })
+var analyzerOfFile = objfile.NewLazy(func(o *objfile.OpenModule) (*Analyzer, error) { return NewOf(o, UseSymbols|UseTables) })
 
 // Of returns the Analyzer of a file, which takes ELF addresses. Use it only
-// inside object.Handle.Use.
-func Of(o *objfile.OpenModule) (*Analyzer, error) { return slotOfFile.Get(o) }
+// inside objfile.Handle.Use.
+func Of(o *objfile.OpenModule) (*Analyzer, error) { return analyzerOfFile.Get(o) }
 
 // A Use is a set of things that tell where a file's functions lie.
 type Use uint8
@@ -31,7 +33,8 @@ const (
 // NewOf is like Of, but returns a new Analyzer that knows only what use allows.
 func NewOf(o *objfile.OpenModule, use Use) (*Analyzer, error) {
 	src := sourceOf(o.Main)
-	src.Charge, src.Bounds = o.Charge, (&fileBounds{object: o, use: use}).at
+	src.Charge = o.Charge
+	src.Bounds = (&fileBounds{module: o, use: use}).at
 	if a := New(src); a != nil {
 		return a, nil
 	}
@@ -39,9 +42,7 @@ func NewOf(o *objfile.OpenModule, use Use) (*Analyzer, error) {
 }
 
 func sourceOf(f *objfile.ELF) Source {
-	src := Source{Arch: f.Arch, Entry: f.Entry}
-	flags, _ := f.Dynamic(elf.DT_FLAGS_1)
-	src.Library = f.Type == elf.ET_DYN && f.Segment(elf.PT_INTERP) == nil && elf.DynFlag1(flags)&elf.DF_1_PIE == 0
+	src := Source{Arch: f.Arch, Entry: f.Entry, Library: isLibrary(f)}
 	if f.DebugOnly {
 		return src
 	}
@@ -65,9 +66,16 @@ func sourceOf(f *objfile.ELF) Source {
 	return src
 }
 
+// isLibrary reports whether f is a shared object that shows no sign of being a program.
+func isLibrary(f *objfile.ELF) bool {
+	flags, _ := f.Dynamic(elf.DT_FLAGS_1)
+	isPIE := elf.DynFlag1(flags)&elf.DF_1_PIE != 0
+	return f.Type == elf.ET_DYN && f.Segment(elf.PT_INTERP) == nil && !isPIE
+}
+
 // fileBounds answers Source.Bounds, under the Analyzer's lock.
 type fileBounds struct {
-	object *objfile.OpenModule
+	module *objfile.OpenModule
 	use    Use
 	edges  []edge // in order; nil until an address lies in no sized symbol
 }
@@ -78,6 +86,7 @@ type edge struct {
 	start bool
 }
 
+// at returns the symbol that holds addr, or else the gap between the nearest edges.
 func (b *fileBounds) at(addr uint64) Bounds {
 	symbols := b.symbols()
 	if symbols != nil {
@@ -87,7 +96,7 @@ func (b *fileBounds) at(addr uint64) Bounds {
 	}
 	if b.edges == nil {
 		b.edges = b.findEdges(symbols)
-		b.object.Charge(int64(16 * cap(b.edges)))
+		b.module.Charge(int64(unsafe.Sizeof(edge{})) * int64(cap(b.edges)))
 	}
 	next := sort.Search(len(b.edges)-1, func(i int) bool { return b.edges[i].addr > addr })
 	return Bounds{Start: b.edges[next-1].addr, End: b.edges[next].addr, Named: b.edges[next-1].start}
@@ -95,7 +104,7 @@ func (b *fileBounds) at(addr uint64) Bounds {
 
 func (b *fileBounds) symbols() *symtab.Table {
 	if b.use&UseSymbols != 0 {
-		if t, err := symtab.Of(b.object); err == nil {
+		if t, err := symtab.Of(b.module); err == nil {
 			return t
 		}
 	}
@@ -109,24 +118,31 @@ func (b *fileBounds) findEdges(symbols *symtab.Table) []edge {
 			if s.Stub { // stubs jump to code that they share, so they stay together
 				continue
 			}
-			if edges = append(edges, edge{s.Start, true}); s.Sized {
+			edges = append(edges, edge{s.Start, true})
+			if s.Sized {
 				edges = append(edges, edge{addr: s.End})
 			}
 		}
 	}
-	if table, _ := elfcfi.EHFrame(b.object); table != nil && b.use&UseTables != 0 { // damage is reported by its users
+	table, _ := elfcfi.EHFrame(b.module) // damage is reported by those who use its rules
+	if table != nil && b.use&UseTables != 0 {
 		for start, end := range table.Functions() {
 			edges = append(edges, edge{start, true}, edge{addr: end})
 		}
 	}
-	slices.SortFunc(edges, func(a, b edge) int { // a start counts over an end at one address
-		switch {
-		case a == b:
-			return 0
-		case a.addr < b.addr, a.addr == b.addr && b.start:
-			return -1
-		}
-		return 1
-	})
+	slices.SortFunc(edges, compareEdges)
 	return append(edges, edge{addr: math.MaxUint64})
+}
+
+// compareEdges puts a start after an end at the same address, so that the start counts.
+func compareEdges(a, b edge) int {
+	switch {
+	case a.addr != b.addr:
+		return cmp.Compare(a.addr, b.addr)
+	case a.start == b.start:
+		return 0
+	case a.start:
+		return 1
+	}
+	return -1
 }

@@ -7,76 +7,108 @@ import (
 	"example.com/unspool/internal/unwinding/insn"
 )
 
-// An index holds the direct calls and the long jumps of a whole Source. It is
-// built only when symbols leave a question open.
+// An index holds the direct calls and the long jumps of a whole Source. It takes
+// a pass over all the code, so it is built only when symbols leave a question open.
 type index struct {
-	called   []uint64  // targets, in order
-	verdicts []verdict // of each, plus 1, once probed
-	jumps    []jump    // in order of target
+	called []uint64     // the targets of calls, in order
+	kinds  []targetKind // what is at each of those
+	jumps  []jump       // in order of target
 }
+
+// A targetKind is what a call in the index leads to.
+type targetKind uint8
+
+const (
+	unprobed targetKind = iota
+	function
+	noFunction // the "call" was data among the code
+)
 
 type jump struct{ to, from uint64 }
 
+// indexed returns the index, which it builds the first time.
 func (a *Analyzer) indexed() *index {
-	if a.index == nil {
-		x := &index{}
-		size := x.sweep(a)
-		slices.Sort(x.called)
-		x.called = slices.Clone(slices.Compact(x.called))
-		x.verdicts = make([]verdict, len(x.called))
-		// A jump that passes no function's start stays in its unit, unless symbols
-		// part it further. That is likely only in a small program.
-		const small = 256 << 10
-		if size > small {
-			x.jumps = slices.Clone(slices.DeleteFunc(x.jumps, x.local()))
-		}
-		slices.SortFunc(x.jumps, func(a, b jump) int { return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.from, b.from)) })
-		a.src.Charge(int64(9*cap(x.called) + 16*cap(x.jumps)))
-		a.index = x
+	if a.index != nil {
+		return a.index
 	}
-	return a.index
+	x := &index{}
+	size := x.scan(a.arch, a.src.Texts)
+	slices.Sort(x.called)
+	x.called = slices.Clone(slices.Compact(x.called))
+	x.kinds = make([]targetKind, len(x.called))
+
+	// A jump that passes no function's start stays in its unit, unless symbols
+	// divide that further. This is likely only in a small program.
+	const smallProgram = 256 << 10
+	if size > smallProgram {
+		x.dropLocalJumps()
+	}
+	slices.SortFunc(x.jumps, func(a, b jump) int {
+		return cmp.Or(cmp.Compare(a.to, b.to), cmp.Compare(a.from, b.from))
+	})
+
+	const bytesPerCall, bytesPerJump = 9, 16
+	a.src.Charge(int64(bytesPerCall*cap(x.called) + bytesPerJump*cap(x.jumps)))
+	a.index = x
+	return x
 }
 
-// sweep decodes the code from end to end, and returns how much there was.
-func (x *index) sweep(a *Analyzer) (size int) {
+// scan decodes the code from end to end, and returns how many bytes it read.
+func (x *index) scan(arch *architecture, texts []Text) (size int) {
 	var e insn.Effect
-	var set insn.Op // by the previous instruction: riscv64 reaches far in two
-	for _, t := range a.src.Texts {
-		for i := 0; i < len(t.Code) && size < maxIndexSize; i, size = i+int(e.Size), size+int(e.Size) {
-			pc := t.Addr + uint64(i)
-			a.isa.Skim(&e, t.Code[i:], pc)
-			if e.Flow != insn.Next && e.Via == insn.Zero {
-				x.note(e.Flow, pc, e.Target)
-			} else if e.Flow != insn.Next && set.Kind == insn.Add && set.A == insn.Zero && set.Dst == e.Via {
-				x.note(e.Flow, pc, e.Target+uint64(set.Imm))
+	var previous insn.Op // all that the previous instruction did, or zero
+	for _, t := range texts {
+		for offset := 0; offset < len(t.Code) && size < maxIndexSize; offset += int(e.Size) {
+			pc := t.Addr + uint64(offset)
+			arch.Skim(&e, t.Code[offset:], pc)
+			size += int(e.Size)
+			if e.Flow != insn.Next {
+				x.addTransfer(&e, pc, previous)
 			}
-			if set = (insn.Op{}); len(e.Ops()) == 1 {
-				set = e.Ops()[0]
+			previous = insn.Op{}
+			if ops := e.Ops(); len(ops) == 1 {
+				previous = ops[0]
 			}
 		}
 	}
 	return size
 }
 
-func (x *index) note(flow insn.Flow, from, to uint64) {
-	switch flow {
+// addTransfer records the call or jump at pc, if its target is fixed. A distant
+// target may take two instructions:
+//
+//	auipc t1, 0x12
+//	jalr  ra, 0x345(t1)
+func (x *index) addTransfer(e *insn.Effect, pc uint64, previous insn.Op) {
+	target := e.Target
+	if e.Via != insn.Zero {
+		setsConstant := previous.Kind == insn.Add && previous.A == insn.Zero
+		if !setsConstant || previous.Dst != e.Via {
+			return
+		}
+		target += uint64(previous.Imm)
+	}
+	switch e.Flow {
 	case insn.Call, insn.Millicode:
-		x.called = append(x.called, to)
+		x.called = append(x.called, target)
 	case insn.Jump, insn.Branch:
-		x.jumps = append(x.jumps, jump{to, from})
+		x.jumps = append(x.jumps, jump{to: target, from: pc})
 	}
 }
 
-// local returns a test of whether a jump passes no called address, for jumps
-// taken in order of source.
-func (x *index) local() func(jump) bool {
-	next := 0
-	return func(j jump) bool {
+// dropLocalJumps forgets the jumps that pass no called address. The jumps must
+// still be in order of source.
+func (x *index) dropLocalJumps() {
+	next := 0 // the first called address after the jump
+	isLocal := func(j jump) bool {
 		for next < len(x.called) && x.called[next] <= j.from {
 			next++
 		}
-		return (next == 0 || j.to >= x.called[next-1]) && (next == len(x.called) || j.to < x.called[next])
+		passesPrevious := next > 0 && j.to < x.called[next-1]
+		passesNext := next < len(x.called) && j.to >= x.called[next]
+		return !passesPrevious && !passesNext
 	}
+	x.jumps = slices.Clone(slices.DeleteFunc(x.jumps, isLocal))
 }
 
 func (x *index) isCalled(addr uint64) bool {
@@ -87,19 +119,21 @@ func (x *index) isCalled(addr uint64) bool {
 // jumpsInto returns the jumps whose targets lie in [start, end).
 func (x *index) jumpsInto(start, end uint64) []jump {
 	byTarget := func(j jump, addr uint64) int { return cmp.Compare(j.to, addr) }
-	i, _ := slices.BinarySearchFunc(x.jumps, start, byTarget)
-	n, _ := slices.BinarySearchFunc(x.jumps[i:], end, byTarget)
-	return x.jumps[i : i+n]
+	first, _ := slices.BinarySearchFunc(x.jumps, start, byTarget)
+	count, _ := slices.BinarySearchFunc(x.jumps[first:], end, byTarget)
+	return x.jumps[first : first+count]
 }
 
-// begins reports whether the ith called address can be a function's. The sweep
-// takes data among the code for instructions, so some are not.
-func (x *index) begins(a *Analyzer, i int) bool {
-	if x.verdicts[i] == 0 {
-		r := a.reader()
-		if x.verdicts[i] = 1 + isEntry; r.entryStateAt(x.called[i]).link != a.isa.AltLink {
-			x.verdicts[i] = 1 + r.probe(x.called[i])
+// beginsFunction reports whether the index's ith called address can be a
+// function's. The scan takes data among the code for instructions, so some are not.
+func (a *Analyzer) beginsFunction(i int) bool {
+	x := a.index
+	if x.kinds[i] == unprobed {
+		r := a.newReader()
+		x.kinds[i] = noFunction
+		if r.isMillicode(x.called[i]) || r.probe(x.called[i]) != notEntry {
+			x.kinds[i] = function
 		}
 	}
-	return x.verdicts[i] != 1+notEntry
+	return x.kinds[i] == function
 }

@@ -2,67 +2,99 @@ package codeflow
 
 import "example.com/unspool/internal/unwinding/insn"
 
-// infer works out the state at pc backwards, from what the code does on its way
-// to a return. It serves code that is entered with a frame already made: the lazy
-// resolver, riscv64's routines that restore registers, and a piece of a function
-// whose start is not in sight.
+// This file works out a state backwards, from what the code does on its way to a
+// return. Here the CFA must have been rsp+48, with rbx saved at CFA-16:
+//
+//	add $32, %rsp
+//	pop %rbx
+//	ret
+//
+// It serves code that is entered with a frame already made: the lazy resolver,
+// riscv64's routines that restore registers, and a piece of a function whose start
+// is not in sight.
+
+// stateFromEpilogue tries the state that the code ahead of n implies, and reports
+// whether it stood. The answer depends on no other state, so it is sought once.
+func (u *unit) stateFromEpilogue(n *node) bool {
+	if n.inferTried {
+		return false
+	}
+	n.inferTried = true
+	s, ok := u.infer(n.pc)
+	return ok && u.tryState(n, &s)
+}
+
+// infer returns the state at pc that would make some path from it return cleanly.
 func (u *unit) infer(pc uint64) (s state, ok bool) {
-	// Here "relative" means to the registers at pc, and the frame is not known.
-	w := walk{reader: &u.reader, path: path{pc, blankState(u.isa)}}
-	w.run(func(e *insn.Effect) (stop, onward bool) {
-		if target, leaves := u.leaves(&w.state, e); leaves {
-			s, ok = w.startingState(target)
+	// In this walk, values are relative to the registers at pc and not on entry.
+	w := u.newWalk(pc, blankState(u.arch))
+	w.run(func(e *insn.Effect) walkAction {
+		if returnAddress, leaves := u.leaveFunction(&w.state, e); leaves {
+			s, ok = w.startingState(returnAddress)
 		}
-		// If a call with arguments on the stack did not return, they would be taken for frame.
-		return ok, e.Flow == insn.Call && !w.pushing && u.holds(w.pc) && u.sequel(w.pc+uint64(e.Size)) == surely
+		if ok {
+			return stopWalk
+		}
+		// If a call with arguments on the stack did not return, they would be taken
+		// for part of the frame.
+		if e.Flow == insn.Call && !w.pushedArgument && u.holds(w.pc) && u.returnsTo(w.pc+uint64(e.Size)) == yes {
+			return passCall
+		}
+		return keepWalking
 	})
-	s.opened = pc + 1
+	s.frame = frameOpenedAt(pc)
 	return s, ok
 }
 
-// leaves reports whether e is a return or a tail call, and if so applies the
-// return and gives the address to which it goes.
-func (u *unit) leaves(s *state, e *insn.Effect) (value, bool) {
+// leaveFunction reports whether e is a return or a tail call. If so it leaves s as
+// the caller will find it, and returns the address at which the caller goes on.
+func (u *unit) leaveFunction(s *state, e *insn.Effect) (returnAddress value, leaves bool) {
 	if e.Flow == insn.Return {
 		return s.regs[e.Via], true
 	}
-	if e.Flow != insn.Jump {
+	if e.Flow != insn.Jump || !u.isTailCall(s, e) {
 		return value{}, false
 	}
-	if target, fixed := s.target(e); fixed {
-		if u.holds(target) && u.Whole || u.verdictAt(target) != isEntry {
-			return value{}, false
-		}
-	} else if sp := s.sp(); s.regs[e.Via].kind == indexed || s.fromCFA(sp) && sp.off <= 0 {
-		return value{}, false // only an epilogue tells a tail call from a computed goto
-	}
-	if s.isa.ReturnSlot == 0 {
+	if s.arch.hasLinkRegister {
 		return s.regs[s.link], true
 	}
-	target := s.load(s.sp())
-	s.regs[s.isa.SP] = s.sp().plus(s.isa.ReturnSlot)
-	return target, true
+	returnAddress = s.load(s.sp())
+	s.regs[s.arch.SP] = s.sp().plus(s.arch.ReturnSlot)
+	return returnAddress, true
+}
+
+// isTailCall reports whether a jump in infer's walk goes to another function.
+func (u *unit) isTailCall(s *state, jump *insn.Effect) bool {
+	if target, fixed := s.target(jump); fixed {
+		withinFunction := u.Whole && u.holds(target)
+		return !withinFunction && u.verdictAt(target) == surelyEntry
+	}
+	// Only an epilogue before it tells a tail call from a computed goto.
+	poppedNothing := s.fromCFA(s.sp()) && s.sp().off <= 0
+	return s.regs[jump.Via].kind != indexed && !poppedNothing
 }
 
 // startingState returns the state from which a walk must have started, given
-// that it has just returned to target.
-func (w *walk) startingState(target value) (state, bool) {
+// that it has just returned to returnAddress.
+func (w *walk) startingState(returnAddress value) (state, bool) {
 	cfa := w.sp()
 	if cfa.kind != relative || cfa.off < 0 {
 		return state{}, false
 	}
-	s := blankState(w.isa)
+	s := blankState(w.arch)
 	clear(s.regs[:insn.Temp])
 	s.regs[cfa.reg] = s.cfa(-cfa.off)
-	for r := range members(s.kept) {
+	for r := range members(s.owed) {
 		v := w.regs[r]
 		if r == s.link {
-			v = target
+			v = returnAddress
 		}
+		fromFrame := v.kind == loaded && v.reg == cfa.reg && v.off < cfa.off
+		fromRegister := v.isOriginal() && v.reg != cfa.reg
 		switch {
-		case v.kind == loaded && v.reg == cfa.reg && v.off < cfa.off:
+		case fromFrame:
 			s.saved[r] = slotAt(s.cfa(v.off - cfa.off))
-		case v.kind == relative && v.off == 0 && v.reg != cfa.reg:
+		case fromRegister:
 			s.regs[v.reg] = original(r)
 		default:
 			return state{}, false

@@ -256,15 +256,18 @@ func parseRule(t *testing.T, arch machine.Arch, text string) rule.Rule {
 
 // describe writes the rule for addr, with the names that like has.
 func describe(a *codeflow.Analyzer, arch machine.Arch, addr uint64, like string) string {
-	var rule rule.Rule
+	var frameRule rule.Rule
 	switch {
 	case !a.Rule(&frameRule, addr):
 		return "none"
-	case rule.Outermost:
+	case frameRule.Outermost:
 		return "outermost"
 	}
 	text := fmt.Sprintf("%s%+d", arch.RegName(frameRule.CFA.Reg), frameRule.CFA.Offset)
-	if rule.CFA.Kind == rule.Expr {
+	switch frameRule.CFA.Kind {
+	case rule.AtReg:
+		text = "[" + text + "]"
+	case rule.Expr:
 		text = "expression"
 	}
 	for _, field := range strings.Fields(like)[1:] {

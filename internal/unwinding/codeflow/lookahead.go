@@ -8,153 +8,222 @@ import (
 	"example.com/unspool/machine"
 )
 
-// Limits on a glance, in instructions.
-const (
-	maxLookahead = 96
-	// Where compilers describe their epilogues, only this many are read that leave
-	// the stack alone. Compilers put few among x86-64's pops, which are costly to
-	// decode, and more among the loads of other architectures.
-	x86Patience, otherPatience = 2, 8
-)
+// maxLookahead is the most instructions that a Lookahead reads.
+const maxLookahead = 96
 
 // A Lookahead reads a few instructions without allocating. The zero value is ready,
 // for one goroutine.
 type Lookahead struct {
-	effect insn.Effect // here because a local one would escape
-	isa    *insn.ISA
-	// The CFA is sp+spOffset and fp+fpOffset, where known.
-	spOffset, fpOffset int64
-	spKnown, fpKnown   bool
-	linkSaved          bool
-	unsaved            rule.RegSet // preserved registers that neither the rule nor the path has saved
-	popped             bool
-	doubt              bool
+	effect insn.Effect // a local one would escape to the heap
+	arch   *architecture
+
+	// What holds on the path so far, if the table's rule is right.
+	sp, fp    distance
+	linkSaved bool
+	unsaved   rule.RegSet // preserved registers that neither the rule nor the path has saved
+	popped    bool        // the stack pointer's last move was up
+
+	contradicted bool
+}
+
+// A distance is how far the CFA lies above what a register points at.
+type distance struct {
+	bytes int64
+	known bool
 }
 
 // Contradicts reports whether the instructions just ahead of addr seem to go against
-// a table's rule for it. code returns the bytes from an address on.
-func (g *Lookahead) Contradicts(arch machine.Arch, frameRule *rule.Rule, addr uint64, code func(addr uint64) []byte) bool {
-	if !checkable(arch, frameRule) {
+// a table's rule for it. code returns the bytes from an address on. A true result
+// is a reason to call Correct, and no proof.
+func (l *Lookahead) Contradicts(arch machine.Arch, tableRule *rule.Rule, addr uint64, code func(addr uint64) []byte) bool {
+	if !isPlain(arch, tableRule) {
 		return false
 	}
-	isa, e := insn.Of(arch), &g.effect
-	g.isa, g.doubt, g.popped = isa, false, false
-	g.spOffset, g.fpOffset = int64(frameRule.CFA.Offset), int64(frameRule.CFA.Offset)
-	g.spKnown = frameRule.CFA.Reg == machine.Reg(isa.SP)
-	g.fpKnown, g.linkSaved = !g.spKnown, frameRule.Return.Kind != rule.RegPlus
-	g.unsaved = 0
-	for _, r := range isa.Preserved {
-		if kind := frameRule.Regs[r].Kind; kind == rule.Default || kind == rule.Same {
-			g.unsaved |= 1 << r
-		}
-	}
-	patience := otherPatience
-	if isa.OmitsEpilogues {
-		patience = maxLookahead
-	} else if arch == machine.AMD64 {
-		patience = x86Patience
-	}
+	l.assume(architectureOf(arch), tableRule)
+	e := &l.effect
 	ahead := code(addr)
+	patience := l.arch.patience
 	for steps := 0; steps < maxLookahead && patience > 0; steps++ {
-		isa.Skim(e, ahead, addr)
-		if !g.step(e) {
+		l.arch.Skim(e, ahead, addr)
+		concernsStack := l.step(e)
+		if !concernsStack {
 			patience--
 		}
 		switch {
-		case g.doubt || !g.spKnown && !g.fpKnown || e.Flow == insn.Invalid:
-			return g.doubt
+		case l.contradicted:
+			return true
+		case !l.sp.known && !l.fp.known:
+			return false
 		case e.Flow == insn.Jump && e.Via == insn.Zero:
-			addr, ahead = e.Target, code(e.Target)
-		case e.Flow == insn.Next || e.Flow == insn.Branch || e.Flow == insn.Syscall:
-			addr, ahead = addr+uint64(e.Size), ahead[min(int(e.Size), len(ahead)):]
+			addr = e.Target
+			ahead = code(addr)
+		case e.Flow == insn.Next, e.Flow == insn.Branch, e.Flow == insn.Syscall:
+			addr += uint64(e.Size)
+			ahead = ahead[min(int(e.Size), len(ahead)):]
 		default:
-			return g.doubtsTransfer(e)
+			return l.transferContradicts(e)
 		}
 	}
-	return isa.OmitsEpilogues
+	// Nothing has borne the rule out, and an epilogue that the table omits may lie behind.
+	return l.arch.OmitsEpilogues
 }
 
-// step applies e, and reports whether it concerns the stack.
-func (g *Lookahead) step(e *insn.Effect) (relevant bool) {
-	for _, op := range e.Ops() {
-		offset, known := g.spOffset, g.spKnown && op.A == g.isa.SP
-		if op.A == g.isa.FP {
-			offset, known = g.fpOffset, g.fpKnown
+// assume starts a path on which a table's rule holds.
+func (l *Lookahead) assume(arch *architecture, tableRule *rule.Rule) {
+	bySP := tableRule.CFA.Reg == machine.Reg(arch.SP)
+	l.arch = arch
+	l.sp = distance{int64(tableRule.CFA.Offset), bySP}
+	l.fp = distance{int64(tableRule.CFA.Offset), !bySP}
+	l.linkSaved = tableRule.Return.Kind != rule.RegPlus
+	l.popped = false
+	l.contradicted = false
+	l.unsaved = 0
+	for _, r := range arch.Preserved {
+		if kind := tableRule.Regs[r].Kind; kind == rule.Default || kind == rule.Same {
+			l.unsaved |= 1 << r
 		}
+	}
+}
+
+// step applies e, and reports whether it could be part of a prologue or an epilogue.
+func (l *Lookahead) step(e *insn.Effect) (concernsStack bool) {
+	arch := l.arch
+	for _, op := range e.Ops() {
 		switch {
-		case op.Dst == g.isa.SP:
-			g.popped = op.Imm > 0
-			// A frame that is realigned needs a frame pointer, so the table is behind.
-			g.doubt = g.doubt || op.Kind == insn.Align && !g.fpKnown && g.isa.ReturnSlot == 0
-			g.spOffset, g.spKnown, relevant = offset-op.Imm, known && op.Kind == insn.Add, true
-			g.doubt = g.doubt || g.spKnown && g.spOffset < 0 || op.A == g.isa.FP && !known && g.isa.OmitsEpilogues
-		case op.Dst == g.isa.FP:
-			g.fpOffset, g.fpKnown = offset-op.Imm, known && op.Kind == insn.Add
-			g.doubt = g.doubt || g.fpKnown && !g.linkSaved // a frame record that the table has not seen
-		case op.Kind == insn.Store && op.B == g.isa.Link:
-			g.doubt = g.doubt || g.linkSaved || known && op.Imm >= offset
-			g.linkSaved = true
+		case op.Dst == arch.SP:
+			l.setSP(op)
+			concernsStack = true
+		case op.Dst == arch.FP:
+			l.setFP(op)
+		case op.Kind == insn.Store && op.B == arch.Link:
+			l.saveLink(op)
 		}
 		if op.Kind == insn.Store {
-			g.unsaved &^= 1 << op.B
+			l.unsaved &^= 1 << op.B
 		}
-		g.doubt = g.doubt || g.unsaved.Has(machine.Reg(op.Dst))
-		// Without push and pop, these are what prologues and epilogues are made of.
-		accesses := op.Kind == insn.Load || op.Kind == insn.Store
-		relevant = relevant || accesses && op.A == g.isa.SP && g.isa.ReturnSlot == 0
+		// The code overwrites a register that by the table still holds the caller's value.
+		if l.unsaved.Has(machine.Reg(op.Dst)) {
+			l.contradicted = true
+		}
+		if !arch.hasPush && op.A == arch.SP && (op.Kind == insn.Load || op.Kind == insn.Store) {
+			concernsStack = true
+		}
 	}
-	g.spKnown = g.spKnown && !e.Clobbers.Has(machine.Reg(g.isa.SP))
-	g.fpKnown = g.fpKnown && !e.Clobbers.Has(machine.Reg(g.isa.FP))
-	return relevant
+	if e.Clobbers.Has(machine.Reg(arch.SP)) {
+		l.sp.known = false
+	}
+	if e.Clobbers.Has(machine.Reg(arch.FP)) {
+		l.fp.known = false
+	}
+	return concernsStack
 }
 
-func (g *Lookahead) doubtsTransfer(e *insn.Effect) bool {
-	balanced := g.spKnown && g.spOffset == 0
+func (l *Lookahead) distanceOf(r insn.Reg) distance {
+	switch r {
+	case l.arch.SP:
+		return l.sp
+	case l.arch.FP:
+		return l.fp
+	}
+	return distance{}
+}
+
+// distanceAfter returns the distance of op's result.
+func (l *Lookahead) distanceAfter(op insn.Op) distance {
+	d := l.distanceOf(op.A)
+	return distance{d.bytes - op.Imm, d.known && op.Kind == insn.Add}
+}
+
+func (l *Lookahead) setSP(op insn.Op) {
+	l.sp = l.distanceAfter(op)
+	l.popped = op.Imm > 0
+	switch {
+	case l.sp.known && l.sp.bytes < 0:
+		// The code pops more than the table says there is.
+		l.contradicted = true
+	case op.Kind == insn.Align && !l.fp.known && !l.arch.realignsWithoutFP:
+		// and sp, x9, #-64 needs a frame pointer, so the table is behind the code.
+		l.contradicted = true
+	case op.A == l.arch.FP && !l.fp.known && l.arch.OmitsEpilogues:
+		// addi sp, s0, -32 begins an epilogue that the table's rule cannot follow.
+		l.contradicted = true
+	}
+}
+
+func (l *Lookahead) setFP(op insn.Op) {
+	l.fp = l.distanceAfter(op)
+	// mov x29, sp links a frame record, of which the table knows nothing.
+	if l.fp.known && !l.linkSaved {
+		l.contradicted = true
+	}
+}
+
+// saveLink applies a store of the link register. A function makes one, into its own frame.
+func (l *Lookahead) saveLink(op insn.Op) {
+	base := l.distanceOf(op.A)
+	inCallersFrame := base.known && op.Imm >= base.bytes
+	if l.linkSaved || inCallersFrame {
+		l.contradicted = true
+	}
+	l.linkSaved = true
+}
+
+// transferContradicts judges the instruction that ends the path.
+func (l *Lookahead) transferContradicts(e *insn.Effect) bool {
 	switch e.Flow {
 	case insn.Return:
-		return !balanced
+		return l.sp != distance{0, true}
 	case insn.Call:
-		return !g.linkSaved
-	case insn.Jump: // a switch, or a tail call
-		if e.Via == g.isa.AltLink {
-			return true // or a return from millicode, which the table takes for a function
+		return !l.linkSaved
+	case insn.Jump:
+		// A table takes millicode for a function, and its return for a jump.
+		if e.Via == l.arch.AltLink {
+			return true
 		}
-		ops := e.Ops()
-		// x86-64's switches are too many to doubt them all.
-		tailCall := g.popped || g.isa.ReturnSlot == 0 || len(ops) == 1 && ops[0].Kind == insn.Load
-		return tailCall && (!g.spKnown || g.spOffset != g.isa.ReturnSlot)
+		return l.mayBeTailCall(e) && l.sp != distance{l.arch.ReturnSlot, true}
 	}
 	return false
 }
 
+// mayBeTailCall reports whether an indirect jump should find the frame gone. A
+// switch keeps it, and neither follows a pop nor reads one slot, as jmp *8(%rdi) does.
+func (l *Lookahead) mayBeTailCall(jump *insn.Effect) bool {
+	ops := jump.Ops()
+	readsOneSlot := len(ops) == 1 && ops[0].Kind == insn.Load
+	return l.arch.doubtsIndirectJumps || l.popped || readsOneSlot
+}
+
 // OpensFrame reports whether a function moves the stack pointer as it begins.
 // If its table has only one rule, that was written without the code in mind.
-func (g *Lookahead) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
-	const reach = 3 // instructions
-	isa, e := insn.Of(arch), &g.effect
-	for range reach {
-		if isa.Skim(e, code, start); e.Flow != insn.Next {
+func (l *Lookahead) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
+	const maxInstructions = 3
+	isa, e := insn.Of(arch), &l.effect
+	for range maxInstructions {
+		isa.Skim(e, code, start)
+		if e.Flow != insn.Next {
 			return false
 		}
 		if slices.ContainsFunc(e.Ops(), func(op insn.Op) bool { return op.Dst == isa.SP }) {
 			return true
 		}
-		code, start = code[e.Size:], start+uint64(e.Size)
+		code = code[e.Size:]
+		start += uint64(e.Size)
 	}
 	return false
 }
 
-// MaxCallSize is the length of the longest call instruction, without the
-// prefixes that it is still a call without.
+// MaxCallSize is the length of the longest call instruction, not counting prefixes
+// without which it is still a call.
 const MaxCallSize = 7
 
 // EndsInCall reports whether code, which ends at the address end, may end with a
-// call. x86-64 code cannot be read backwards, so there each length is tried.
-func (g *Lookahead) EndsInCall(arch machine.Arch, code []byte, end uint64) bool {
-	isa, e := insn.Of(arch), &g.effect
+// call. x86-64 code cannot be read backwards, so each length is tried.
+func (l *Lookahead) EndsInCall(arch machine.Arch, code []byte, end uint64) bool {
+	isa, e := insn.Of(arch), &l.effect
 	for size := isa.MinSize; size <= len(code); size += isa.MinSize {
 		isa.Skim(e, code[len(code)-size:], end-uint64(size))
-		if int(e.Size) == size && (e.Flow == insn.Call || e.Flow == insn.Millicode) {
+		isCall := e.Flow == insn.Call || e.Flow == insn.Millicode
+		if isCall && int(e.Size) == size {
 			return true
 		}
 	}

@@ -2,7 +2,8 @@ package codeflow
 
 import "example.com/unspool/internal/unwinding/insn"
 
-// A verdict is whether a function could begin at an address.
+// A verdict is whether a function could begin at an address. Each says what the
+// code there would do if one did.
 type verdict uint8
 
 const (
@@ -10,60 +11,74 @@ const (
 	notEntry            // it would lose a register or unbalance the stack
 	misaligned          // it would call with a misaligned stack, as GCC does only if it knows the callee
 	likelyEntry         // it would jump through a pointer with no frame, as a thunk does
-	isEntry             // it would make a frame, or return cleanly
+	surelyEntry         // it would make a frame, or return cleanly
 )
 
-// probe supposes that a function begins at pc, and reads on to the first thing
-// that tells. In the middle of a function that comes soon: the code pops what it
-// never pushed, overwrites what it never saved, or makes a call with no frame.
-func (r *reader) probe(pc uint64) (v verdict) {
-	w := walk{reader: r, path: path{pc, entryState(r.isa)}}
-	w.run(func(e *insn.Effect) (stop, onward bool) {
-		seen := w.judge(e)
-		if seen != unclear {
-			v = seen
-		}
-		return seen != unclear && seen != likelyEntry, false
-	})
-	if v == unclear && w.steps == maxProbeSteps && w.hasFrame() {
-		return isEntry
+func (v verdict) favoursEntry() bool { return v == likelyEntry || v == surelyEntry }
+
+// verdictAt is probe, with the answers kept.
+func (u *unit) verdictAt(pc uint64) verdict {
+	v, ok := u.verdicts[pc]
+	if !ok {
+		v = u.probe(pc)
+		u.verdicts[pc] = v
 	}
 	return v
 }
 
-func (w *walk) judge(e *insn.Effect) verdict {
-	switch {
-	case w.outermost: // a new thread's way, which says nothing of its parent's
-	case e.Flow == insn.Return && w.returnsCleanly(e):
-		return isEntry
-	case e.Flow == insn.Return, e.Flow == insn.Invalid, w.impossible():
-		return notEntry
-	case w.framed(), w.isa.ReturnSlot == 0 && w.saved[w.link].known():
-		return isEntry
-	case e.Flow == insn.Call:
-		return w.judgeCall()
-	case e.Flow == insn.Jump && w.regs[e.Via].kind == indexed && w.hasFrame():
-		return isEntry
-	case e.Flow == insn.Jump && w.frameless():
-		if kind := w.regs[e.Via].kind; kind != constant && kind != indexed {
-			return likelyEntry
+// probe supposes that a function begins at pc, and reads on to the first thing
+// that tells. In the middle of a function that comes soon: the code pops what it
+// never pushed, overwrites what it never saved, or makes a call with no frame.
+func (r *reader) probe(pc uint64) verdict {
+	result := unclear
+	w := r.newWalk(pc, entryState(r.arch))
+	w.run(func(e *insn.Effect) walkAction {
+		v := w.judgeEntry(e)
+		if v == unclear {
+			return keepWalking
 		}
+		result = v
+		if v == likelyEntry {
+			return keepWalking // another path may tell more
+		}
+		return stopWalk
+	})
+	// Unrolled arithmetic can run on for long after its prologue.
+	if result == unclear && w.steps == maxWalkSteps && w.hasGrown() {
+		return surelyEntry
+	}
+	return result
+}
+
+// judgeEntry says what one instruction of a probe shows. s is the state after it.
+func (s *state) judgeEntry(e *insn.Effect) verdict {
+	switch {
+	case s.outermost:
+		return unclear // a new thread's path says nothing of its parent's
+	case e.Flow == insn.Return && s.returnsCleanly(e):
+		return surelyEntry
+	case e.Flow == insn.Return, e.Flow == insn.Invalid, s.impossible():
+		return notEntry
+	case s.hasFrameRecord(), s.hasSavedLinkRegister():
+		return surelyEntry // only a prologue does either
+	case e.Flow == insn.Call:
+		return s.judgeEntryByCall()
+	case e.Flow == insn.Jump:
+		return s.judgeEntryByJump(e)
 	}
 	return unclear
 }
 
-// hasFrame reports whether the stack has grown. In the middle of a function it
-// does so only just before a call.
-func (s *state) hasFrame() bool { return s.fromCFA(s.sp()) && s.sp().off < -s.isa.ReturnSlot }
-
-func (s *state) judgeCall() verdict {
-	const stackAlignment = 16
-	if s.isa.ReturnSlot == 0 {
+// judgeEntryByCall judges by a call, for which a function must have prepared: it
+// has put its link register somewhere safe, or else has aligned the stack.
+func (s *state) judgeEntryByCall() verdict {
+	if s.arch.hasLinkRegister {
 		after := *s
-		if after.called(); after.impossible() {
+		after.applyCall()
+		if after.impossible() {
 			return notEntry
 		}
-		return isEntry
+		return surelyEntry
 	}
 	switch {
 	case !s.fromCFA(s.sp()):
@@ -71,43 +86,33 @@ func (s *state) judgeCall() verdict {
 	case s.sp().off%stackAlignment != 0:
 		return misaligned
 	}
-	return isEntry
+	return surelyEntry
 }
 
-// entryStateAt returns the state in which a function at pc would be entered.
-func (r *reader) entryStateAt(pc uint64) state {
-	s := entryState(r.isa)
-	if alt := r.isa.AltLink; alt != insn.Zero {
-		ahead := s
-		if e, _ := r.straight(&ahead, pc, 0); e.Flow == insn.Jump && ahead.regs[e.Via] == original(alt) {
-			s.link, s.kept = alt, s.kept|1<<alt
-		}
+// judgeEntryByJump judges by an indirect jump. A switch that follows pushes shows
+// them to be a prologue. Any other jump with no frame is a thunk's tail call, or a
+// computed goto in the middle of an interpreter.
+func (s *state) judgeEntryByJump(e *insn.Effect) verdict {
+	target := s.regs[e.Via].kind
+	switch {
+	case target == indexed && s.hasGrown():
+		return surelyEntry
+	case target != indexed && target != constant && s.frameless():
+		return likelyEntry
 	}
-	return s
+	return unclear
 }
 
 // isLeaf reports whether the function at pc has a way to return that makes no call.
-func (r *reader) isLeaf(pc uint64) (leaf bool) {
-	w := walk{reader: r, path: path{pc, entryState(r.isa)}}
-	w.run(func(e *insn.Effect) (stop, onward bool) {
-		leaf = e.Flow == insn.Return
-		return leaf, false
-	})
-	return leaf
-}
-
-// startsThread reports whether the code at pc, which follows a clone system
-// call, does what only the new thread can: call a function and exit.
-func (r *reader) startsThread(s state, pc uint64) bool {
-	e, next := r.straight(&s, pc, 0)
-	if e.Flow != insn.Call {
-		return false
-	}
-	for range 2 { // glibc may reach the thread's function through one of its own
-		s.called()
-		if e, next = r.straight(&s, next, 0); e.Flow != insn.Call {
-			break
+func (r *reader) isLeaf(pc uint64) bool {
+	returns := false
+	w := r.newWalk(pc, entryState(r.arch))
+	w.run(func(e *insn.Effect) walkAction {
+		if e.Flow != insn.Return {
+			return keepWalking
 		}
-	}
-	return e.Flow == insn.Trap || e.Flow == insn.Syscall && !s.syscall()
+		returns = true
+		return stopWalk
+	})
+	return returns
 }

@@ -1,130 +1,106 @@
 package codeflow
 
 import (
+	"iter"
 	"math/bits"
 
 	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
+	"example.com/unspool/machine"
 )
 
-// A valueKind is what is known of a register.
-type valueKind uint8
-
-const (
-	unknown  valueKind = iota
-	constant           // off
-	relative           // what reg held on entry, plus off; the stack pointer's stands for the CFA
-	aligned            // what the stack pointer was rounded down to, plus off
-	loaded             // what memory holds at a relative value
-	indexed            // taken from a table, as the target of a switch is
-	global             // taken from a fixed address, as the target of a PLT stub is
-)
-
-// A value is what a register holds, or the address of a stack slot.
-type value struct {
-	kind valueKind
-	reg  insn.Reg
-	off  int64
-}
-
-func number(n int64) value      { return value{kind: constant, off: n} }
-func original(r insn.Reg) value { return value{kind: relative, reg: r} }
-
-func (v value) known() bool           { return v.kind != unknown }
-func (v value) sameBase(w value) bool { return v.kind == w.kind && v.reg == w.reg }
-
-func (v value) plus(n int64) value {
-	switch v.kind {
-	case constant, relative, aligned:
-		v.off += n
-	case loaded, global:
-		if n != 0 {
-			return value{}
-		}
-	}
-	return v
-}
-
-// A slot is a value in half the room, for addresses on the stack.
-type slot struct {
-	kind valueKind
-	reg  insn.Reg
-	off  int32
-}
-
-func slotAt(v value) slot {
-	if v.off != int64(int32(v.off)) {
-		return slot{}
-	}
-	return slot{v.kind, v.reg, int32(v.off)}
-}
-
-func (s slot) known() bool    { return s.kind != unknown }
-func (s slot) address() value { return value{s.kind, s.reg, int64(s.off)} }
-
-// A state is what holds at one instruction, on every way to it.
+// A state is what holds at one instruction, on every path to it.
 type state struct {
-	isa   *insn.ISA
+	arch  *architecture
 	regs  [insn.NumRegs]value
-	saved [32]slot    // where each register's value on entry is kept
-	kept  rule.RegSet // the registers that the caller wants back
+	saved [32]stackSlot // where each owed register's value on entry is stored
+	owed  rule.RegSet   // the registers that the caller wants back, with the link register
 
-	// A frame that realigns its stack may keep the way back only in memory.
-	anchorSlot slot
+	// A frame that realigns its stack may keep the way back to the CFA only in
+	// memory. anchor is that value, and anchorSlot is where it is:
+	//
+	//	lea  8(%rsp), %r10
+	//	and  $-32, %rsp
+	//	...
+	//	push %r10
+	anchorSlot stackSlot
 	anchor     value
 
-	// Millicode's routines share a tail, which gives back the room that each did
-	// not need. Just after it, sp is trimmed plus what trimmedBy holds.
-	trimmed   value
-	trimmedBy insn.Reg
+	// Millicode's routines share a tail, which gives back the room that each did not
+	// need with add sp, sp, t1. Just after that, sp is untrimmedSP plus what
+	// trimmedBy holds.
+	untrimmedSP value
+	trimmedBy   insn.Reg
 
-	link     insn.Reg    // held the return address on entry
-	compared [2]insn.Reg // by the previous instruction
-	// opened names the frame by the instruction that first moved the stack
-	// pointer. It is 0 while there is no frame.
-	opened    uint64
-	pushing   bool // an argument has been pushed, with no branch or call since
-	cloned    bool // a clone system call lies behind, with no call since
-	outermost bool
-	guessed   bool // comes from a supposition that the code did not bear out
+	link     insn.Reg    // the register that held the return address on entry
+	compared [2]insn.Reg // the operands of a comparison, if that was the previous instruction
+	frame    frameID
+
+	pushedArgument bool // the stack last moved by a push of an argument, with no branch or call since
+	afterClone     bool // a clone system call lies behind, with no call since
+	outermost      bool // this is a thread's first code, which has no caller
+	guessed        bool // this comes from a supposition that the code did not confirm
 }
 
+// A frameID tells apart the frames of the functions in one unit. It is made from the
+// address of the instruction that first moved the stack pointer.
+type frameID uint64
+
+// noFrame is the frameID while the stack pointer is as on entry.
+const noFrame frameID = 0
+
+func frameOpenedAt(pc uint64) frameID { return frameID(pc + 1) }
+
+// openedAt returns an address in no unit for noFrame.
+func (f frameID) openedAt() uint64 { return uint64(f) - 1 }
+
+// noComparison is state.compared after any instruction but a comparison.
+func noComparison() [2]insn.Reg { return [2]insn.Reg{insn.Zero, insn.Zero} }
+
 // blankState returns a state in which every register holds what it did at first.
-func blankState(isa *insn.ISA) state {
-	s := state{isa: isa, link: isa.Link, kept: 1 << isa.Link, compared: [2]insn.Reg{insn.Zero, insn.Zero}}
+func blankState(arch *architecture) state {
+	s := state{arch: arch, link: arch.Link, owed: 1 << arch.Link, compared: noComparison()}
 	for r := range insn.Temp {
 		s.regs[r] = original(r)
 	}
 	s.regs[insn.Zero] = number(0)
-	for _, r := range isa.Preserved {
-		s.kept |= 1 << r
+	for _, r := range arch.Preserved {
+		s.owed |= 1 << r
 	}
 	return s
 }
 
 // entryState returns the state in which the ABI enters a function.
-func entryState(isa *insn.ISA) state {
-	s := blankState(isa)
-	s.regs[isa.SP].off = -isa.ReturnSlot
-	if isa.ReturnSlot != 0 {
-		s.saved[isa.Link], s.regs[isa.Link] = slotAt(s.sp()), value{}
+func entryState(arch *architecture) state {
+	s := blankState(arch)
+	if !arch.hasLinkRegister {
+		s.regs[arch.SP] = s.entrySP()
+		s.saved[arch.Link] = slotAt(s.sp())
+		s.regs[arch.Link] = value{}
 	}
 	return s
 }
 
-func (s *state) sp() value { return s.regs[s.isa.SP] }
+func (s *state) sp() value { return s.regs[s.arch.SP] }
 
-func (s *state) cfa(off int64) value { return value{relative, s.isa.SP, off} }
+// cfa returns the CFA plus off.
+func (s *state) cfa(off int64) value { return value{relative, s.arch.SP, off} }
+
+// entrySP returns the stack pointer at a function's first instruction.
+func (s *state) entrySP() value { return s.cfa(-s.arch.ReturnSlot) }
 
 // fromCFA reports whether v is the CFA plus a constant.
-func (s *state) fromCFA(v value) bool { return v.kind == relative && v.reg == s.isa.SP }
+func (s *state) fromCFA(v value) bool { return v.kind == relative && v.reg == s.arch.SP }
 
 func (s *state) onStack(v value) bool { return s.fromCFA(v) || v.kind == aligned }
 
 // members yields the registers in set.
-func members(set rule.RegSet) func(func(insn.Reg) bool) {
+func members(set rule.RegSet) iter.Seq[insn.Reg] {
 	return func(yield func(insn.Reg) bool) {
-		for ; set != 0 && yield(insn.Reg(bits.TrailingZeros32(uint32(set)))); set &= set - 1 {
+		for ; set != 0; set &= set - 1 {
+			if !yield(insn.Reg(bits.TrailingZeros32(uint32(set)))) {
+				return
+			}
 		}
 	}
 }
@@ -142,21 +118,25 @@ func (s *state) holder(r insn.Reg) (insn.Reg, bool) {
 	return 0, false
 }
 
-func (s *state) holds(r insn.Reg) bool {
+// inRegister reports whether some register holds what r did on entry.
+func (s *state) inRegister(r insn.Reg) bool {
 	_, held := s.holder(r)
 	return held
 }
 
-// impossible reports whether s is a state that no function gets into: it has
-// popped more than it pushed, or lost what the caller wants back.
+// impossible reports whether s is a state that no function gets into: it has lost
+// what the caller wants back, saved it in the caller's frame, or popped more than
+// it pushed.
 func (s *state) impossible() bool {
 	if s.outermost {
 		return false
 	}
-	for r := range members(s.kept) {
-		if at := s.saved[r].address(); s.fromCFA(at) && at.off >= 0 {
-			return true // in the caller's frame
-		} else if !at.known() && !s.holds(r) {
+	for r := range members(s.owed) {
+		at := s.saved[r].address()
+		if s.fromCFA(at) && at.off >= 0 {
+			return true
+		}
+		if !at.known() && !s.inRegister(r) {
 			return true
 		}
 	}
@@ -165,7 +145,7 @@ func (s *state) impossible() bool {
 
 // restored reports whether every preserved register is as it was on entry.
 func (s *state) restored() bool {
-	for _, r := range s.isa.Preserved {
+	for _, r := range s.arch.Preserved {
 		if s.regs[r] != original(r) {
 			return false
 		}
@@ -175,41 +155,60 @@ func (s *state) restored() bool {
 
 // frameless reports whether s is as on entry, and so fit for a tail call.
 func (s *state) frameless() bool {
-	if s.sp() != s.cfa(-s.isa.ReturnSlot) || !s.restored() {
+	if s.sp() != s.entrySP() || !s.restored() {
 		return false
 	}
-	return s.regs[s.link] == original(s.link) || s.isa.ReturnSlot != 0 && s.saved[s.link].address() == s.sp()
+	if s.regs[s.link] == original(s.link) {
+		return true
+	}
+	return !s.arch.hasLinkRegister && s.saved[s.link].address() == s.sp()
 }
 
-// framed reports whether the frame pointer points at a frame record.
-func (s *state) framed() bool {
-	fp, record := s.regs[s.isa.FP], s.saved[s.isa.FP].address()
+// hasGrown reports whether the stack pointer is known to be lower than on entry.
+func (s *state) hasGrown() bool { return s.entrySP().isAbove(s.sp()) }
+
+func (s *state) hasSavedLinkRegister() bool { return s.arch.hasLinkRegister && s.saved[s.link].known() }
+
+// hasFrameRecord reports whether the frame pointer points at a frame record.
+func (s *state) hasFrameRecord() bool {
+	fp := s.regs[s.arch.FP]
+	record := s.saved[s.arch.FP].address()
 	if !record.known() {
 		return false
 	}
 	// A riscv64 leaf's record has no return address, and so half the offset.
-	return fp == record.plus(s.isa.RecordOffset) || fp == record.plus(s.isa.RecordOffset/2)
+	return fp == record.plus(s.arch.RecordOffset) || fp == record.plus(s.arch.RecordOffset/2)
 }
 
-// fits reports whether s and t could be two ways into one instruction.
+// fits reports whether s and t could be two paths into one instruction. A compiler
+// gives an instruction one rule, so they must agree on a way to the CFA and on
+// where the caller's registers are.
 func (s *state) fits(t *state) bool {
 	if s.outermost || t.outermost {
 		return s.outermost == t.outermost
 	}
-	for r := range members(s.kept) {
-		if a, b := s.saved[r], t.saved[r]; a != b && s.regs[r] != t.regs[r] && a.known() && b.known() {
+	for r := range members(s.owed) {
+		a, b := s.saved[r], t.saved[r]
+		inDifferentSlots := a != b && a.known() && b.known()
+		if inDifferentSlots && s.regs[r] != t.regs[r] {
 			return false
 		}
 	}
-	if s.link != t.link {
-		return false
+	return s.link == t.link && s.agreesOnCFA(t)
+}
+
+func (s *state) agreesOnCFA(t *state) bool {
+	if s.sp() == t.sp() {
+		return true
 	}
-	if fp := s.isa.FP; s.sp() == t.sp() || s.framed() && s.regs[fp] == t.regs[fp] {
+	// With a frame pointer, the paths may differ by an alloca.
+	if fp := s.arch.FP; s.hasFrameRecord() && s.regs[fp] == t.regs[fp] {
 		return true
 	}
 	if s.sp().known() && t.sp().known() {
 		return false
 	}
+	// In a loop that probes the stack, only the register with the limit is steady.
 	for r, v := range s.regs {
 		if s.fromCFA(v) && v == t.regs[r] {
 			return true
@@ -225,22 +224,56 @@ func (s *state) join(t *state) {
 			s.regs[r] = value{}
 		}
 	}
-	for r := range members(s.kept) {
+	for r := range members(s.owed) {
 		if s.saved[r] != t.saved[r] {
-			s.saved[r] = slot{}
+			s.saved[r] = stackSlot{}
 		}
 	}
 	if s.anchorSlot != t.anchorSlot || s.anchor != t.anchor {
-		s.anchorSlot, s.anchor = slot{}, value{}
+		s.forgetAnchor()
 	}
-	if s.trimmed != t.trimmed || s.trimmedBy != t.trimmedBy {
-		s.trimmed, s.trimmedBy = value{}, 0
+	if s.untrimmedSP != t.untrimmedSP || s.trimmedBy != t.trimmedBy {
+		s.forgetTrim()
 	}
 	if s.compared != t.compared {
-		s.compared = [2]insn.Reg{insn.Zero, insn.Zero}
+		s.compared = noComparison()
 	}
-	s.pushing = s.pushing && t.pushing
-	s.cloned = s.cloned && t.cloned
+	s.pushedArgument = s.pushedArgument && t.pushedArgument
+	s.afterClone = s.afterClone && t.afterClone
 	s.outermost = s.outermost && t.outermost
 	s.guessed = s.guessed && t.guessed
+}
+
+func (s *state) forgetAnchor() { s.anchorSlot, s.anchor = stackSlot{}, value{} }
+func (s *state) forgetTrim()   { s.untrimmedSP, s.trimmedBy = value{}, 0 }
+
+// frameOnly returns a copy of s that holds only what it says of the frame. The rest
+// is true of the paths seen so far, which may not be all.
+func (s *state) frameOnly() *state {
+	t := *s
+	for r, v := range t.regs[:insn.Temp] {
+		isCallersValue := v.isOriginal() && t.owed.Has(machine.Reg(v.reg))
+		if !isCallersValue && !t.onStack(v) {
+			t.regs[r] = value{}
+		}
+	}
+	t.regs[insn.Temp] = value{}
+	return &t
+}
+
+// target returns where a transfer goes, if that is a fixed address.
+func (s *state) target(e *insn.Effect) (addr uint64, fixed bool) {
+	v := s.regs[e.Via]
+	return uint64(v.off) + e.Target, v.kind == constant
+}
+
+func (s *state) goesToReturnAddress(e *insn.Effect) bool { return s.regs[e.Via] == original(s.link) }
+
+// returnsCleanly reports whether a transfer leaves all as the caller expects.
+// Millicode's caller expects a frame.
+func (s *state) returnsCleanly(e *insn.Effect) bool {
+	if !s.goesToReturnAddress(e) {
+		return false
+	}
+	return s.inMillicode() || (s.sp() == s.cfa(0) && s.restored())
 }

@@ -5,79 +5,81 @@ import (
 	"example.com/unspool/internal/unwinding/rule"
 )
 
-// step applies the data side of the instruction at pc.
+// step applies what the instruction at pc does to registers and memory. Its flow
+// is left to applyCall, applySyscall and applyBranch.
 func (s *state) step(e *insn.Effect, pc uint64) {
 	if e.Flow != insn.Branch {
-		s.compared = [2]insn.Reg{insn.Zero, insn.Zero}
+		s.compared = noComparison()
 	}
-	s.regs[insn.Temp], s.trimmed, s.trimmedBy = value{}, value{}, 0
+	s.regs[insn.Temp] = value{}
+	s.forgetTrim()
 	before := s.sp()
 	for _, op := range e.Ops() {
 		s.apply(op)
 	}
 	s.forget(e.Clobbers)
-	if sp := s.sp(); sp != before {
-		s.release(before)
-		s.pushing = s.isa.ReturnSlot != 0 && sp == before.plus(-s.isa.ReturnSlot) && s.load(sp).kind != relative
-		if sp == s.cfa(-s.isa.ReturnSlot) {
-			s.opened = 0
-		} else if s.opened == 0 {
-			s.opened = pc + 1 // never 0
-		}
+	if s.sp() != before {
+		s.stackMoved(before, pc)
+	}
+}
+
+// stackMoved notes that the instruction at pc has changed the stack pointer.
+func (s *state) stackMoved(before value, pc uint64) {
+	sp := s.sp()
+	s.releaseSlots(before)
+	// A push of one of the caller's registers belongs to a prologue.
+	isPush := s.arch.hasPush && sp == before.plus(-s.arch.ReturnSlot)
+	s.pushedArgument = isPush && s.load(sp).kind != relative
+	if sp == s.entrySP() {
+		s.frame = noFrame
+	} else if s.frame == noFrame {
+		s.frame = frameOpenedAt(pc)
 	}
 }
 
 func (s *state) apply(op insn.Op) {
-	var v value
+	var result value
 	switch op.Kind {
 	case insn.Add:
-		v = s.regs[op.A].plus(op.Imm)
+		result = s.regs[op.A].plus(op.Imm)
 	case insn.Sum:
-		v = sum(s.regs[op.A], s.regs[op.B])
-		if s.link == s.isa.AltLink && op.Dst == s.isa.SP && op.A == s.isa.SP {
-			s.trimmed, s.trimmedBy = s.sp(), op.B
+		result = sum(s.regs[op.A], s.regs[op.B])
+		if s.inMillicode() && op.Dst == s.arch.SP && op.A == s.arch.SP {
+			s.untrimmedSP, s.trimmedBy = s.sp(), op.B
 		}
 	case insn.Diff:
 		if b := s.regs[op.B]; b.kind == constant {
-			v = s.regs[op.A].plus(-b.off)
+			result = s.regs[op.A].plus(-b.off)
 		}
 	case insn.Align:
-		if op.Dst == s.isa.SP {
-			v = s.realign()
+		if op.Dst == s.arch.SP {
+			result = s.realignedSP()
 		}
-	case insn.Insert:
+	case insn.Insert: // this and Shift build the size of a large frame
 		if old := s.regs[op.Dst]; old.kind == constant {
-			v = number(old.off&^((1<<op.B-1)<<op.A) | op.Imm<<op.A)
+			field := (int64(1)<<op.B - 1) << op.A
+			result = number(old.off&^field | op.Imm<<op.A)
 		}
 	case insn.Shift:
 		if a := s.regs[op.A]; a.kind == constant {
-			v = number(a.off << op.Imm)
+			result = number(a.off << op.Imm)
 		}
 	case insn.Index:
-		v.kind = indexed
+		result.kind = indexed
 	case insn.Load:
-		v = s.load(s.regs[op.A].plus(op.Imm))
+		result = s.load(s.regs[op.A].plus(op.Imm))
 	case insn.Store:
 		s.store(s.regs[op.A].plus(op.Imm), s.regs[op.B])
 	case insn.Compare:
 		s.compared = [2]insn.Reg{op.A, op.B}
 	}
-	if op.Dst == s.isa.SP && v.kind != relative && v.kind != aligned {
-		v = value{}
+	// A stack pointer of any other kind is of no use, and would pass for known.
+	if op.Dst == s.arch.SP && result.kind != relative && result.kind != aligned {
+		result = value{}
 	}
 	if op.Dst != insn.Zero {
-		s.regs[op.Dst] = v
+		s.regs[op.Dst] = result
 	}
-}
-
-func sum(a, b value) value {
-	switch {
-	case b.kind == constant && (a.kind == constant || a.kind == relative || a.kind == aligned):
-		return a.plus(b.off)
-	case a.kind == constant && (b.kind == relative || b.kind == aligned):
-		return b.plus(a.off)
-	}
-	return value{kind: indexed}
 }
 
 func (s *state) forget(set rule.RegSet) {
@@ -86,20 +88,25 @@ func (s *state) forget(set rule.RegSet) {
 	}
 }
 
-// realign returns the stack pointer once rounded down. There is one name for
+// realignedSP returns the stack pointer once rounded down. There is one name for
 // that, so it is unknown if anything still rests on an earlier rounding.
-func (s *state) realign() value {
+func (s *state) realignedSP() value {
+	if s.anchorSlot.kind == aligned {
+		return value{}
+	}
 	for r := range insn.Temp {
-		if s.regs[r].kind == aligned || s.saved[r].kind == aligned || s.anchorSlot.kind == aligned {
+		if s.regs[r].kind == aligned || s.saved[r].kind == aligned {
 			return value{}
 		}
 	}
 	return value{kind: aligned}
 }
 
+// load returns what memory holds at addr. Of the stack, only the saved registers
+// and the anchor are tracked.
 func (s *state) load(addr value) value {
 	if at := slotAt(addr); s.onStack(addr) && at.known() {
-		for r := range members(s.kept) {
+		for r := range members(s.owed) {
 			if s.saved[r] == at {
 				return original(r)
 			}
@@ -119,106 +126,102 @@ func (s *state) load(addr value) value {
 	return value{}
 }
 
-// store takes it that a store through an unknown pointer hits no saved register.
+// store writes v at addr. It assumes that a store through an unknown pointer hits
+// no saved register. The first copy of a register counts as its save, since a
+// later one is a spill or an argument.
 func (s *state) store(addr, v value) {
 	at := slotAt(addr)
 	if !s.onStack(addr) || !at.known() {
 		return
 	}
-	for r := range members(s.kept) {
+	for r := range members(s.owed) {
 		switch {
 		case v == original(r) && !s.saved[r].known():
 			s.saved[r] = at
 		case v != original(r) && s.saved[r] == at:
-			s.saved[r] = slot{}
+			s.saved[r] = stackSlot{}
 		}
 	}
 	switch {
 	case s.anchorSlot == at && v != s.anchor:
-		s.anchorSlot, s.anchor = slot{}, value{}
+		s.forgetAnchor()
 	case !s.anchorSlot.known() && addr.kind == aligned && s.fromCFA(v):
 		s.anchorSlot, s.anchor = at, v
 	}
 }
 
-// release forgets the slots that the stack pointer has just risen past. One that
-// was below it all along is in the red zone, and stays.
-func (s *state) release(before value) {
+// releaseSlots forgets the slots that the stack pointer has just risen past.
+func (s *state) releaseSlots(before value) {
 	sp := s.sp()
-	if !sp.known() || sp.sameBase(before) && sp.off < before.off {
+	if !sp.known() || before.isAbove(sp) {
 		return
 	}
-	released := func(at slot) bool {
+	released := func(at stackSlot) bool {
 		if at.kind == aligned && sp.kind == relative {
-			return true
+			return true // the realigned part of the frame is gone
 		}
-		addr := at.address()
-		return addr.sameBase(sp) && addr.off < sp.off && (!addr.sameBase(before) || addr.off >= before.off)
+		wasInRedZone := before.isAbove(at.address())
+		return sp.isAbove(at.address()) && !wasInRedZone
 	}
-	for r := range members(s.kept) {
+	for r := range members(s.owed) {
 		if released(s.saved[r]) {
-			s.saved[r] = slot{}
+			s.saved[r] = stackSlot{}
 		}
 	}
 	if released(s.anchorSlot) {
-		s.anchorSlot, s.anchor = slot{}, value{}
+		s.forgetAnchor()
 	}
 }
 
-// called applies what a callee does.
-func (s *state) called() {
-	scratch := s.isa.Scratch
-	// Code that keeps its only return address in a scratch register knows its callee.
+// applyCall applies what a callee does.
+func (s *state) applyCall() {
+	clobbered := s.arch.Scratch
+	// Code that keeps its only return address in a scratch register knows that its
+	// callee leaves that alone: mov x15, x30; bl strlen; ret x15.
 	if !s.saved[s.link].known() {
-		s.regs[s.isa.Link] = value{}
+		s.regs[s.arch.Link] = value{}
 		if r, ok := s.holder(s.link); ok {
-			scratch &^= 1 << r
+			clobbered &^= 1 << r
 		}
 	}
-	s.forget(scratch)
-	s.cloned, s.pushing = false, false
+	s.forget(clobbered)
+	s.afterClone = false
+	s.pushedArgument = false
 }
 
-// syscall applies a system call, and reports whether it returns.
-func (s *state) syscall() bool {
-	numbers := s.isa.Syscalls
-	switch s.regs[s.isa.SyscallNumber] {
+// applySyscall applies a system call, and reports whether it returns.
+func (s *state) applySyscall() (returns bool) {
+	numbers := s.arch.Syscalls
+	switch s.regs[s.arch.SyscallNumber] {
 	case number(numbers.Exit), number(numbers.Sigreturn):
 		return false
 	case number(numbers.Clone), number(numbers.Clone3):
-		s.cloned = true
+		s.afterClone = true
 	}
-	s.forget(s.isa.SyscallWrites)
+	s.forget(s.arch.SyscallWrites)
 	return true
 }
 
-// branched applies what one way out of a branch proves. It matters in the loop
-// that probes a large frame, which runs until the stack pointer meets a limit.
-func (s *state) branched(e *insn.Effect, taken bool) {
-	sp, other := s.compared[0], s.compared[1]
-	if other == s.isa.SP {
-		sp, other = other, sp
+// applyBranch applies what one way out of a branch proves. It matters in the loop
+// that probes a large frame, after which the stack pointer equals the limit:
+//
+//	   lea -0x4000(%rsp), %r11
+//	1: sub $0x1000, %rsp
+//	   orq $0, (%rsp)
+//	   cmp %r11, %rsp
+//	   jne 1b
+func (s *state) applyBranch(e *insn.Effect, taken bool) {
+	sp, limit := s.compared[0], s.compared[1]
+	if limit == s.arch.SP {
+		sp, limit = limit, sp
 	}
-	s.compared, s.pushing = [2]insn.Reg{insn.Zero, insn.Zero}, false
-	if sp != s.isa.SP || e.Cond == insn.IfOther || !s.onStack(s.regs[other]) {
+	s.compared = noComparison()
+	s.pushedArgument = false
+	if sp != s.arch.SP || e.Cond == insn.IfOther || !s.onStack(s.regs[limit]) {
 		return
 	}
 	s.regs[sp] = value{}
-	if taken == (e.Cond == insn.IfEqual) {
-		s.regs[sp] = s.regs[other]
+	if equal := taken == (e.Cond == insn.IfEqual); equal {
+		s.regs[sp] = s.regs[limit]
 	}
-}
-
-// target returns where a transfer goes, if that is a fixed address.
-func (s *state) target(e *insn.Effect) (uint64, bool) {
-	v := s.regs[e.Via]
-	return uint64(v.off) + e.Target, v.kind == constant
-}
-
-// returns reports whether a transfer goes to the return address.
-func (s *state) returns(e *insn.Effect) bool { return s.regs[e.Via] == original(s.link) }
-
-// returnsCleanly reports whether a transfer leaves all as the caller expects.
-func (s *state) returnsCleanly(e *insn.Effect) bool {
-	return s.returns(e) && (s.link == s.isa.AltLink || s.sp() == s.cfa(0) && s.restored())
 }

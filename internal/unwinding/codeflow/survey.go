@@ -15,10 +15,16 @@ type Prologue struct {
 // Prologue reads the function at start as far as its first call. One that lies
 // some hundreds of instructions on is not seen.
 func (a *Analyzer) Prologue(start uint64) (p Prologue) {
-	w := walk{reader: a.reader(), path: path{start, entryState(a.isa)}}
-	w.run(func(e *insn.Effect) (stop, onward bool) {
-		p.Calls, p.FramePointer = e.Flow == insn.Call, p.FramePointer || w.framed()
-		return p.Calls || w.impossible(), false
+	w := a.newReader().newWalk(start, entryState(a.arch))
+	w.run(func(e *insn.Effect) walkAction {
+		p.Calls = e.Flow == insn.Call
+		if w.hasFrameRecord() {
+			p.FramePointer = true
+		}
+		if p.Calls || w.impossible() {
+			return stopWalk
+		}
+		return keepWalking
 	})
 	return p
 }
@@ -26,22 +32,22 @@ func (a *Analyzer) Prologue(start uint64) (p Prologue) {
 // Starts yields, in order, the functions that the code calls directly. It needs
 // no symbols, and reads all of the code once.
 func (a *Analyzer) Starts() iter.Seq[uint64] {
+	// The lock is not held during yield, which may use the Analyzer.
+	callTargets := func() []uint64 {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return a.indexed().called
+	}
+	beginsFunction := func(i int) bool {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return a.beginsFunction(i)
+	}
 	return func(yield func(uint64) bool) {
-		for i := 0; ; i++ {
-			addr, begins, ok := a.called(i)
-			if !ok || begins && !yield(addr) {
+		for i, addr := range callTargets() {
+			if beginsFunction(i) && !yield(addr) {
 				return
 			}
 		}
 	}
-}
-
-func (a *Analyzer) called(i int) (addr uint64, begins, ok bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	x := a.indexed()
-	if i >= len(x.called) {
-		return 0, false, false
-	}
-	return x.called[i], x.begins(a, i), true
 }

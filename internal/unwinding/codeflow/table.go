@@ -8,142 +8,174 @@ import (
 	"example.com/unspool/internal/unwinding/insn"
 )
 
-// A table holds a unit's rows.
+// A table holds a unit's rows, and is all that is kept of its analysis.
 type table struct {
-	rows     []row
-	ranges   []rowRange // in order; each lasts until the next
-	fallback *table     // for what this one declines; may be nil
+	rows    []row
+	ranges  []rowRange // in order; each lasts until the next
+	foreign *table     // the unit as read without the ABI, or nil; see foreign.go
 }
 
 type rowRange struct {
 	offset uint32
-	row    int32 // or noRow
+	row    rowID
 }
 
-const noRow = -1
+// A rowID is an index in table.rows, plus 1.
+type rowID int32
 
-// find returns the row at an offset. Where the function has made a frame record
-// that the ABI's reading has lost sight of, the fallback is right.
+const noRow rowID = 0
+
+// find returns the row at an offset in the unit, or nil.
 func (t *table) find(offset uint64) *row {
-	r := t.own(offset)
-	if t.fallback == nil {
+	r := t.findOwn(offset)
+	if t.foreign == nil {
 		return r
 	}
-	other := t.fallback.own(offset)
-	if r == nil || other != nil && other.cfa == other.byFP && r.byFP != other.byFP {
-		return other
+	foreign := t.foreign.findOwn(offset)
+	if r == nil {
+		return foreign
+	}
+	// Where the function has made a frame record that the ABI's reading has lost
+	// sight of, the foreign reading is right.
+	if foreign != nil && foreign.cfa == foreign.byFP && r.byFP != foreign.byFP {
+		return foreign
 	}
 	return r
 }
 
-func (t *table) own(offset uint64) *row {
-	i := sort.Search(len(t.ranges), func(i int) bool { return uint64(t.ranges[i].offset) > offset })
-	if i == 0 || t.ranges[i-1].row == noRow {
+func (t *table) findOwn(offset uint64) *row {
+	next := sort.Search(len(t.ranges), func(i int) bool { return uint64(t.ranges[i].offset) > offset })
+	if next == 0 || t.ranges[next-1].row == noRow {
 		return nil
 	}
-	return &t.rows[t.ranges[i-1].row]
+	return &t.rows[t.ranges[next-1].row-1]
 }
 
+// size returns about how many bytes t takes.
 func (t *table) size() int64 {
 	const overhead = 128
 	if t == nil {
 		return 0
 	}
-	return t.fallback.size() + int64(overhead+cap(t.rows)*int(unsafe.Sizeof(row{}))+cap(t.ranges)*int(unsafe.Sizeof(rowRange{})))
+	rows := cap(t.rows) * int(unsafe.Sizeof(row{}))
+	ranges := cap(t.ranges) * int(unsafe.Sizeof(rowRange{}))
+	return int64(overhead+rows+ranges) + t.foreign.size()
 }
 
-// table interprets each block once more, from its final state.
+// table interprets each block once more, from its final state, and keeps the rows.
 func (u *unit) table() *table {
 	t := &table{}
-	if u.exhausted() { // a flood was cut short, so states may claim too much
+	if u.work.exhausted() { // a trial that was cut short may claim too much
 		return t
 	}
-	ids, byOffset := map[row]int32{}, make([]int32, len(u.nodes)) // each id plus 1
-	paint := func(n *node, v int32) {
-		for offset := n.pc - u.Start; offset < min(n.next(), u.End)-u.Start; offset++ {
-			byOffset[offset] = v
+	rowOfByte := make([]rowID, len(u.byOffset))
+	assign := func(n *node, id rowID) {
+		end := min(n.next(), u.End)
+		for pc := n.pc; pc < end; pc++ {
+			rowOfByte[pc-u.Start] = id
 		}
 	}
-	var last row
-	id := int32(noRow)
+
+	ids := map[row]rowID{}
+	id := noRow // the previous instruction's, which most share
 	u.replay(func(n *node, s *state) {
 		r, ok := u.rowOf(n, s)
 		if !ok {
 			return
 		}
-		if r != last || id == noRow {
-			if id, ok = ids[r]; !ok {
-				id = int32(len(t.rows))
-				ids[r], t.rows = id, append(t.rows, r)
-			}
-			last = r
+		if id == noRow || r != t.rows[id-1] {
+			id = ids[r]
 		}
-		paint(n, id+1)
+		if id == noRow {
+			t.rows = append(t.rows, r)
+			id = rowID(len(t.rows))
+			ids[r] = id
+		}
+		assign(n, id)
 	})
-	// Nops that are first in a function look like padding before it.
-	for _, n := range slices.Backward(u.swept) {
-		if !n.settled && n.Padding && n.Flow == insn.Next && u.holds(n.next()) {
-			paint(n, byOffset[n.next()-u.Start])
+
+	// Nops that are first in a function look like padding before it, and so were not
+	// settled. They have the rule of what follows.
+	for _, n := range slices.Backward(u.listing) {
+		isNop := n.Padding && n.Flow == insn.Next
+		if isNop && !n.settled && u.holds(n.next()) {
+			assign(n, rowOfByte[n.next()-u.Start])
 		}
 	}
-	for offset, id := range byOffset {
-		if offset == 0 || id != byOffset[offset-1] {
-			t.ranges = append(t.ranges, rowRange{uint32(offset), id - 1})
+
+	for offset, id := range rowOfByte {
+		if offset == 0 || id != rowOfByte[offset-1] {
+			t.ranges = append(t.ranges, rowRange{uint32(offset), id})
 		}
 	}
 	return t
 }
 
+// rowOf returns the row for n, which is reached in state s.
 func (u *unit) rowOf(n *node, s *state) (row, bool) {
+	// Generated code has so few registers to lose that a guess was hardly tested.
+	if s.guessed && u.src.Generated && u.Whole && s.frame == noFrame {
+		return row{}, false
+	}
+	// A call's rule also serves while its callee runs, when the link register is
+	// overwritten. So it names a copy of that if there is one.
 	if n.Flow == insn.Call && !s.saved[s.link].known() {
-		// The rule serves the callee's return too, when the link register is spent.
-		calling := *s
-		if calling.called(); calling.holds(s.link) {
-			s = &calling
+		inCallee := *s
+		inCallee.applyCall()
+		if inCallee.inRegister(s.link) {
+			s = &inCallee
 		}
 	}
-	f := u.frames[u.frameKey(s.opened)]
-	// On x86-64 a callee that is not C's may pop its arguments.
-	r, ok := s.row(f != nil && f.variable || u.src.Generated || u.isa.ReturnSlot != 0)
-	if r.guessed && u.src.Generated && u.Whole && s.opened == 0 {
-		return row{}, false // with so few registers to lose, it was hardly tested
-	}
-	if !ok && n.Flow == insn.Return && (n.Via == u.isa.Link || u.isa.ReturnSlot != 0) && !s.guessed {
-		entry := entryState(u.isa) // however it got here, it is about to return
+	preferFP := u.arch.calleeMayPop || u.src.Generated || u.hasVariableSize(s.frame)
+	r, ok := s.row(preferFP)
+	// However control got to a return, the return address is where it is on entry.
+	if !ok && !s.guessed && u.isPlainReturn(n) {
+		entry := entryState(u.arch)
 		return entry.row(false)
 	}
 	return r, ok
 }
 
+// isPlainReturn reports whether n returns to where a call leaves its return address.
+func (u *unit) isPlainReturn(n *node) bool {
+	return n.Flow == insn.Return && (!u.arch.hasLinkRegister || n.Via == u.arch.Link)
+}
+
 // replay visits each settled instruction with the state before it.
 func (u *unit) replay(visit func(*node, *state)) {
-	for _, n := range u.nodes {
-		if n == nil || n.in == nil {
-			continue
-		}
-		for s := *n.in; ; {
-			visit(n, &s)
-			if s.step(&n.Effect, n.pc); !u.passes(n, &s) || !u.holds(n.next()) {
-				break
-			}
-			if n = u.nodeAt(n.next()); n.in != nil || !n.settled {
-				break
-			}
+	for _, n := range u.byOffset {
+		if n != nil && n.in != nil {
+			u.replayBlock(n, visit)
 		}
 	}
 }
 
-// passes is the part of transfer that concerns the next instruction.
-func (u *unit) passes(n *node, s *state) bool {
+func (u *unit) replayBlock(n *node, visit func(*node, *state)) {
+	s := *n.in
+	for {
+		visit(n, &s)
+		s.step(&n.Effect, n.pc)
+		if !u.replayTransfer(n, &s) || !u.holds(n.next()) {
+			return
+		}
+		n = u.nodeAt(n.next())
+		if n.in != nil || !n.settled {
+			return
+		}
+	}
+}
+
+// replayTransfer is the part of followTransfer that concerns the next instruction.
+func (u *unit) replayTransfer(n *node, s *state) bool {
 	switch n.Flow {
 	case insn.Branch:
 		u.branch(s, &n.Effect, false, n.next())
 	case insn.Call:
-		s.called()
+		s.applyCall()
 	case insn.Millicode:
-		return u.millicode(s, &n.Effect, n.next())
+		return u.runMillicode(s, &n.Effect, n.next())
 	case insn.Syscall:
-		return s.syscall()
+		return s.applySyscall()
 	}
 	return !n.Ends()
 }

@@ -1,174 +1,138 @@
 package codeflow
 
-import (
-	"example.com/unspool/internal/unwinding/insn"
-)
+import "example.com/unspool/internal/unwinding/insn"
 
 // A node is one instruction of a unit.
 type node struct {
 	insn.Effect
 	pc uint64
 
-	jumped   bool // to, from within the unit
-	far      bool // jumped to from outside it
-	entry    bool // has been taken for a function's first instruction
-	inferred bool // a state has been, or could not be
-	marks
+	localJumpTarget    bool // a direct jump or branch in this unit goes here
+	externalJumpTarget bool // one in another unit does; set only if the unit has the jump index
+	isEntry            bool // the analysis has taken this for a function's first instruction
+	inferTried         bool // infer has run from here, with or without success
+	findings
 }
 
-// marks is what floods write on a node, and a failed one takes back.
-type marks struct {
-	settled bool
-	opened  uint64 // the frame, as in state
-	in      *state // before a leader
-	out     *state // after a call, an indirect jump or a jump out of the unit
+// findings is what a trial writes on a node, and takes back if it fails. States
+// are large, so only some nodes keep one. The others' are computed again when needed.
+type findings struct {
+	settled bool    // a state has reached this instruction
+	frame   frameID // that state's frame
+	in      *state  // the state before the instruction, if it begins a block
+	out     *state  // the state after it, if it is a call, an indirect jump or leaves the unit
 }
 
 func (n *node) next() uint64 { return n.pc + uint64(n.Size) }
 
-// A unit is a stretch of code under analysis.
+func (n *node) isJumpTarget() bool { return n.localJumpTarget || n.externalJumpTarget }
+
+// isFiller reports whether n is padding that nothing jumps to.
+func (n *node) isFiller() bool { return n.Padding && !n.isJumpTarget() }
+
+// A purpose is what a unit is analysed for.
+type purpose uint8
+
+const (
+	forRules purpose = iota
+	// forExits is for the states in which the unit jumps into another. It asks
+	// nothing of other units in turn, so that one question cannot spread through a file.
+	forExits
+)
+
+// A unit is a stretch of code under analysis. It is dropped once its table is made.
 type unit struct {
 	reader
 	Bounds
-	code   []byte
-	nodes  []*node // by offset
-	swept  []*node // the instructions met in decoding from end to end
-	unused []node
+	purpose purpose
 
-	// shallow marks a unit analysed only for the states in which it jumps out. It
-	// asks nothing of other units in turn.
-	shallow   bool
-	breaksABI bool // a function, once entered, does what none should
-	unproven  bool // a function, once entered, is not seen to return
-	linked    bool // nodes are marked far
+	code     []byte
+	byOffset []*node // nil where no instruction has been decoded
+	listing  []*node // the instructions met in decoding from end to end
+	unused   []node  // nodes are allocated in batches
 
-	verdicts  map[uint64]verdict
-	frames    map[uint64]*frameSites
-	waiting   []*node         // calls after which control may or may not go on
-	postponed []*node         // until a later round
-	asked     map[Bounds]bool // for the state of a jump
-	flood     flood
+	hasJumpIndex bool // the nodes that other units jump to are marked
+	breaksABI    bool // the code has refuted a state that was forced on it
+	unproven     bool // the code has neither confirmed nor refuted such a state
+
+	verdicts  map[uint64]verdict // what probe has said of an address
+	frames    map[frameID]*frameShapes
+	waiting   []*node         // calls that may not return, past which no state has gone yet
+	postponed []*node         // those of them that are left for the next round
+	consulted map[Bounds]bool // the other units whose exits have been paid for
+	trial     trial           // the one in progress, or the last
 }
 
-func (a *Analyzer) newUnit(b Bounds, work *int, shallow bool) *unit {
+// newUnit decodes a unit, and settles the start-up code if it begins with that.
+func (a *Analyzer) newUnit(b Bounds, work *budget, p purpose) *unit {
 	u := &unit{
-		Bounds:   b,
-		code:     a.codeAt(b.Start),
-		nodes:    make([]*node, b.End-b.Start),
-		shallow:  shallow,
-		verdicts: map[uint64]verdict{},
-		asked:    map[Bounds]bool{},
-		frames:   map[uint64]*frameSites{},
+		Bounds:    b,
+		purpose:   p,
+		code:      a.codeAt(b.Start),
+		byOffset:  make([]*node, b.End-b.Start),
+		verdicts:  map[uint64]verdict{},
+		frames:    map[frameID]*frameShapes{},
+		consulted: map[Bounds]bool{},
 	}
 	u.reader = reader{Analyzer: a, work: work, unit: u}
-	u.sweep()
-	u.placeStartUp()
+	u.decodeAll()
+	u.settleStartUp()
 	return u
 }
-
-// analyse settles as much of a unit as it can. The index takes long to build, so
-// it is left out where the unit makes sense alone.
-func (a *Analyzer) analyse(b Bounds, work *int, shallow bool) *unit {
-	u := a.newUnit(b, work, shallow)
-	switch {
-	case b.Closed, b.Whole && b.Named && (u.swept[0].settled || u.verdictAt(b.Start) >= likelyEntry):
-	case b.Whole && b.Named && a.foreign().reader().probe(b.Start) == isEntry:
-	case b.small() && u.place(provenOnly) && !u.unproven:
-		return u
-	default:
-		if b.small() {
-			u = a.newUnit(b, work, shallow)
-		}
-		u.link()
-	}
-	for r := provenOnly; r < numRounds && !u.place(r); r++ {
-	}
-	return u
-}
-
-func (u *unit) holds(pc uint64) bool { return pc-u.Start < u.End-u.Start }
-
-func (u *unit) exhausted() bool { return *u.work <= 0 }
 
 // nodeAt decodes an instruction of the unit, once.
 func (u *unit) nodeAt(pc uint64) *node {
+	const maxBatch = 256
 	offset := pc - u.Start
-	if u.nodes[offset] == nil {
-		if len(u.unused) == 0 {
-			u.unused = make([]node, min(len(u.nodes)/4+1, 256))
-		}
-		n := &u.unused[0]
-		u.isa.Decode(&n.Effect, u.code[offset:], pc)
-		n.pc, u.nodes[offset], u.unused = pc, n, u.unused[1:]
+	if n := u.byOffset[offset]; n != nil {
+		return n
 	}
-	return u.nodes[offset]
+	if len(u.unused) == 0 {
+		u.unused = make([]node, min(len(u.byOffset)/4+1, maxBatch))
+	}
+	n := &u.unused[0]
+	u.unused = u.unused[1:]
+	u.arch.Decode(&n.Effect, u.code[offset:], pc)
+	n.pc = pc
+	u.byOffset[offset] = n
+	return n
 }
 
-func (u *unit) sweep() {
-	for pc := u.Start; u.holds(pc); *u.work-- {
+// decodeAll fills the listing, and marks the targets of the unit's own jumps.
+func (u *unit) decodeAll() {
+	for pc := u.Start; u.holds(pc); {
+		u.work.spend(1)
 		n := u.nodeAt(pc)
-		u.swept = append(u.swept, n)
+		u.listing = append(u.listing, n)
 		if n.JumpsDirectly() && u.holds(n.Target) {
-			target := u.nodeAt(n.Target)
-			target.jumped = true
+			u.nodeAt(n.Target).localJumpTarget = true
 		}
 		pc = n.next()
 	}
 }
 
-// link marks the nodes that other units jump to.
-func (u *unit) link() {
-	u.linked = true
-	for _, j := range u.indexed().jumpsInto(u.Start, u.End) {
-		if !u.holds(j.from) {
-			u.nodeAt(j.to).far = true
-		}
-	}
-}
-
-func (u *unit) verdictAt(pc uint64) verdict {
-	v, ok := u.verdicts[pc]
-	if !ok {
-		v = u.probe(pc)
-		u.verdicts[pc] = v
-	}
-	return v
-}
-
-// skipPadding returns the first instruction from pc on that is not mere padding,
+// skipFiller returns the first instruction from pc on that is not mere padding,
 // or nil at the end of the unit.
-func (u *unit) skipPadding(pc uint64) *node {
-	for ; u.holds(pc); *u.work-- {
+func (u *unit) skipFiller(pc uint64) *node {
+	for u.holds(pc) {
 		n := u.nodeAt(pc)
-		if !n.Padding || n.jumped || n.far {
+		if !n.isFiller() {
 			return n
 		}
+		u.work.spend(1)
 		pc = n.next()
 	}
 	return nil
 }
 
-// A likelihood is whether control goes on after a call.
-type likelihood uint8
+// isCalled reports whether a direct call is known to go to pc.
+func (u *unit) isCalled(pc uint64) bool { return u.hasJumpIndex && u.index.isCalled(pc) }
 
-const (
-	never   likelihood = iota // what follows is another function
-	perhaps                   // what follows has some other reason to be there
-	surely
-)
+// A budget is the number of instructions that may still be interpreted. Trials
+// can take time quadratic in the size of the code, and this cuts them short.
+type budget struct{ left int }
 
-// sequel judges whether a call returns to pc. The callee need not be known: the
-// code that follows tells.
-func (u *unit) sequel(pc uint64) likelihood {
-	n := u.skipPadding(pc)
-	if n == nil {
-		return never
-	}
-	switch v := u.verdictAt(n.pc); {
-	case v == isEntry, v == likelyEntry && !u.Whole:
-		return never
-	case n.pc != pc, n.jumped, n.far, v == likelyEntry:
-		return perhaps
-	}
-	return surely
-}
+func newBudget(instructions int) *budget { return &budget{left: instructions} }
+
+func (b *budget) spend(instructions int) { b.left -= instructions }
+func (b *budget) exhausted() bool        { return b.left <= 0 }

@@ -7,39 +7,37 @@ import (
 )
 
 // This file holds the short walks that ask one question of the code at an
-// address, wherever it lies.
+// address, in whatever unit it lies. Unlike a trial, a walk settles nothing.
 
-// Limits on a walk, in instructions.
+// Limits on a walk.
 const (
-	maxProbeSteps    = 400
-	maxStraightSteps = 48 // of millicode, or a thread's start stub
+	maxWalkSteps     = 400 // instructions, on all paths together
+	maxPendingPaths  = 8   // branches that are remembered for later
+	maxStraightSteps = 48  // instructions, enough for millicode or a thread's start
 )
 
 // A reader decodes instructions, and accounts for the work.
 type reader struct {
 	*Analyzer
-	work  *int  // instructions that may still be interpreted
-	unit  *unit // keeps the instructions that it holds; may be nil
-	spare insn.Effect
+	work  *budget
+	unit  *unit       // keeps the instructions that it holds; may be nil
+	spare insn.Effect // the last instruction decoded outside the unit
 }
 
-// reader returns a reader for a few walks.
-func (a *Analyzer) reader() *reader {
-	work := maxWork
-	return &reader{Analyzer: a, work: &work}
-}
+// newReader returns a reader for a few walks outside any unit.
+func (a *Analyzer) newReader() *reader { return &reader{Analyzer: a, work: newBudget(maxWork)} }
 
 // at returns the instruction at pc. It may be overwritten by the next call.
 func (r *reader) at(pc uint64) *insn.Effect {
-	*r.work--
+	r.work.spend(1)
 	if r.unit != nil && r.unit.holds(pc) {
 		return &r.unit.nodeAt(pc).Effect
 	}
-	r.isa.Decode(&r.spare, r.codeAt(pc), pc)
+	r.arch.Decode(&r.spare, r.codeAt(pc), pc)
 	return &r.spare
 }
 
-// A path is a way through the code that a walk has yet to follow.
+// A path is a place in the code, with the state in which a walk got there.
 type path struct {
 	pc uint64
 	state
@@ -47,45 +45,57 @@ type path struct {
 
 // A walk visits the paths from an address, depth first.
 type walk struct {
-	path
-	reader *reader
-	others []path
-	seen   []uint64 // targets of jumps
-	steps  int
+	path    // the one being followed
+	reader  *reader
+	pending []path   // the taken ways of the branches that it has passed
+	seen    []uint64 // the targets of jumps, each of which is followed once
+	steps   int
 }
 
-// run calls visit with each instruction once its data side is applied, until
-// visit says stop. Calls and jumps to unknown places end a path, unless visit
-// says to go on past a call.
-func (w *walk) run(visit func(e *insn.Effect) (stop, onward bool)) {
-	for ; w.steps < maxProbeSteps; w.steps++ {
+func (r *reader) newWalk(pc uint64, s state) walk { return walk{reader: r, path: path{pc, s}} }
+
+// A walkAction is what a walk's visitor wants done after an instruction.
+type walkAction uint8
+
+const (
+	keepWalking walkAction = iota // a call, a return or an indirect jump still ends the path
+	passCall                      // the instruction is a call that returns
+	stopWalk
+)
+
+// run calls visit with each instruction, once its effect on the data is applied.
+func (w *walk) run(visit func(e *insn.Effect) walkAction) {
+	for ; w.steps < maxWalkSteps; w.steps++ {
 		e := *w.reader.at(w.pc)
 		w.step(&e, w.pc)
-		stop, onward := visit(&e)
-		if stop {
+		action := visit(&e)
+		if action == stopWalk {
 			return
 		}
-		if !w.advance(&e, onward) {
-			last := len(w.others) - 1
-			if last < 0 {
-				return
-			}
-			w.path, w.others = w.others[last], w.others[:last]
+		if w.advance(&e, action) {
+			continue
 		}
+		last := len(w.pending) - 1
+		if last < 0 {
+			return
+		}
+		w.path = w.pending[last]
+		w.pending = w.pending[:last]
 	}
 }
 
-func (w *walk) advance(e *insn.Effect, pastCall bool) bool {
-	const maxOthers = 8
+// advance moves past e, and reports whether the path goes on.
+func (w *walk) advance(e *insn.Effect, action walkAction) bool {
 	w.pc += uint64(e.Size)
 	switch e.Flow {
 	case insn.Next:
 		return true
 	case insn.Branch:
-		if len(w.others) < maxOthers && !slices.Contains(w.seen, e.Target) {
+		if len(w.pending) < maxPendingPaths && !slices.Contains(w.seen, e.Target) {
 			w.seen = append(w.seen, e.Target)
-			w.others = append(w.others, path{e.Target, w.state})
-			w.reader.branch(&w.others[len(w.others)-1].state, e, true, e.Target)
+			w.pending = append(w.pending, path{e.Target, w.state})
+			taken := &w.pending[len(w.pending)-1]
+			w.reader.branch(&taken.state, e, true, e.Target)
 		}
 		w.reader.branch(&w.state, e, false, w.pc)
 		return true
@@ -94,56 +104,38 @@ func (w *walk) advance(e *insn.Effect, pastCall bool) bool {
 		if !fixed || slices.Contains(w.seen, target) {
 			return false
 		}
-		w.pc, w.seen = target, append(w.seen, target)
+		w.seen = append(w.seen, target)
+		w.pc = target
 		return true
 	case insn.Call:
-		w.called()
-		return pastCall
+		w.applyCall()
+		return action == passCall
 	case insn.Millicode:
-		return w.reader.millicode(&w.state, e, w.pc)
+		return w.reader.runMillicode(&w.state, e, w.pc)
 	case insn.Syscall:
-		return w.syscall()
+		return w.applySyscall()
 	}
 	return false
 }
 
-// straight runs s from pc through jumps to fixed addresses, and returns the
-// first other transfer, or a jump to stop. Its data side is applied.
-func (r *reader) straight(s *state, pc, stop uint64) (e insn.Effect, next uint64) {
+// nowhere is the stop of a runStraight that follows every fixed jump.
+const nowhere = 0
+
+// runStraight runs s from pc through jumps to fixed addresses. It returns the first
+// other transfer, or a jump to stop, with its effect on the data applied.
+func (r *reader) runStraight(s *state, pc, stop uint64) (e insn.Effect, next uint64) {
 	for range maxStraightSteps {
 		e = *r.at(pc)
 		s.step(&e, pc)
 		pc += uint64(e.Size)
-		if target, fixed := s.target(&e); e.Flow == insn.Jump && fixed && target != stop {
-			pc = target
-		} else if e.Flow != insn.Next {
+		if e.Flow == insn.Next {
+			continue
+		}
+		target, fixed := s.target(&e)
+		if e.Flow != insn.Jump || !fixed || target == stop {
 			break
 		}
+		pc = target
 	}
 	return e, pc
-}
-
-// millicode runs a call of one of riscv64's routines that save registers for
-// their caller, and reports whether it came back to next.
-func (r *reader) millicode(s *state, call *insn.Effect, next uint64) bool {
-	callee, fixed := s.target(call)
-	if !fixed {
-		return false
-	}
-	opened := s.opened
-	s.regs[s.isa.AltLink] = number(int64(next))
-	e, _ := r.straight(s, callee, next)
-	if s.opened != opened && s.opened != 0 {
-		s.opened = next // the routine is shared, and the frame is not
-	}
-	target, fixed := s.target(&e)
-	return e.Flow == insn.Jump && fixed && target == next
-}
-
-// branch takes s one way out of a branch.
-func (r *reader) branch(s *state, e *insn.Effect, taken bool, to uint64) {
-	s.branched(e, taken)
-	if s.cloned && r.startsThread(*s, to) {
-		s.cloned, s.outermost = false, true
-	}
 }

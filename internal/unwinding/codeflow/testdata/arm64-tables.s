@@ -49,7 +49,7 @@ function stale_frame_pointer
 	mov x29, sp
 	blr x1
 	ldp x29, x30, [sp]
-	add sp, sp, #16                // table x29+16 => believed corrected
+	add sp, sp, #16                // table x29+16 => contradicted corrected
 	ret                            // table x29+16 => contradicted corrected
 endfunction stale_frame_pointer
 

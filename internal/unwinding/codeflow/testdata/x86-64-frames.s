@@ -1,9 +1,10 @@
 // What single instructions do to a frame. See listing_test.go for what the comments claim.
 	.text
 	.globl _start
+// The start-up code's rule ends with its section, however short that is.
 _start:
 	call *%rax
-	hlt
+	hlt                            // => outermost
 
 // GCC realigns a frame of variable size through r10, and then keeps the way back
 // only in memory.
@@ -17,7 +18,7 @@ unit
 	push %rbx
 	sub %rax, %rsp
 	call *%rsi
-	mov %rax, %rbx                 // => expression rbp=[rbp+0] rbx=[rbp-16]
+	mov %rax, %rbx                 // => [rbp-8] rbp=[rbp+0] rbx=[rbp-16]
 	lea -16(%rbp), %rsp
 	pop %rbx
 	pop %r10
@@ -93,10 +94,13 @@ unit
 // The lazy resolver is entered with two words pushed, as only its exit shows.
 unit
 	push %rbx                      // => rsp+24
-	call *%rsi                     // => rsp+32
+	mov %rsp, %rbx                 // => rsp+32
+	and $-64, %rsp
+	call *%rsi                     // => rbx+32 rbx=-32
 	mov %rax, %r11
-	pop %rbx
-	add $16, %rsp
+	mov %rbx, %rsp
+	mov (%rsp), %rbx
+	add $24, %rsp
 	jmp *%r11                      // => rsp+8
 
 // A piece of a function whose start is out of sight: its epilogue tells its frame.
@@ -115,8 +119,8 @@ function builtin
 	mov %rsp, %rbp
 	mov (%rdi), %rbx
 	push %rbx
-	call *%rsi
-	mov %rbp, %rsp                 // => rbp+16 rbp=-16 rbx=lost
+	call *%rsi                     // => rbp+16 rbp=-16 rbx=lost
+	mov %rbp, %rsp                 // => rbp+16 rbp=-16
 	pop %rbp
 	ret $8
 endfunction builtin

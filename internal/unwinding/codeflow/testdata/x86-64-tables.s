@@ -3,7 +3,7 @@
 	.text
 	.globl _start
 function _start
-	xor %ebp, %ebp                 // table rsp+8 => believed corrected
+	xor %ebp, %ebp                 // table rsp+8 => contradicted corrected
 	call plain                     // table outermost => believed kept
 	hlt
 endfunction _start
@@ -30,13 +30,14 @@ function undescribed
 	ret                            // table rsp+16 => contradicted corrected
 endfunction undescribed
 
-// The code ahead is followed through jumps and past branches.
+// The code ahead is followed through jumps and past branches, but not far.
 function jumps
 	sub $24, %rsp
+	jz 2f                          // table rsp+16 => believed corrected
 	jmp 1f                         // table rsp+16 => contradicted corrected
 	ud2
-1:	jz 1b                          // table rsp+16 => contradicted corrected
-	add $24, %rsp
+2:	jz 2b                          // table rsp+16 => contradicted corrected
+1:	add $24, %rsp
 	ret
 endfunction jumps
 

@@ -1,0 +1,155 @@
+package codeflow
+
+import (
+	"cmp"
+	"slices"
+
+	"example.com/unspool/internal/unwinding/insn"
+)
+
+// maxShapes is how many shapes are remembered of one frame.
+const maxShapes = 6
+
+// A frameShape is a state in which a function makes calls, or indirect jumps.
+// These are the states to try for its unreached code: a landing pad is entered in
+// that of a call, and a case in that of a switch's jump.
+type frameShape struct {
+	state
+	isSwitch bool // it is the state of indirect jumps, and not of calls
+	count    int  // how many instructions have it
+}
+
+// frameShapes is what is known of one frame as a whole.
+type frameShapes struct {
+	shapes       []*frameShape // the likeliest first
+	variableSize bool          // the stack pointer is unknown at some call, as after alloca
+}
+
+// frameKey returns the key of a frame in u.frames. A whole function has one frame,
+// even if it has several prologues.
+func (u *unit) frameKey(frame frameID) frameID {
+	if u.Whole {
+		return noFrame
+	}
+	return frame
+}
+
+// shapesOf returns the shapes of a frame, the likeliest first.
+func (u *unit) shapesOf(frame frameID) []*frameShape {
+	if f := u.frames[u.frameKey(frame)]; f != nil {
+		return f.shapes
+	}
+	return nil
+}
+
+// recordShape notes the state after n, if n is a call or an indirect jump. isNew
+// says that n has not been counted before.
+func (u *unit) recordShape(n *node, isNew bool) {
+	s := n.out
+	_, fixed := s.target(&n.Effect)
+	isSwitch := n.Flow == insn.Jump && !fixed
+	if n.Flow != insn.Call && !isSwitch {
+		return
+	}
+	if s.outermost || s.impossible() {
+		return
+	}
+	key := u.frameKey(s.frame)
+	f := u.frames[key]
+	if f == nil {
+		f = &frameShapes{}
+		u.frames[key] = f
+	}
+	if !s.sp().known() {
+		f.variableSize = true
+	}
+	shape := f.merge(s, isSwitch)
+	if isNew {
+		shape.count++
+	}
+	slices.SortStableFunc(f.shapes, func(a, b *frameShape) int { return cmp.Compare(b.rank(), a.rank()) })
+}
+
+// merge joins s into the shape that it fits, and returns that. If there is none it
+// adds one, in place of the least likely if there are too many.
+func (f *frameShapes) merge(s *state, isSwitch bool) *frameShape {
+	for _, shape := range f.shapes {
+		if shape.isSwitch != isSwitch || !shape.fits(s) {
+			continue
+		}
+		joined := shape.state
+		joined.join(s)
+		if !joined.impossible() {
+			shape.state = joined
+			return shape
+		}
+	}
+	shape := &frameShape{state: *s, isSwitch: isSwitch}
+	f.shapes = append(f.shapes[:min(len(f.shapes), maxShapes-1)], shape)
+	return shape
+}
+
+// rank puts switches before calls, and the commoner of each first.
+func (s *frameShape) rank() int {
+	if s.isSwitch {
+		return maxUnitSize + s.count // no count is as great
+	}
+	return s.count
+}
+
+func hasSwitch(shapes []*frameShape) bool { return len(shapes) > 0 && shapes[0].isSwitch }
+
+// shapesNear returns the shapes of the frame that the ith instruction most likely
+// belongs to: the nearest before it, unless a function begins in between.
+func (u *unit) shapesNear(i int) []*frameShape {
+	frame := noFrame
+	for !u.Whole && frame == noFrame {
+		i--
+		if i < 0 {
+			return nil
+		}
+		frame = u.listing[i].frame
+		if frame == noFrame && u.listing[i].isEntry {
+			return nil
+		}
+		u.work.spend(1)
+	}
+	return slices.Clone(u.shapesOf(frame)) // a trial that is kept sorts them again
+}
+
+// isAmidSwitch reports whether o has the code of one frame on both sides, and that
+// frame has a switch.
+func (u *unit) isAmidSwitch(o *orphan) bool {
+	if !hasSwitch(o.shapes) {
+		return false
+	}
+	if u.Whole {
+		return true
+	}
+	for _, n := range u.listing[o.index:] {
+		if n.settled {
+			return n.frame == o.shapes[0].frame
+		}
+		u.work.spend(1)
+	}
+	return false
+}
+
+// hasStackArguments reports whether a call in state s is made with more on the
+// stack than others from its frame.
+func (u *unit) hasStackArguments(s *state) bool {
+	return slices.ContainsFunc(u.shapesOf(s.frame), func(other *frameShape) bool {
+		return other.frame == s.frame && other.sp().isAbove(s.sp())
+	})
+}
+
+// hasSeveralCalls reports whether more than one call or switch is known of a frame.
+func (u *unit) hasSeveralCalls(frame frameID) bool {
+	shapes := u.shapesOf(frame)
+	return len(shapes) > 1 || (len(shapes) == 1 && shapes[0].count > 1)
+}
+
+func (u *unit) hasVariableSize(frame frameID) bool {
+	f := u.frames[u.frameKey(frame)]
+	return f != nil && f.variableSize
+}

@@ -1,0 +1,75 @@
+package codeflow
+
+import "example.com/unspool/internal/unwinding/insn"
+
+// This file finds the code in which a thread starts. It has no caller, so its
+// state is marked outermost, and a stack that gets there is complete.
+
+// settleStartUp settles the code in which the first thread starts, if u begins with it.
+func (u *unit) settleStartUp() {
+	if u.src.Entry == 0 || u.Start != u.src.Entry {
+		return
+	}
+	// A linker may give a library the start of its text as an entry point, and an
+	// ordinary function is there.
+	if u.src.Library && u.verdictAt(u.Start).favoursEntry() {
+		return
+	}
+	s := entryState(u.arch)
+	s.outermost = true
+	u.forceState(u.listing[0], &s)
+}
+
+// startUpRow answers for the code at the entry point, in which most stacks end,
+// without reading symbols or any other code. It returns nil for any other address.
+func (a *Analyzer) startUpRow(addr uint64) *row {
+	const maxSize = 256
+	entry := a.src.Entry
+	if entry == 0 || addr-entry >= maxSize {
+		return nil
+	}
+	size := min(maxSize, len(a.codeAt(entry)))
+	b := Bounds{Start: entry, End: entry + uint64(size)}
+	if !b.holds(addr) { // it lies in the next section
+		return nil
+	}
+	if a.startUp == nil {
+		a.startUp = a.newUnit(b, newBudget(maxWork), forRules).table()
+	}
+	return a.startUp.find(addr - entry)
+}
+
+// branch takes s one way out of a branch, which leads to the address to. After a
+// clone system call, one of the two ways is the new thread's.
+func (r *reader) branch(s *state, e *insn.Effect, taken bool, to uint64) {
+	s.applyBranch(e, taken)
+	if s.afterClone && r.startsThread(*s, to) {
+		s.afterClone = false
+		s.outermost = true
+	}
+}
+
+// startsThread reports whether the code at pc, which follows a clone system call,
+// does what only a new thread can: call a function and exit. The child of a fork
+// goes on in its parent's frame instead.
+//
+//	call *%r9
+//	mov  %eax, %edi
+//	mov  $SYS_exit, %eax
+//	syscall
+func (r *reader) startsThread(s state, pc uint64) bool {
+	const maxCalls = 2 // glibc may reach the thread's function through one of its own
+	e, next := r.runStraight(&s, pc, nowhere)
+	if e.Flow != insn.Call {
+		return false
+	}
+	for calls := 0; calls < maxCalls && e.Flow == insn.Call; calls++ {
+		s.applyCall()
+		e, next = r.runStraight(&s, next, nowhere)
+	}
+	if e.Flow == insn.Syscall {
+		returns := s.applySyscall()
+		return !returns
+	}
+	return e.Flow == insn.Trap
+}
