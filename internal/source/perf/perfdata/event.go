@@ -51,10 +51,27 @@ const (
 	flagUseClockID  = 1 << 25
 )
 
+// The sizes of perf_event_attr: PERF_ATTR_SIZE_VER*.
 const (
-	attrSizeVer0 = 64 // PERF_ATTR_SIZE_VER0
-	attrSizeVer3 = 96 // the first with every field that we read
+	attrSizeVer0 = 64
+	attrSizeVer3 = 96 // the first with every field that is read here
 )
+
+// The offsets of the fields of perf_event_attr.
+const (
+	attrType             = 0
+	attrConfig           = 8
+	attrSamplePeriod     = 16
+	attrSampleType       = 24
+	attrReadFormat       = 32
+	attrFlags            = 40
+	attrBranchSampleType = 72
+	attrSampleRegsUser   = 80
+	attrClockID          = 92
+)
+
+// wordSize is the size of most fields of a record.
+const wordSize = 8
 
 // An Event is one thing that was counted, and the layout of its samples.
 type Event struct {
@@ -75,15 +92,16 @@ func parseAttr(data []byte) *Event {
 	copy(attr[:], data)
 	word := func(offset int) uint64 { return binary.LittleEndian.Uint64(attr[offset:]) }
 	e := &Event{
-		Name:       genericName(uint32(word(0)), word(8)),
-		sampleType: word(24),
-		readFormat: word(32),
-		flags:      word(40),
-		branchType: word(72),
-		RegsMask:   word(80),
+		Name:       genericName(uint32(word(attrType)), word(attrConfig)),
+		sampleType: word(attrSampleType),
+		readFormat: word(attrReadFormat),
+		flags:      word(attrFlags),
+		branchType: word(attrBranchSampleType),
+		RegsMask:   word(attrSampleRegsUser),
 	}
+	// With flagFreq the same field is a frequency, and each sample has its own period.
 	if e.flags&flagFreq == 0 {
-		e.period = word(16)
+		e.period = word(attrSamplePeriod)
 	}
 	return e
 }
@@ -111,49 +129,56 @@ func (e *Event) Inherited() bool { return e.flags&flagInherit != 0 }
 // has reports whether the event's samples hold a field.
 func (e *Event) has(field uint64) bool { return e.sampleType&field != 0 }
 
-// width returns the bytes that those of the one-word fields take which the
-// event's samples hold.
-func (e *Event) width(fields uint64) uint64 { return words(e.sampleType & fields) }
+// sizeOf returns how many bytes the given one-word fields take in the event's
+// samples. A field that the samples lack takes none.
+func (e *Event) sizeOf(fields uint64) uint64 { return wordPerBit(e.sampleType & fields) }
 
-// words returns the size of one word for each bit of mask.
-func words(mask uint64) uint64 { return 8 * uint64(bits.OnesCount64(mask)) }
+// wordPerBit returns the size of one word for each bit of mask.
+func wordPerBit(mask uint64) uint64 { return wordSize * uint64(bits.OnesCount64(mask)) }
 
-// idOfSample returns the event ID in the body of a sample. perf gives it the
-// same place in all the events of a recording.
+// idOfSample returns the event ID in the body of a sample, or 0. perf gives it
+// the same place in all the events of a recording.
 func (e *Event) idOfSample(body []byte) uint64 {
 	r := binread.New(body)
 	switch {
 	case e.has(sampleIdentifier):
+		return r.U64()
 	case e.has(sampleID):
-		r.Skip(e.width(sampleIP | sampleTID | sampleTime | sampleAddr))
-	default:
-		return 0
-	}
-	return r.U64()
-}
-
-// idOfOther returns the event ID in the sample_id that ends any other record.
-func (e *Event) idOfOther(body []byte) uint64 {
-	switch {
-	case e.has(sampleIdentifier):
-		return e.trailing(body, sampleIdentifier)
-	case e.has(sampleID):
-		return e.trailing(body, sampleID|sampleStreamID|sampleCPU)
+		r.Skip(e.sizeOf(sampleIP | sampleTID | sampleTime | sampleAddr))
+		return r.U64()
 	}
 	return 0
 }
 
-// timeOfOther returns the time in a record's sample_id, and whether it has one.
-func (e *Event) timeOfOther(body []byte) (uint64, bool) {
-	const fields = sampleTime | sampleID | sampleStreamID | sampleCPU | sampleIdentifier
-	return e.trailing(body, fields), e.has(sampleTime) && e.flags&flagSampleIDAll != 0
+// idOfNonSample returns the event ID in the sample_id that ends any other
+// record of the kernel's, or 0.
+func (e *Event) idOfNonSample(body []byte) uint64 {
+	switch {
+	case e.has(sampleIdentifier):
+		return e.firstOfTrailing(body, sampleIdentifier)
+	case e.has(sampleID):
+		return e.firstOfTrailing(body, sampleID|sampleStreamID|sampleCPU)
+	}
+	return 0
 }
 
-// trailing returns the first of the fields with which a sample_id ends.
-func (e *Event) trailing(body []byte, fields uint64) uint64 {
-	if e.flags&flagSampleIDAll == 0 {
+// timeOfNonSample returns the time in a record's sample_id, and whether it has one.
+func (e *Event) timeOfNonSample(body []byte) (uint64, bool) {
+	if !e.hasSampleID() || !e.has(sampleTime) {
+		return 0, false
+	}
+	return e.firstOfTrailing(body, sampleTime|sampleID|sampleStreamID|sampleCPU|sampleIdentifier), true
+}
+
+// hasSampleID reports whether the event's other records end in a struct sample_id.
+func (e *Event) hasSampleID() bool { return e.flags&flagSampleIDAll != 0 }
+
+// firstOfTrailing returns the first of the given fields, which are the last ones
+// of a sample_id. It counts from the end, as what comes before varies in length.
+func (e *Event) firstOfTrailing(body []byte, fields uint64) uint64 {
+	if !e.hasSampleID() {
 		return 0
 	}
-	r := binread.At(body, uint64(len(body))-e.width(fields))
+	r := binread.At(body, uint64(len(body))-e.sizeOf(fields))
 	return r.U64()
 }

@@ -1,11 +1,8 @@
 package perfdata
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"math/bits"
 
 	"example.com/unspool/internal/base/binread"
 )
@@ -29,29 +26,9 @@ const (
 )
 
 const (
-	magic          = "PERFILE2"
-	magicSwapped   = "2ELIFREP"
-	pipeHeaderSize = 16
-	fileHeaderSize = 104
-	sectionSize    = 16
-	clockMonotonic = 1 // CLOCK_MONOTONIC
-
+	clockMonotonic  = 1 // CLOCK_MONOTONIC
 	eventUpdateName = 2 // PERF_EVENT_UPDATE__NAME
 )
-
-var errHeaderCut = errors.New("perf.data is cut off in its header")
-
-// Is reports whether a file that starts with prefix is a recording.
-func Is(prefix []byte) bool {
-	return len(prefix) >= len(magic) && (string(prefix[:len(magic)]) == magic || string(prefix[:len(magic)]) == magicSwapped)
-}
-
-// IsPipe reports whether a recording that starts with the 16 bytes of prefix
-// is in the pipe form.
-func IsPipe(prefix []byte) bool {
-	return len(prefix) >= pipeHeaderSize && string(prefix[:len(magic)]) == magic &&
-		binary.LittleEndian.Uint64(prefix[len(magic):]) == pipeHeaderSize
-}
 
 // A Header describes a recording. What the recording does not say is zero. In
 // the pipe form it is filled in as records are read.
@@ -64,8 +41,8 @@ type Header struct {
 	Cycles    CycleClock
 	Folder    bool // the samples are in other files, beside this one
 
-	byID     map[uint64]*Event
-	buildIDs []*BuildID // not yet yielded
+	byID     map[uint64]*Event // an event has an ID for each CPU or thread that it counts on
+	buildIDs []*BuildID        // not yet yielded
 }
 
 // A CycleClock converts the processor's cycle counter to the recording's times.
@@ -74,63 +51,11 @@ type CycleClock struct{ shift, mult, zero uint64 }
 
 // Time converts a reading of the counter, as perf_event_mmap_page describes.
 func (c CycleClock) Time(cycles uint64) uint64 {
-	return c.zero + cycles>>c.shift*c.mult + (cycles&(1<<c.shift-1))*c.mult>>c.shift
+	// The two parts are multiplied apart so that neither product overflows.
+	quotient := cycles >> c.shift
+	remainder := cycles & (1<<c.shift - 1)
+	return c.zero + quotient*c.mult + (remainder*c.mult)>>c.shift
 }
-
-// A section is a perf_file_section.
-type section struct{ offset, size uint64 }
-
-func parseSection(r *binread.Reader) section { return section{r.U64(), r.U64()} }
-
-func (s section) within(size int64) bool {
-	return s.offset <= uint64(size) && s.size <= uint64(size)-s.offset
-}
-
-// read returns the bytes of s.
-func (s section) read(f File) ([]byte, error) {
-	if !s.within(f.Size) {
-		return nil, errHeaderCut
-	}
-	if s.size > maxFeatureSize {
-		return nil, fmt.Errorf("a part of the header is larger than the limit of %d bytes", maxFeatureSize)
-	}
-	data := make([]byte, s.size)
-	_, err := io.ReadFull(io.NewSectionReader(f.Data, int64(s.offset), int64(s.size)), data)
-	return data, err
-}
-
-// fileHeader is a perf_file_header.
-type fileHeader struct {
-	attrSize    uint64
-	attrs, data section
-	features    [4]uint64
-}
-
-func parseFileHeader(data []byte) (h fileHeader, err error) {
-	r := binread.New(data)
-	switch string(r.Bytes(uint64(len(magic)))) {
-	case magic:
-	case magicSwapped:
-		return h, errors.New("recorded on a big-endian machine, which is not supported")
-	default:
-		return h, errors.New("not a perf.data file")
-	}
-	r.Skip(8) // size
-	h.attrSize, h.attrs, h.data = r.U64(), parseSection(&r), parseSection(&r)
-	r.Skip(sectionSize) // event_types
-	for i := range h.features {
-		h.features[i] = r.U64()
-	}
-	if r.Failed() {
-		return h, errHeaderCut
-	}
-	if h.attrSize < attrSizeVer0+sectionSize || h.attrSize > maxAttrSize || h.attrs.size < h.attrSize {
-		return h, errors.New("perf.data is damaged: its header describes no events")
-	}
-	return h, nil
-}
-
-func (h *fileHeader) has(feature int) bool { return h.features[0]>>feature&1 != 0 }
 
 // readEvents reads the table of perf_file_attr.
 func (h *Header) readEvents(f File, fh *fileHeader) error {
@@ -140,12 +65,15 @@ func (h *Header) readEvents(f File, fh *fileHeader) error {
 	}
 	var idBytes uint64
 	for r := binread.New(table); uint64(r.Len()) >= fh.attrSize; {
-		attr, where := r.Bytes(fh.attrSize-sectionSize), parseSection(&r)
-		ids, err := where.read(f)
+		attr := r.Bytes(fh.attrSize - sectionSize)
+		idSection := parseSection(&r)
+		ids, err := idSection.read(f)
 		if err != nil {
 			return err
 		}
-		if idBytes += where.size; idBytes > uint64(f.Size) {
+		// Lists that overlap would let a small file take a long time to read.
+		idBytes += idSection.size
+		if idBytes > uint64(f.Size) {
 			return errors.New("perf.data is damaged: its events' lists of IDs overlap")
 		}
 		if err := h.addEvent(attr, ids); err != nil {
@@ -155,22 +83,23 @@ func (h *Header) readEvents(f File, fh *fileHeader) error {
 	return nil
 }
 
+// addEvent adds the event of a perf_event_attr, with its array of IDs.
 func (h *Header) addEvent(attr, ids []byte) error {
 	if len(h.Events) == maxEvents {
 		return fmt.Errorf("more than the limit of %d events", maxEvents)
 	}
-	if len(h.byID)+len(ids)/8 > maxEventIDs {
+	if len(h.byID)+len(ids)/wordSize > maxEventIDs {
 		return fmt.Errorf("more than the limit of %d event IDs", maxEventIDs)
 	}
 	e := parseAttr(attr)
 	if len(h.Events) == 0 {
-		const clockIDOffset = 92
-		clock := binread.At(attr, clockIDOffset)
+		// The first event's clock stands for the recording's.
+		clock := binread.At(attr, attrClockID)
 		h.Monotonic = e.flags&flagUseClockID != 0 && clock.U32() == clockMonotonic
 		h.byID = map[uint64]*Event{}
 	}
 	h.Events = append(h.Events, e)
-	for r := binread.New(ids); r.Len() >= 8; {
+	for r := binread.New(ids); r.Len() >= wordSize; {
 		h.byID[r.U64()] = e
 	}
 	return nil
@@ -185,61 +114,64 @@ func (h *Header) event(id uint64) *Event {
 	return h.byID[id]
 }
 
-// readFeatures reads the features that follow the records of a file. Their
-// table has a section for each bit of the header's set.
-func (h *Header) readFeatures(f File, fh *fileHeader) error {
-	var errs error
+// readFeatures reads the features that follow the records of a file. It reads
+// all that it can, and returns the last error.
+func (h *Header) readFeatures(f File, fh *fileHeader) (lastErr error) {
 	for _, feature := range []int{featureBuildID, featureHostname, featureOSRelease, featureArch, featureEventDesc} {
 		if !fh.has(feature) {
 			continue
 		}
-		index := uint64(bits.OnesCount64(fh.features[0] & (1<<feature - 1)))
-		data, err := section{fh.data.offset + fh.data.size + index*sectionSize, sectionSize}.read(f)
-		if err == nil {
-			r := binread.New(data)
-			data, err = parseSection(&r).read(f)
-		}
+		data, err := fh.readFeature(f, feature)
 		if err != nil {
-			errs = err
+			lastErr = err
 			continue
 		}
 		h.parseFeature(uint64(feature), data)
 	}
-	return errs
+	return lastErr
 }
 
 func (h *Header) parseFeature(feature uint64, data []byte) {
 	r := binread.New(data)
 	switch feature {
 	case featureHostname:
-		h.Hostname = headerString(&r)
+		h.Hostname = readHeaderString(&r)
 	case featureOSRelease:
-		h.Release = headerString(&r)
+		h.Release = readHeaderString(&r)
 	case featureArch:
-		h.Arch = headerString(&r)
+		h.Arch = readHeaderString(&r)
 	case featureEventDesc:
 		h.parseEventNames(&r)
 	case featureBuildID:
 		for r.Len() >= recordHeaderSize {
 			rh := parseRecordHeader(r.Bytes(recordHeaderSize))
-			body := binread.New(r.Bytes(uint64(rh.size - recordHeaderSize)))
-			if id := parseBuildID(rh, &body); !body.Failed() {
-				h.buildIDs = append(h.buildIDs, id)
-			}
+			h.addBuildID(rh, r.Bytes(uint64(rh.size-recordHeaderSize)))
 		}
+	}
+}
+
+// addBuildID keeps the build ID in a record, unless that is damaged.
+func (h *Header) addBuildID(rh recordHeader, body []byte) {
+	r := binread.New(body)
+	id := parseBuildID(rh, &r)
+	if !r.Failed() {
+		h.buildIDs = append(h.buildIDs, id)
 	}
 }
 
 // parseEventNames decodes HEADER_EVENT_DESC.
 func (h *Header) parseEventNames(r *binread.Reader) {
-	n, attrSize := r.U32(), r.U32()
-	for i := 0; uint32(i) < n && i < len(h.Events); i++ {
+	count := r.U32()
+	attrSize := r.U32()
+	for i := range min(count, uint32(len(h.Events))) {
 		r.Skip(uint64(attrSize))
-		count, name := r.U32(), headerString(r)
-		ids := array(r, uint64(count), 8)
+		idCount := r.U32()
+		name := readHeaderString(r)
+		ids := readArray(r, uint64(idCount), wordSize)
 		if r.Failed() {
 			return
 		}
+		// A description without a known ID is matched by its position.
 		e := h.byID[ids.U64()]
 		if e == nil {
 			e = h.Events[i]
@@ -250,11 +182,14 @@ func (h *Header) parseEventNames(r *binread.Reader) {
 	}
 }
 
-// headerString decodes a perf_header_string.
-func headerString(r *binread.Reader) string { return paddedString(r.Bytes(uint64(r.U32()))) }
+// readHeaderString decodes a perf_header_string.
+func readHeaderString(r *binread.Reader) string {
+	size := r.U32()
+	return paddedString(r.Bytes(uint64(size)))
+}
 
-// parseRecord takes in one of the records by which perf describes a recording.
-func (h *Header) parseRecord(rh recordHeader, body []byte) error {
+// parseUserRecord applies one of the records by which perf describes a recording.
+func (h *Header) parseUserRecord(rh recordHeader, body []byte) error {
 	r := binread.New(body)
 	switch rh.kind {
 	case recordHeaderAttr:
@@ -268,11 +203,11 @@ func (h *Header) parseRecord(rh recordHeader, body []byte) error {
 		feature := r.U64()
 		h.parseFeature(feature, r.Rest())
 	case recordHeaderBuildID:
-		if id := parseBuildID(rh, &r); !r.Failed() {
-			h.buildIDs = append(h.buildIDs, id)
-		}
+		h.addBuildID(rh, body)
 	case recordEventUpdate:
-		if kind, e := r.U64(), h.byID[r.U64()]; kind == eventUpdateName && e != nil && r.Len() > 0 {
+		kind := r.U64()
+		e := h.byID[r.U64()]
+		if kind == eventUpdateName && e != nil && r.Len() > 0 {
 			e.Name = paddedString(r.Rest())
 		}
 	case recordTimeConv:

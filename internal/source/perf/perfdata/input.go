@@ -29,7 +29,7 @@ type fileInput struct {
 	file     io.ReaderAt
 	pos, end int64
 	buf      []byte
-	bufPos   int64 // where in the file buf is from
+	bufPos   int64 // the offset in the file of buf[0]
 }
 
 func (in *fileInput) position() int64 { return in.pos }
@@ -45,26 +45,32 @@ func (in *fileInput) require(n int) error {
 }
 
 func (in *fileInput) view(offset, n int) ([]byte, error) {
-	at, bufEnd := in.pos+int64(offset), in.bufPos+int64(len(in.buf))
+	at := in.pos + int64(offset)
+	bufEnd := in.bufPos + int64(len(in.buf))
 	if at < in.bufPos || at+int64(n) > bufEnd {
 		// Read further ahead for as long as nothing is passed over.
 		ahead := minReadAhead
 		if at <= bufEnd {
 			ahead = min(max(ahead, 2*len(in.buf)), maxReadAhead)
 		}
-		if err := in.fill(at, int(min(int64(max(n, ahead)), in.end-at))); len(in.buf) < n {
-			return nil, cutShort(err)
+		size := min(int64(max(n, ahead)), in.end-at)
+		err := in.fill(at, int(size))
+		// An error in what was only read ahead does not matter yet.
+		if len(in.buf) < n {
+			return nil, unexpectedEOF(err)
 		}
 	}
 	return in.buf[at-in.bufPos:][:n], nil
 }
 
+// fill replaces the buffer with up to n bytes from the offset at.
 func (in *fileInput) fill(at int64, n int) error {
 	if cap(in.buf) < n {
 		in.buf = make([]byte, n)
 	}
-	n, err := in.file.ReadAt(in.buf[:n], at)
-	in.buf, in.bufPos = in.buf[:n], at
+	got, err := in.file.ReadAt(in.buf[:n], at)
+	in.buf = in.buf[:got]
+	in.bufPos = at
 	return err
 }
 
@@ -80,7 +86,7 @@ func (in *fileInput) skip(n uint64) error {
 type pipeInput struct {
 	source io.Reader
 	pos    int64
-	owed   uint64 // skipped, but not yet read
+	toSkip uint64 // bytes that were skipped before they arrived
 	unread []byte // a part of buf
 	buf    []byte
 }
@@ -93,16 +99,17 @@ func (in *pipeInput) position() int64 { return in.pos }
 
 func (in *pipeInput) require(n int) error {
 	for len(in.unread) < n {
-		// An inflater needs room for a whole block.
+		// A decompressor needs room for a whole block.
 		if cap(in.unread)-len(in.unread) < maxBlockSize {
 			in.unread = in.buf[:copy(in.buf, in.unread)]
 		}
 		got, err := io.ReadAtLeast(in.source, in.unread[len(in.unread):cap(in.unread)], 1)
 		in.unread = in.unread[:len(in.unread)+got]
-		_ = in.skip(in.owed)
-		if err != nil && (len(in.unread) > 0 || in.owed > 0) {
-			return cutShort(err)
-		} else if err != nil {
+		in.discard(in.toSkip)
+		if err != nil {
+			if insideRecord := len(in.unread) > 0 || in.toSkip > 0; insideRecord {
+				return unexpectedEOF(err)
+			}
 			return err
 		}
 	}
@@ -111,15 +118,22 @@ func (in *pipeInput) require(n int) error {
 
 func (in *pipeInput) view(offset, n int) ([]byte, error) { return in.unread[offset:][:n], nil }
 
-// skip leaves it to require to drop what has not arrived yet.
 func (in *pipeInput) skip(n uint64) error {
-	step := min(n, uint64(len(in.unread)))
-	in.unread, in.pos, in.owed = in.unread[step:], in.pos+int64(step), n-step
+	in.discard(n)
 	return nil
 }
 
-// cutShort is the error for a read that ended where more must follow.
-func cutShort(err error) error {
+// discard drops n bytes, and leaves it to require to drop those of them that
+// have not arrived yet.
+func (in *pipeInput) discard(n uint64) {
+	arrived := min(n, uint64(len(in.unread)))
+	in.unread = in.unread[arrived:]
+	in.pos += int64(arrived)
+	in.toSkip = n - arrived
+}
+
+// unexpectedEOF is the error for a read that ended where more must follow.
+func unexpectedEOF(err error) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}

@@ -8,7 +8,7 @@ import (
 
 // A File is one file of a recording.
 type File struct {
-	Name string // within a folder
+	Name string // within a directory
 	Data io.ReaderAt
 	Size int64
 }
@@ -28,7 +28,7 @@ func NewPipeReader(source io.Reader, warn func(error)) (*Reader, error) {
 	return r, in.skip(pipeHeaderSize)
 }
 
-// NewReader reads a recording from a file, in either form. Of a folder, that
+// NewReader reads a recording from a file, in either form. Of a directory, that
 // is the file named "data". warn is as for NewPipeReader.
 func NewReader(f File, warn func(error)) (*Reader, error) {
 	start, err := section{size: uint64(min(f.Size, fileHeaderSize))}.read(f)
@@ -52,13 +52,16 @@ func NewReader(f File, warn func(error)) (*Reader, error) {
 	}
 	r.Folder = fh.has(featureDirFormat)
 	in := &fileInput{file: f.Data, pos: int64(fh.data.offset), end: f.Size}
-	// perf writes the size, and the features, when it finishes.
+	// perf writes the size, and the features, when it finishes. Without them the
+	// records are taken to run to the end of the file.
 	finished := fh.data.size > 0 && fh.data.within(f.Size)
 	if finished {
 		in.end = in.pos + int64(fh.data.size)
-		if err := r.readFeatures(f, &fh); errors.Is(err, errHeaderCut) {
-			warn(errors.New("the recording is cut off after its last sample: build IDs and event names may be missing"))
-		} else if err != nil {
+		err := r.readFeatures(f, &fh)
+		if errors.Is(err, errHeaderCut) {
+			err = errors.New("the recording is cut off after its last sample: build IDs and event names may be missing")
+		}
+		if err != nil {
 			warn(err)
 		}
 	}
@@ -66,7 +69,7 @@ func NewReader(f File, warn func(error)) (*Reader, error) {
 	return r, nil
 }
 
-// AddFile adds one of a folder's files "data.0", "data.1" and so on. It must
+// AddFile adds one of a directory's files "data.0", "data.1" and so on. It must
 // be called before Next.
 func (r *Reader) AddFile(f File) {
 	r.addStream(&stream{name: f.Name, outer: &fileInput{file: f.Data, end: f.Size}, ringBuffer: true})

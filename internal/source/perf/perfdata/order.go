@@ -5,12 +5,19 @@ import (
 	"time"
 )
 
+// Records are put in order by time as follows. perf empties all the ring buffers
+// in turn, and then writes PERF_RECORD_FINISHED_ROUND. Each stream keeps a
+// horizon, a time than which none of its records to come is older. A record waits
+// in the queue until it is behind every stream's horizon, or until the queue
+// outgrows its window.
+
 const (
-	// maxWindow limits the memory of the records that wait to be sorted, and
-	// maxBlindWindow does where no round says when they may go. A stack that
-	// can be read from its file again takes none.
-	maxWindow      = 512 << 20
-	maxBlindWindow = 32 << 20
+	// maxWindow limits the memory of the records that wait to be sorted. A stack
+	// that can be read from its file again takes none.
+	maxWindow = 512 << 20
+	// maxWindowWithoutRounds is the limit where no round says when records may
+	// go. It is smaller, because it is always reached.
+	maxWindowWithoutRounds = 32 << 20
 
 	// ringBufferSlack is how far one ring buffer may be out of order, as it is
 	// when an interrupt comes between a record's time and its writing.
@@ -28,7 +35,8 @@ func (s *stream) advance(t uint64) {
 // finishRound notes that perf has emptied every ring buffer once more. What it
 // had written by the round before is older than anything that is to come.
 func (s *stream) finishRound() {
-	s.horizon, s.lastRound = max(s.horizon, s.lastRound), s.latest
+	s.horizon = max(s.horizon, s.lastRound)
+	s.lastRound = s.latest
 }
 
 // An entry is a record that waits for its turn.
@@ -41,15 +49,16 @@ type entry struct {
 // A queue gives records by time, and those of one time in the order they came.
 type queue struct {
 	entries []*entry // a heap
-	spare   []*entry
-	serial  uint64
-	size    int
+	spare   []*entry // entries to use again
+	serial  uint64   // the number of records ever added
+	size    int      // about the memory that the waiting records hold
 }
 
 func (q *queue) add(t uint64, r Record, size int) {
 	var e *entry
 	if n := len(q.spare); n > 0 {
-		e, q.spare = q.spare[n-1], q.spare[:n-1]
+		e = q.spare[n-1]
+		q.spare = q.spare[:n-1]
 	} else {
 		e = new(entry)
 	}
@@ -59,6 +68,7 @@ func (q *queue) add(t uint64, r Record, size int) {
 	heap.Push(q, e)
 }
 
+// take removes the oldest record.
 func (q *queue) take() entry {
 	e := heap.Pop(q).(*entry)
 	taken := *e
@@ -68,7 +78,7 @@ func (q *queue) take() entry {
 	return taken
 }
 
-// The methods of heap.Interface.
+// The remaining methods implement heap.Interface.
 
 func (q *queue) Len() int      { return len(q.entries) }
 func (q *queue) Swap(i, j int) { q.entries[i], q.entries[j] = q.entries[j], q.entries[i] }
@@ -76,33 +86,14 @@ func (q *queue) Push(e any)    { q.entries = append(q.entries, e.(*entry)) }
 
 func (q *queue) Less(i, j int) bool {
 	a, b := q.entries[i], q.entries[j]
-	return a.time < b.time || a.time == b.time && a.serial < b.serial
+	if a.time != b.time {
+		return a.time < b.time
+	}
+	return a.serial < b.serial
 }
 
 func (q *queue) Pop() any {
 	e := q.entries[len(q.entries)-1]
 	q.entries = q.entries[:len(q.entries)-1]
 	return e
-}
-
-// A pool keeps used samples for their storage.
-type pool struct {
-	samples []*Sample
-	size    int
-}
-
-func (p *pool) get() *Sample {
-	n := len(p.samples)
-	if n == 0 {
-		return new(Sample)
-	}
-	s := p.samples[n-1]
-	p.samples, p.size = p.samples[:n-1], p.size-s.footprint()
-	return s
-}
-
-func (p *pool) put(s *Sample) {
-	if p.size < maxBlindWindow {
-		p.samples, p.size = append(p.samples, s), p.size+s.footprint()
-	}
 }

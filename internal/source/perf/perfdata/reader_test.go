@@ -227,7 +227,7 @@ func (e *endless) Read(p []byte) (int, error) {
 
 func TestMemoryIsBounded(t *testing.T) {
 	const room = 60000
-	const total = 3 * maxBlindWindow / room
+	const total = 3 * maxWindowWithoutRounds / room
 	e := &perftest.Event{Name: "e", Fields: perftest.DWARF, RegsMask: 1, StackRoom: room}
 	for _, test := range []struct {
 		name     string
@@ -237,8 +237,8 @@ func TestMemoryIsBounded(t *testing.T) {
 		warning  string
 	}{
 		{"rounds", true, total, 4 * room, ""},
-		{"no rounds", false, total, maxBlindWindow, ""},
-		{"disorder past the window", false, 1, maxBlindWindow, "sorting limit of 33554432 bytes"},
+		{"no rounds", false, total, maxWindowWithoutRounds, ""},
+		{"disorder past the window", false, 1, maxWindowWithoutRounds, "sorting limit of 33554432 bytes"},
 	} {
 		var made, seen uint64
 		source := &endless{more: func() []byte {

@@ -1,12 +1,5 @@
 package perfdata
 
-import (
-	"bytes"
-	"encoding/hex"
-
-	"example.com/unspool/internal/base/binread"
-)
-
 // The types of record: PERF_RECORD_*. Those from 64 up are perf's own, and
 // have no sample_id.
 const (
@@ -46,15 +39,15 @@ const (
 )
 
 const (
-	protExec               = 4 // PROT_EXEC
-	ksymbolFlagsUnregister = 1
-	buildIDSize            = 20
+	protExec               = 4  // PROT_EXEC
+	ksymbolFlagsUnregister = 1  // PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER
+	buildIDSize            = 20 // the room that a record has for a build ID
 )
 
 // A Mode says whose code a record is about: PERF_RECORD_MISC_CPUMODE.
 type Mode uint8
 
-// The modes.
+// The modes have the kernel's numbers.
 const (
 	Unknown Mode = iota
 	Kernel
@@ -124,112 +117,19 @@ type BuildID struct {
 	Path, ID string
 }
 
-// deferred is the user half of a callchain, which the kernel walks on the way
-// back to user space for all the samples that hold its cookie.
-type deferred struct {
+// A deferredCallchain is the user half of a callchain, which the kernel walks on
+// the way back to user space for all the samples that hold its cookie.
+type deferredCallchain struct {
 	cookie uint64
 	chain  []uint64
 }
 
-func (*Sample) record()   {}
-func (*Mmap) record()     {}
-func (*Comm) record()     {}
-func (*Fork) record()     {}
-func (*Exit) record()     {}
-func (*Lost) record()     {}
-func (*Ksymbol) record()  {}
-func (*BuildID) record()  {}
-func (*deferred) record() {}
-
-// parseRecord decodes any of the kernel's records but a sample. It returns nil
-// for a type that has no bearing on stacks.
-func parseRecord(h recordHeader, r *binread.Reader) Record {
-	switch h.kind {
-	case recordMmap, recordMmap2:
-		return parseMmap(h, r)
-	case recordComm:
-		return &Comm{PID: pid(r), TID: pid(r), Name: string(r.CString()), Exec: h.misc&miscCommExec != 0}
-	case recordFork:
-		return &Fork{PID: pid(r), ParentPID: pid(r), TID: pid(r), ParentTID: pid(r), Existing: h.misc&miscForkExec != 0}
-	case recordExit:
-		process, _, thread := pid(r), pid(r), pid(r)
-		return &Exit{PID: process, TID: thread}
-	case recordLost:
-		r.Skip(8) // id
-		return &Lost{Records: r.U64()}
-	case recordLostSamples:
-		if h.misc&miscLostSamplesBPF == 0 { // otherwise the user's filter dropped them
-			return &Lost{Samples: r.U64()}
-		}
-	case recordKsymbol:
-		start, size, _, flags := r.U64(), r.U32(), r.U16(), r.U16()
-		return &Ksymbol{Start: start, Len: uint64(size), Name: string(r.CString()), Removed: flags&ksymbolFlagsUnregister != 0}
-	case recordCallchainDeferred:
-		return &deferred{cookie: r.U64(), chain: appendWords(nil, r, r.U64())}
-	}
-	return nil
-}
-
-func parseMmap(h recordHeader, r *binread.Reader) *Mmap {
-	m := &Mmap{Mode: h.mode(), PID: pid(r), Exec: h.misc&miscMmapData == 0}
-	r.Skip(4) // tid
-	m.Start, m.Len, m.Offset = r.U64(), r.U64(), r.U64()
-	if h.kind == recordMmap2 {
-		if h.misc&miscMmapBuildID != 0 {
-			size := int(r.U32() & 0xff)
-			id := r.Bytes(buildIDSize)
-			m.BuildID = hex.EncodeToString(id[:min(size, len(id))])
-		} else {
-			m.Inode = Inode{Major: r.U32(), Minor: r.U32(), Number: r.U64(), Generation: r.U64()}
-		}
-		// perf leaves the protection zero in the kernel mappings it makes up.
-		if prot := r.U32(); prot != 0 {
-			m.Exec = prot&protExec != 0
-		}
-		r.Skip(4) // flags
-	}
-	m.Path = string(r.CString())
-	return m
-}
-
-// parseBuildID decodes a perf_record_header_build_id.
-func parseBuildID(h recordHeader, r *binread.Reader) *BuildID {
-	r.Skip(4) // pid
-	id, size := r.Bytes(buildIDSize), int(r.U32()&0xff)
-	if h.misc&miscBuildIDSize == 0 {
-		// Before Linux 5.11 a short ID was padded. Linkers make 8, 16 or 20 bytes.
-		switch size = len(bytes.TrimRight(id, "\x00")); {
-		case size > 16:
-			size = buildIDSize
-		case size > 8:
-			size = 16
-		case size > 0:
-			size = 8
-		}
-	}
-	return &BuildID{Mode: h.mode(), ID: hex.EncodeToString(id[:min(size, len(id))]), Path: paddedString(r.Rest())}
-}
-
-func pid(r *binread.Reader) int { return int(int32(r.U32())) }
-
-// paddedString returns the text before the first NUL, if there is one.
-func paddedString(b []byte) string {
-	b, _, _ = bytes.Cut(b, []byte{0})
-	return string(b)
-}
-
-// array returns a Reader over the next n elements of the given size.
-func array(r *binread.Reader, n, size uint64) binread.Reader {
-	if n > uint64(r.Len())/size {
-		r.Fail()
-		return binread.Reader{}
-	}
-	return binread.New(r.Bytes(n * size))
-}
-
-func appendWords(dst []uint64, r *binread.Reader, n uint64) []uint64 {
-	for a := array(r, n, 8); a.Len() > 0; {
-		dst = append(dst, a.U64())
-	}
-	return dst
-}
+func (*Sample) record()            {}
+func (*Mmap) record()              {}
+func (*Comm) record()              {}
+func (*Fork) record()              {}
+func (*Exit) record()              {}
+func (*Lost) record()              {}
+func (*Ksymbol) record()           {}
+func (*BuildID) record()           {}
+func (*deferredCallchain) record() {}

@@ -1,71 +1,28 @@
 package perfdata
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"sort"
 
 	"example.com/unspool/internal/base/binread"
 )
 
-const recordHeaderSize = 8
-
-// recordHeader is a perf_event_header.
-type recordHeader struct {
-	kind uint32
-	misc uint16
-	size int // with the header
-}
-
-func parseRecordHeader(b []byte) recordHeader {
-	return recordHeader{binary.LittleEndian.Uint32(b), binary.LittleEndian.Uint16(b[4:]), int(binary.LittleEndian.Uint16(b[6:]))}
-}
-
-func (h recordHeader) mode() Mode { return Mode(h.misc & miscCPUModeMask) }
-
-// A rawRecord is the record at the position of an input.
-type rawRecord struct {
-	recordHeader
-	in input
-}
-
-func (r rawRecord) body() ([]byte, error) {
-	return r.in.view(recordHeaderSize, r.size-recordHeaderSize)
-}
-
-// peekRecord returns the record at the position of in. If only its header is
-// there, it returns that with the error.
-func peekRecord(in input) (rawRecord, error) {
-	if err := in.require(recordHeaderSize); err != nil {
-		return rawRecord{}, err
-	}
-	b, err := in.view(0, recordHeaderSize)
-	if err != nil {
-		return rawRecord{}, err
-	}
-	r := rawRecord{parseRecordHeader(b), in}
-	if r.size < recordHeaderSize {
-		return rawRecord{}, fmt.Errorf("a record gives its size as %d bytes", r.size)
-	}
-	return r, in.require(r.size)
-}
-
 // A stream is the records of one file, in the order of the file, with
 // compressed records replaced by those inside them.
 type stream struct {
-	name     string // within a folder
-	outer    input
-	inflater *inflater
-	inner    *pipeInput // what inflater gives
-	current  rawRecord
-	cut      bool // the file lacks its end, even if it stops between records
-	drained  bool // outer has ended inside a compressed record
+	name         string        // within a directory
+	outer        input         // the file
+	decompressor *decompressor // nil until a compressed record is met
+	inner        *pipeInput    // the decompressor's output
+	current      rawRecord     // what next last returned, and has yet to move past
+	cut          bool          // the file lacks its end, even if it stops between records
+	drained      bool          // outer has ended inside a compressed record
 
+	// These fields put records in order: see order.go.
 	ringBuffer bool   // the file holds one ring buffer, and so is nearly in order
 	latest     uint64 // the greatest time so far
-	lastRound  uint64 // latest, at the end of the last round
+	lastRound  uint64 // what latest was at the end of the last round
 	horizon    uint64 // no record to come is older
 }
 
@@ -78,9 +35,10 @@ func (s *stream) next() (rawRecord, error) {
 		}
 	}
 	for {
+		// What has been decompressed comes before the file's next record.
 		if s.inner != nil {
 			r, err := peekRecord(s.inner)
-			if !errors.Is(err, errStarved) {
+			if !errors.Is(err, errNeedsMoreInput) {
 				s.current = r
 				return r, err
 			}
@@ -89,18 +47,18 @@ func (s *stream) next() (rawRecord, error) {
 			return rawRecord{}, io.ErrUnexpectedEOF
 		}
 		r, err := peekRecord(s.outer)
-		if r.kind != recordCompressed && r.kind != recordCompressed2 {
+		if !r.isCompressed() {
 			s.current = r
 			return r, s.checkEnd(err)
 		}
 		if errors.Is(err, io.ErrUnexpectedEOF) {
 			// The whole blocks in what is left of it still hold samples.
-			r.size, s.drained, err = remaining(s.outer, r.size), true, nil
+			r.size = remaining(s.outer, r.size)
+			s.drained = true
+		} else if err != nil {
+			return r, err
 		}
-		if err == nil {
-			err = s.unwrap(r)
-		}
-		if err != nil {
+		if err := s.unwrap(r); err != nil {
 			return r, err
 		}
 	}
@@ -114,12 +72,19 @@ var errUnflushed = errors.New("the last compressed block is cut off, as perf rec
 func (s *stream) checkEnd(err error) error {
 	switch {
 	case !errors.Is(err, io.EOF):
+		return err
 	case s.cut:
 		return io.ErrUnexpectedEOF
-	case s.inner != nil && (len(s.inner.unread) > 0 || s.inflater.partial()):
+	case s.hasCompressedLeftover():
 		return errUnflushed
 	}
 	return err
+}
+
+// hasCompressedLeftover reports whether a compressed block, or a record inside
+// the blocks, has begun and not ended.
+func (s *stream) hasCompressedLeftover() bool {
+	return s.inner != nil && (len(s.inner.unread) > 0 || s.decompressor.hasPartialBlock())
 }
 
 // remaining returns how many bytes in has left, which are fewer than limit.
@@ -127,51 +92,31 @@ func remaining(in input, limit int) int {
 	return sort.Search(limit, func(n int) bool { return in.require(n+1) != nil })
 }
 
-// unwrap hands the payload of a compressed record to the inflater.
+// unwrap hands the payload of a compressed record to the decompressor.
 func (s *stream) unwrap(r rawRecord) error {
 	payload, err := r.body()
 	if err != nil {
 		return err
 	}
-	if r.kind == recordCompressed2 { // padded, and so with a size of its own
+	// This type is padded, and so gives the size of its payload.
+	if r.kind == recordCompressed2 {
 		p := binread.New(payload)
 		size := p.U64()
 		payload = p.Bytes(min(size, uint64(p.Len())))
 	}
 	if s.inner == nil {
-		if s.inflater, err = newInflater(); err != nil {
+		if s.decompressor, err = newDecompressor(); err != nil {
 			return err
 		}
-		s.inner = newPipeInput(s.inflater)
+		s.inner = newPipeInput(s.decompressor)
 	}
-	s.inflater.add(payload)
+	s.decompressor.add(payload)
 	return r.in.skip(uint64(r.size))
 }
 
-// skipRecord moves past r, and past the data that follows two types of record
-// without being counted in their size.
-func skipRecord(r rawRecord) error {
-	var extra uint64
-	if r.kind == recordAuxtrace || r.kind == recordHeaderTracingData {
-		body, err := r.body()
-		if err != nil {
-			return err
-		}
-		if b := binread.New(body); r.kind == recordAuxtrace {
-			extra = b.U64()
-		} else {
-			extra = uint64(b.U32())
-		}
-	}
-	if err := r.in.skip(uint64(r.size)); err != nil {
-		return err
-	}
-	return r.in.skip(extra)
-}
-
 func (s *stream) close() {
-	if s.inflater != nil {
-		s.inflater.decoder.Close()
+	if s.decompressor != nil {
+		s.decompressor.decoder.Close()
 	}
-	s.inflater, s.inner = nil, nil
+	s.decompressor, s.inner = nil, nil
 }
