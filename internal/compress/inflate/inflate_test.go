@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"compress/flate"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
+	"hash/adler32"
 	"io"
 	"math"
 	"math/rand/v2"
@@ -73,8 +75,7 @@ func TestDamage(t *testing.T) {
 	data := sample(rand.New(rand.NewPCG(5, 6)), 3000)
 	for _, level := range []int{zlib.NoCompression, 6} {
 		packed := compress(t, data, level, 1000)
-		const checksum = 4
-		for n := range len(packed) - checksum {
+		for n := range len(packed) {
 			if got, err := decode(packed[:n], len(data)); err == nil || !bytes.HasPrefix(data, got) {
 				t.Fatalf("level %d, cut to %d bytes: got %d bytes, %v", level, n, len(got), err)
 			}
@@ -87,6 +88,29 @@ func TestDamage(t *testing.T) {
 	}
 }
 
+func TestChecksumIsVerifiedAtTheEnd(t *testing.T) {
+	data := sample(rand.New(rand.NewPCG(11, 12)), 3000)
+	// Nothing but the checksum can tell that a byte of a stored block has changed.
+	packed := compress(t, data, zlib.NoCompression, 1000)
+	packed[100] ^= 1
+	d := New(packed, make([]byte, len(data)+Slack))
+	if got, err := d.Extend(1); len(got) != 1000 || err != nil {
+		t.Fatalf("the first block gave %d bytes, %v", len(got), err)
+	}
+	// The writer ends with an empty block, which asking for the exact size must pass.
+	for _, n := range []int{len(data), 1} {
+		if got, err := d.Extend(uint64(n)); len(got) != 0 || !errors.Is(err, errChecksum) {
+			t.Errorf("Extend(%d) gave %d bytes, %v", n, len(got), err)
+		}
+	}
+}
+
+// withZlibFrame makes a zlib stream of a deflate stream that decodes to plain.
+func withZlibFrame(deflated, plain []byte) []byte {
+	stream := append([]byte{0x78, 0x9c}, deflated...)
+	return binary.BigEndian.AppendUint32(stream, adler32.Checksum(plain))
+}
+
 // FuzzInflate holds the decoder against the standard library's.
 func FuzzInflate(f *testing.F) {
 	rng := rand.New(rand.NewPCG(7, 8))
@@ -96,8 +120,9 @@ func FuzzInflate(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		const limit = 1 << 18
-		want, wantErr := io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(raw)), limit))
-		got, err := decode(append([]byte{0x78, 0x9c}, raw...), len(want))
+		unread := bytes.NewReader(raw)
+		want, wantErr := io.ReadAll(io.LimitReader(flate.NewReader(unread), limit))
+		got, err := decode(withZlibFrame(raw[:len(raw)-unread.Len()], want), len(want))
 		if wantErr == nil && len(want) < limit && err != nil {
 			t.Fatalf("a good stream was refused: %v", err)
 		}
