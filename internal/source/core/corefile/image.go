@@ -2,18 +2,14 @@ package corefile
 
 import (
 	"debug/elf"
-	"encoding/binary"
+	"slices"
 
-	"example.com/unspool/internal/base/binread"
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/machine"
 )
 
+// A linker writes a dozen program headers, and a few hundred bytes of notes.
 const (
-	headerSize = 64 // Elf64_Ehdr
-	progSize   = 56 // Elf64_Phdr
-
-	// A linker writes a dozen program headers, and a few hundred bytes of notes.
 	maxImageSegments = 256
 	maxImageNotes    = 16 << 10
 )
@@ -25,43 +21,29 @@ type Image struct {
 	BuildID  string // in hexadecimal; empty if there is none or it cannot be read
 }
 
-func decodeHeader(raw []byte) *elf.Header64 {
-	le := binary.LittleEndian
-	return &elf.Header64{
-		Type: le.Uint16(raw[16:]), Entry: le.Uint64(raw[24:]), Phoff: le.Uint64(raw[32:]), Shoff: le.Uint64(raw[40:]),
-		Phentsize: le.Uint16(raw[54:]), Phnum: le.Uint16(raw[56:]),
-	}
-}
-
-func decodeProg(raw []byte) elf.ProgHeader {
-	r := binread.New(raw)
-	return elf.ProgHeader{
-		Type: elf.ProgType(r.U32()), Flags: elf.ProgFlag(r.U32()),
-		Off: r.U64(), Vaddr: r.U64(), Paddr: r.U64(), Filesz: r.U64(), Memsz: r.U64(), Align: r.U64(),
-	}
-}
-
 // ReadImage reads the headers of the ELF file whose first page is at addr, or
 // returns nil. A core keeps that page so that the build ID is known.
 func ReadImage(mem machine.Memory, addr uint64) *Image {
 	var raw [headerSize]byte
-	if _, err := mem.ReadMemory(raw[:], addr); err != nil || string(raw[:4]) != elf.ELFMAG || elf.Class(raw[elf.EI_CLASS]) != elf.ELFCLASS64 {
+	if _, err := mem.ReadMemory(raw[:], addr); err != nil || !isELF64(raw[:]) {
 		return nil
 	}
 	h := decodeHeader(raw[:])
-	if h.Phentsize != progSize || h.Phnum > maxImageSegments {
+	if h.Phentsize != programHeaderSize || h.Phnum > maxImageSegments {
 		return nil
 	}
-	table := make([]byte, int(h.Phnum)*progSize)
+	table := make([]byte, int(h.Phnum)*programHeaderSize)
 	if _, err := mem.ReadMemory(table, addr+h.Phoff); err != nil {
 		return nil
 	}
 	img := &Image{Entry: h.Entry}
-	for ; len(table) > 0; table = table[progSize:] {
-		img.Segments = append(img.Segments, decodeProg(table))
+	for entry := range slices.Chunk(table, programHeaderSize) {
+		img.Segments = append(img.Segments, decodeProgramHeader(entry))
 	}
 	if first := img.Find(elf.PT_LOAD); first != nil {
-		img.BuildID = img.readBuildID(mem, addr-(first.Vaddr-first.Off))
+		// The bias is how far the file's first byte is from where it was linked.
+		bias := addr - (first.Vaddr - first.Off)
+		img.BuildID = img.readBuildID(mem, bias)
 	}
 	return img
 }
@@ -84,6 +66,7 @@ func (img *Image) readBuildID(mem machine.Memory, bias uint64) string {
 		}
 		notes := make([]byte, min(p.Filesz, budget))
 		budget -= uint64(len(notes))
+		// The notes may run past the page that the core keeps, so a part will do.
 		n, _ := mem.ReadMemory(notes, bias+p.Vaddr)
 		if id := objfile.BuildIDIn(notes[:n], p.Align); id != "" {
 			return id

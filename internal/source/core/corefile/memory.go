@@ -2,6 +2,7 @@ package corefile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"sort"
@@ -15,14 +16,18 @@ var (
 	errOmitted  = errors.New("that memory was left out of the core")
 )
 
-// holeSize is the smallest page, and so divides the size of any hole.
-const holeSize = 4096
+// minPageSize is the smallest page, and so divides the size of any hole in a core.
+const minPageSize = 4096
 
-var hole [holeSize]byte
+var zeroPage [minPageSize]byte
+
+// allZero reports whether b, which is at most a page, holds only zeros.
+func allZero(b []byte) bool { return bytes.Equal(b, zeroPage[:len(b)]) }
 
 // From returns the segments that end above addr.
 func (f *File) From(addr uint64) []Segment {
-	return f.Segments[sort.Search(len(f.Segments), func(i int) bool { return f.Segments[i].End > addr }):]
+	first := sort.Search(len(f.Segments), func(i int) bool { return f.Segments[i].End > addr })
+	return f.Segments[first:]
 }
 
 // Segment returns the segment that holds addr.
@@ -43,6 +48,7 @@ func (f *File) ReadMemory(p []byte, addr uint64) (n int, err error) {
 	return n, err
 }
 
+// readSome reads as much of p as lies in the segment that holds addr.
 func (f *File) readSome(p []byte, addr uint64) (int, error) {
 	s, ok := f.Segment(addr)
 	if !ok {
@@ -60,19 +66,21 @@ func (f *File) readSome(p []byte, addr uint64) (int, error) {
 	if !f.cut {
 		return f.src.ReadAt(p, offset)
 	}
-	return f.readWritten(p, offset, int64(addr%holeSize))
+	return f.readWritten(p, offset, int64(addr%minPageSize))
 }
 
 // readWritten reads within one page of a core that is cut short. There, a page
 // that was never written reads as zeros and cannot be told from one that held
 // zeros. Neither has a frame in it, so both count as lost.
 func (f *File) readWritten(p []byte, offset, intoPage int64) (int, error) {
-	p = p[:min(int64(len(p)), holeSize-intoPage)]
-	if n, err := f.src.ReadAt(p, offset); err != nil || !bytes.Equal(p, hole[:n]) {
+	p = p[:min(int64(len(p)), minPageSize-intoPage)]
+	if n, err := f.src.ReadAt(p, offset); err != nil || !allZero(p) {
 		return n, err
 	}
-	page := make([]byte, holeSize)
-	if _, _ = f.src.ReadAt(page, offset-intoPage); bytes.Equal(page, hole[:]) {
+	page := make([]byte, minPageSize)
+	// What cannot be read of the page stays zero, and so counts as lost too.
+	_, _ = f.src.ReadAt(page, offset-intoPage)
+	if allZero(page) {
 		return 0, ErrCut
 	}
 	return len(p), nil
@@ -87,19 +95,37 @@ func (f *File) readWritten(p []byte, offset, intoPage int64) (int, error) {
 func (f *File) checkComplete() {
 	const remedy = "raise its size limit (ulimit -c) or free some disk space"
 	switch {
-	case f.size < f.expected:
+	case f.size < f.expectedSize:
 		f.cut = true
-		f.Problems = append(f.Problems, fmt.Errorf("%w: it has %d of %d bytes; %s", ErrCut, f.size, f.expected, remedy))
-	case f.Aux.ExecName != 0 && f.isHole(f.Aux.ExecName) || f.Aux.Random != 0 && f.isHole(f.Aux.Random):
+		f.Problems = append(f.Problems, fmt.Errorf("%w: it has %d of %d bytes; %s", ErrCut, f.size, f.expectedSize, remedy))
+	case f.pointsIntoHole(f.Aux.ExecName) || f.pointsIntoHole(f.Aux.Random):
 		f.cut = true
 		f.Problems = append(f.Problems, fmt.Errorf("%w: it has its full size, but its end was never written; %s", ErrCut, remedy))
 	}
 }
 
-func (f *File) isHole(addr uint64) bool {
-	page := make([]byte, holeSize)
-	_, err := f.ReadMemory(page, addr&^(holeSize-1))
-	return err == nil && bytes.Equal(page, hole[:])
+// pointsIntoHole reports whether addr is not null, and the core has only zeros
+// for its page.
+func (f *File) pointsIntoHole(addr uint64) bool {
+	if addr == 0 {
+		return false
+	}
+	page := make([]byte, minPageSize)
+	_, err := f.ReadMemory(page, addr&^(minPageSize-1))
+	return err == nil && allZero(page)
+}
+
+// readWords reads n 64-bit words of the process's memory.
+func (f *File) readWords(addr uint64, n int) ([]uint64, error) {
+	raw := make([]byte, 8*n)
+	if _, err := f.ReadMemory(raw, addr); err != nil {
+		return nil, fmt.Errorf("reading %#x: %w", addr, err)
+	}
+	words := make([]uint64, n)
+	for i := range words {
+		words[i] = binary.LittleEndian.Uint64(raw[8*i:])
+	}
+	return words, nil
 }
 
 // String reads the path at addr, or returns "".
@@ -111,12 +137,4 @@ func (f *File) String(addr uint64) string {
 		return string(s)
 	}
 	return ""
-}
-
-// FileAt returns the entry of NT_FILE that holds addr.
-func (f *File) FileAt(addr uint64) (FileMapping, bool) {
-	if i := sort.Search(len(f.Files), func(i int) bool { return f.Files[i].Start > addr }); i > 0 && addr < f.Files[i-1].End {
-		return f.Files[i-1], true
-	}
-	return FileMapping{}, false
 }
