@@ -1,6 +1,11 @@
 // Package jitdump reads the files in which a JIT compiler logs the code that it
 // generates, with its source lines and unwind tables.
 //
+// A file is a header and a sequence of records. JIT_CODE_LOAD holds a function's
+// name and code, and JIT_CODE_MOVE gives it another address. The function's lines
+// and unwind table are in records of their own that come before its load, so a
+// [Reader] holds those back and returns all three as one [Function].
+//
 // The format is that of the kernel's
 // tools/perf/Documentation/jitdump-specification.txt. Where the writers in use
 // differ from it, this package reads both.
@@ -22,10 +27,10 @@ const (
 	magic        = 0x4a695444 // "JiTD"
 	magicSwapped = 0x4454694a
 	headerSize   = 40
-	prefixSize   = 16 // of each record
+	prefixSize   = 16 // the header that starts each record
 
-	flagArchTimestamp = 1 // JITDUMP_FLAGS_ARCH_TIMESTAMP
-	v8Padding         = 0xdeadbeef
+	flagArchTimestamp = 1          // JITDUMP_FLAGS_ARCH_TIMESTAMP
+	v8Padding         = 0xdeadbeef // what V8 puts in the header's pad1
 )
 
 // The types of record: JIT_CODE_*.
@@ -52,14 +57,16 @@ type Reader struct {
 	Cycles bool
 
 	file   io.ReaderAt
-	offset int64  // of the end of unread
+	offset int64  // where in the file unread ends
 	unread []byte // a part of buf
 	buf    []byte
 
-	started bool
-	shifted bool   // see lineShift
-	lines   []byte // the bodies of records that describe the next load
-	unwind  []byte
+	started     bool // the header has been read
+	shiftsLines bool // the writer is known to add lineShift
+
+	// These are the bodies of the records that describe the next load.
+	debugInfo     []byte
+	unwindingInfo []byte
 }
 
 // NewReader returns a Reader at the start of file.
@@ -79,7 +86,9 @@ func (r *Reader) Next() (Record, error) {
 		}
 		at := r.offset - int64(len(r.unread))
 		prefix := binread.New(r.unread)
-		kind, size, time := prefix.U32(), prefix.U32(), prefix.U64()
+		kind := prefix.U32()
+		size := prefix.U32()
+		timestamp := prefix.U64()
 		if size < prefixSize || size > maxRecordSize {
 			return Record{}, fmt.Errorf("the record at byte %d gives its size as %d bytes, outside the limits of %d to %d", at, size, prefixSize, maxRecordSize)
 		}
@@ -93,7 +102,7 @@ func (r *Reader) Next() (Record, error) {
 			return Record{}, fmt.Errorf("the record at byte %d is damaged", at)
 		}
 		if ok {
-			record.Time = time
+			record.Time = timestamp
 			return record, nil
 		}
 	}
@@ -104,18 +113,26 @@ func (r *Reader) readHeader() error {
 		return err
 	}
 	h := binread.New(r.unread)
-	switch h.U32() {
-	case magic:
-	case magicSwapped:
+	found := h.U32()
+	if found == magicSwapped {
 		return errors.New("written on a big-endian machine, which is not supported")
-	default:
+	}
+	if found != magic {
 		return errors.New("not a jitdump file")
 	}
 	h.Skip(4) // version
-	size, _, padding := h.U32(), h.U32(), h.U32()
+	totalSize := h.U32()
+	h.Skip(4) // elf_mach
+	pad1 := h.U32()
 	h.Skip(12) // pid, timestamp
-	r.Cycles, r.shifted = h.U64()&flagArchTimestamp != 0, padding == v8Padding
-	r.offset, r.unread, r.started = int64(max(size, headerSize)), nil, true
+	flags := h.U64()
+
+	r.Cycles = flags&flagArchTimestamp != 0
+	r.shiftsLines = pad1 == v8Padding
+	// A later version's header may be longer, so reading starts afresh at its end.
+	r.offset = int64(max(totalSize, headerSize))
+	r.unread = nil
+	r.started = true
 	return nil
 }
 
@@ -123,22 +140,32 @@ func (r *Reader) readHeader() error {
 func (r *Reader) parse(kind uint32, body *binread.Reader) (record Record, ok bool) {
 	switch kind {
 	case codeDebugInfo:
-		r.lines = append(r.lines[:0], body.Rest()...)
+		r.debugInfo = append(r.debugInfo[:0], body.Rest()...)
 	case codeUnwindingInfo:
-		r.unwind = append(r.unwind[:0], body.Rest()...)
+		r.unwindingInfo = append(r.unwindingInfo[:0], body.Rest()...)
 	case codeMove:
 		body.Skip(16) // pid, tid, vma
 		return Record{From: body.U64(), Addr: body.U64(), Size: body.U64(), Index: body.U64()}, true
 	case codeLoad:
-		body.Skip(16) // pid, tid, vma
-		record = Record{Addr: body.U64(), Size: body.U64(), Index: body.U64()}
-		f := &Function{Name: string(body.CString()), Code: slices.Clone(body.Bytes(record.Size))}
-		r.shifted = f.parseLines(r.lines, record.Addr, r.shifted)
-		f.parseUnwinding(r.unwind)
-		record.Function, r.lines, r.unwind = f, r.lines[:0], r.unwind[:0]
-		return record, true
+		return r.parseLoad(body), true
 	}
 	return Record{}, false
+}
+
+// parseLoad decodes a JIT_CODE_LOAD, and uses up the records that were held for it.
+func (r *Reader) parseLoad(body *binread.Reader) Record {
+	body.Skip(16) // pid, tid, vma
+	record := Record{Addr: body.U64(), Size: body.U64(), Index: body.U64()}
+	f := &Function{Name: string(body.CString())}
+	f.Code = slices.Clone(body.Bytes(record.Size))
+	f.lines = parseLines(r.debugInfo, f, record.Addr)
+	r.undoLineShift(f)
+	f.parseUnwinding(r.unwindingInfo)
+	record.Function = f
+
+	r.debugInfo = r.debugInfo[:0]
+	r.unwindingInfo = r.unwindingInfo[:0]
+	return record
 }
 
 // require reads until n bytes are unread. The buffer grows with what the file
@@ -146,6 +173,7 @@ func (r *Reader) parse(kind uint32, body *binread.Reader) (record Record, ok boo
 func (r *Reader) require(n int) error {
 	const minBuffer = 32 << 10
 	for len(r.unread) < n {
+		// With no room after unread, it moves to the front of a buffer that has some.
 		if len(r.unread) == len(r.buf) {
 			r.buf = make([]byte, max(minBuffer, 2*len(r.buf)))
 		}
@@ -153,7 +181,8 @@ func (r *Reader) require(n int) error {
 			r.unread = r.buf[:copy(r.buf, r.unread)]
 		}
 		got, err := r.file.ReadAt(r.unread[len(r.unread):cap(r.unread)], r.offset)
-		r.unread, r.offset = r.unread[:len(r.unread)+got], r.offset+int64(got)
+		r.unread = r.unread[:len(r.unread)+got]
+		r.offset += int64(got)
 		if err != nil && len(r.unread) < n {
 			return err
 		}
