@@ -1,124 +1,136 @@
 package snapfile
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"slices"
+	"unicode/utf8"
 )
 
-const notBase64 = 1 << 31
-
-// sextets[i][c] is what the character c contributes as the i'th of a group of
-// four, placed so that the group's three bytes come out in little-endian order.
-var sextets = func() (t [4][256]uint32) {
-	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-	for i := range t {
-		for c := range t[i] {
-			t[i][c] = notBase64
-		}
-		for v, c := range []byte(alphabet) {
-			group := uint32(v) << (18 - 6*i)
-			t[i][c] = group>>16 | group&0xff00 | group&0xff<<16
-		}
-		// The URL-safe alphabet of RFC 4648, section 5.
-		t[i]['-'], t[i]['_'] = t[i]['+'], t[i]['/']
-	}
-	return t
-}()
-
-// decodeRun decodes eight characters at a time until one is not in the
-// alphabet. It needs two bytes of slack in dst.
-func decodeRun(dst, src []byte) (written, read int) {
-	const zeros = 0x4141414141414141 // "AAAAAAAA": most of a stack
-	t := &sextets
-	for ; read+8 <= len(src) && written+8 <= len(dst); read, written = read+8, written+6 {
-		var out uint64
-		if c := binary.LittleEndian.Uint64(src[read:]); c != zeros {
-			lo := t[0][byte(c)] | t[1][byte(c>>8)] | t[2][byte(c>>16)] | t[3][byte(c>>24)]
-			hi := t[0][byte(c>>32)] | t[1][byte(c>>40)] | t[2][byte(c>>48)] | t[3][c>>56]
-			if (lo|hi)&notBase64 != 0 {
-				break
-			}
-			out = uint64(lo) | uint64(hi)<<24
-		}
-		binary.LittleEndian.PutUint64(dst[written:], out)
-	}
-	return written, read
-}
-
-// A group is up to four characters on their way to being three bytes.
-type group struct {
-	bits uint32
-	n    int
-}
-
-// flush appends the whole bytes of g and empties it.
-func (g *group) flush(dst []byte) ([]byte, error) {
-	if g.n == 1 {
-		return dst, errors.New("not base64: one character is left over")
-	}
-	for i := range g.n - 1 {
-		dst = append(dst, byte(g.bits>>(8*i)))
-	}
-	*g = group{}
-	return dst, nil
-}
-
 // base64 appends the bytes of a base64 string to dst. It takes what common
-// encoders write: no padding, padding between pieces, wrapped lines, and any
-// character escaped.
+// encoders write: either alphabet of RFC 4648, no padding, padding between
+// pieces, wrapped lines, and any character escaped.
+//
+// A string may be far longer than the read buffer, so it is decoded in batches.
+// The standard spelling goes to encoding/base64 as it stands, and any other is
+// first rewritten in that spelling.
 func (s *scanner) base64(dst []byte) ([]byte, error) {
 	if err := s.expect('"', "a base64 string"); err != nil {
 		return dst, err
 	}
-	var g group
 	for {
-		if g.n == 0 {
-			src := s.buf[s.pos:]
-			dst = slices.Grow(dst, min(len(src), 4096))
-			written, read := decodeRun(dst[len(dst):cap(dst)], src)
-			dst, s.pos = dst[:len(dst)+written], s.pos+read
+		dst = s.decodeStandardBase64(dst)
+		closed, err := s.respellBase64()
+		if err != nil {
+			return dst, err
+		}
+		if dst, err = base64.RawStdEncoding.AppendDecode(dst, s.scratch); err != nil {
+			// Every character is in the alphabet, so only their number can be wrong.
+			return dst, errors.New("not base64: one character is left over")
 		}
 		if len(dst) > MaxMemory {
 			return dst, fmt.Errorf("more than the limit of %d MiB of memory in one object", MaxMemory>>20)
 		}
-		c, closed, err := s.stringByte()
-		switch {
-		case err != nil:
-		case closed:
-			return g.flush(dst)
-		case c == '=':
-			dst, err = g.flush(dst)
-		case c == '\n' || c == '\r' || c == ' ':
-		case c > 0xff || sextets[0][c] == notBase64:
-			err = fmt.Errorf("not base64: it contains %+q", c)
-		default:
-			g.bits |= sextets[g.n][c]
-			if g.n++; g.n == 4 {
-				dst, err = g.flush(dst)
-			}
-		}
-		if err != nil {
-			return dst, err
+		if closed {
+			return dst, nil
 		}
 	}
 }
 
-// stringByte reads one byte or escape of a string.
-func (s *scanner) stringByte() (c rune, closed bool, err error) {
-	if !s.fill(1) {
-		return 0, false, s.ended()
+// zeroRunSize is how many characters are tested at a time for being all "A", the
+// base64 of zeros. Most of a stack is zeros, and the test is several times as
+// fast as decoding.
+const zeroRunSize = 32
+
+func startsWithZeroRun(text []byte) bool {
+	const eightAs = 0x4141414141414141
+	le := binary.LittleEndian
+	return len(text) >= zeroRunSize &&
+		le.Uint64(text) == eightAs && le.Uint64(text[8:]) == eightAs &&
+		le.Uint64(text[16:]) == eightAs && le.Uint64(text[24:]) == eightAs
+}
+
+// countZeroRuns returns how many characters of text are in runs of zeros at its start.
+func countZeroRuns(text []byte) int {
+	rest := text
+	for startsWithZeroRun(rest) {
+		rest = rest[zeroRunSize:]
 	}
-	c = rune(s.buf[s.pos])
-	s.pos++
-	switch c {
-	case '\n':
-		err = errOpenString
-	case '\\':
-		c, err = s.escape()
-	case '"':
-		closed = true
+	return len(text) - len(rest)
+}
+
+// decodeStandardBase64 appends to dst the groups of four characters at the start
+// of the read buffer, up to the first that is not in the standard alphabet.
+func (s *scanner) decodeStandardBase64(dst []byte) []byte {
+	for {
+		zeros := countZeroRuns(s.buf[s.pos:])
+		dst = append(dst, make([]byte, zeros/4*3)...)
+		s.pos += zeros
+
+		text := nextBase64Batch(s.buf[s.pos:])
+		// An error only says where the standard spelling ends, as the length does too.
+		decoded, _ := base64.RawStdEncoding.AppendDecode(dst, text)
+		groups := (len(decoded) - len(dst)) / 3
+		dst = decoded[:len(dst)+3*groups]
+		s.pos += 4 * groups
+		if groups == 0 || 4*groups < len(text) {
+			return dst
+		}
 	}
-	return c, closed, err
+}
+
+// nextBase64Batch returns the whole groups of four at the start of text that
+// come before a run of zeros and before the string's end.
+func nextBase64Batch(text []byte) []byte {
+	// The limit bounds the search that is wasted when the standard spelling soon ends.
+	const limit = 1024
+	text = text[:min(len(text), limit)]
+	for i := zeroRunSize; i < len(text); i += zeroRunSize {
+		if startsWithZeroRun(text[i:]) {
+			text = text[:i]
+		}
+	}
+	// The library would pass over a CR or LF, after which the length of its
+	// output would not tell how much it had read.
+	for _, stop := range [...]byte{'"', '\n', '\r'} {
+		if i := bytes.IndexByte(text, stop); i >= 0 {
+			text = text[:i]
+		}
+	}
+	return text[:len(text)&^3]
+}
+
+// respellBase64 reads a batch of characters into scratch, in the standard
+// alphabet. It stops early after padding, or after the closing quote.
+func (s *scanner) respellBase64() (closed bool, err error) {
+	// The batch is short, so that the end of a buffer or of a wrapped line slows
+	// few characters. It is whole groups of four, as only padding or the string's
+	// end may leave one unfinished.
+	const batch = 64
+	s.scratch = s.scratch[:0]
+	for len(s.scratch) < batch {
+		c, closed, err := s.stringChar()
+		switch {
+		case err != nil || closed:
+			return closed, err
+		case c == '=':
+			return false, nil
+		case c == '\n' || c == '\r' || c == ' ':
+			continue
+		case c == '-':
+			c = '+'
+		case c == '_':
+			c = '/'
+		case !isStandardBase64(c):
+			return false, fmt.Errorf("not base64: it contains %+q", c)
+		}
+		s.scratch = append(s.scratch, byte(c))
+	}
+	return false, nil
+}
+
+func isStandardBase64(c rune) bool {
+	return c < utf8.RuneSelf && (isLetter(byte(c)) || isDigit(byte(c)) || c == '+' || c == '/')
 }

@@ -11,17 +11,21 @@ import (
 	"example.com/unspool/machine"
 )
 
+// ErrNoProcess reports JSON that does not start as a snapshot does.
+var ErrNoProcess = errors.New(`a snapshot's first object must have the key "snapshot"`)
+
 // A Decoder reads the objects of a snapshot one at a time.
 type Decoder struct {
 	scanner
 	process Object // the arch and attributes that samples inherit
-	obj     Object
+	regs    registerNames
 
-	arena    []byte // the bytes of obj.Memory
-	ends     []int  // where each range ends in arena
-	exact    []uint64
-	textSize int
-	regs     registerNames
+	// The rest is about the object that is being read, and its storage is reused.
+	obj          Object
+	memory       []byte   // the bytes of all of obj.Memory
+	rangeEnds    []int    // where each range ends in memory, which moves as it grows
+	exactIndexes []uint64 // "recorded_exact", which may come before "recorded"
+	textSize     int      // the bytes of all names and paths
 }
 
 // NewDecoder returns a Decoder that reads r.
@@ -30,7 +34,7 @@ func NewDecoder(r io.Reader) *Decoder {
 }
 
 // Next returns the next object, or io.EOF. The object and its slices are reused
-// by the next call, but for the memory of a process, which the caller may keep.
+// by the next call, except for the memory of a process, which the caller may keep.
 func (d *Decoder) Next() (*Object, error) {
 	more, err := d.more()
 	if err == nil && !more {
@@ -39,14 +43,15 @@ func (d *Decoder) Next() (*Object, error) {
 	if err != nil {
 		return nil, fmt.Errorf("line %d: %w", d.line, err)
 	}
-	first := d.line
+	// A fault in the object as a whole is reported at the line on which it starts.
+	firstLine := d.line
 	d.reset()
 	var seen keySet
 	if err := d.members(objectKeys, &seen, d.objectMember); err != nil {
 		return nil, fmt.Errorf("line %d: %w", d.line, err)
 	}
 	if err := d.finish(seen); err != nil {
-		return nil, fmt.Errorf("line %d: %w", first, err)
+		return nil, fmt.Errorf("line %d: %w", firstLine, err)
 	}
 	return &d.obj, nil
 }
@@ -54,62 +59,13 @@ func (d *Decoder) Next() (*Object, error) {
 func (d *Decoder) reset() {
 	o := &d.obj
 	*o = Object{Memory: o.Memory[:0], Mappings: o.Mappings[:0], Recorded: o.Recorded[:0], Symbols: o.Symbols[:0]}
-	d.arena, d.ends, d.exact, d.textSize = d.arena[:0], d.ends[:0], d.exact[:0], 0
+	d.memory = d.memory[:0]
+	d.rangeEnds = d.rangeEnds[:0]
+	d.exactIndexes = d.exactIndexes[:0]
+	d.textSize = 0
 }
 
-// The keys of each kind of object.
-var (
-	objectKeys = []string{
-		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "signal", "pac_mask",
-		"recorded", "recorded_exact", "symbols", "snapshot", "arch", "mappings",
-	}
-	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
-	rangeKeys   = []string{"address", "data"}
-	symbolKeys  = []string{"address", "function", "linkage", "offset", "file", "line", "column", "start_line", "inlined"}
-)
-
-// A keySet holds the keys that an object had.
-type keySet struct {
-	keys []string
-	bits uint32
-}
-
-func (s keySet) has(key string) bool {
-	for i, k := range s.keys {
-		if k == key {
-			return s.bits&(1<<i) != 0
-		}
-	}
-	return false
-}
-
-func (s keySet) require(keys ...string) error {
-	for _, key := range keys {
-		if !s.has(key) {
-			return missing(key)
-		}
-	}
-	return nil
-}
-
-// members reads an object, calling member for the known keys and skipping the rest.
-func (d *Decoder) members(known []string, seen *keySet, member func(key string) error) error {
-	seen.keys = known
-	return d.object(func(key []byte) error {
-		for i, k := range known {
-			if k != string(key) {
-				continue
-			}
-			if seen.bits&(1<<i) != 0 {
-				return errors.New("given twice")
-			}
-			seen.bits |= 1 << i
-			return member(k)
-		}
-		return d.skip(0)
-	})
-}
-
+// objectMember reads the value of one of objectKeys.
 func (d *Decoder) objectMember(key string) (err error) {
 	o := &d.obj
 	switch key {
@@ -133,7 +89,7 @@ func (d *Decoder) objectMember(key string) (err error) {
 	case "recorded_exact":
 		err = d.array(func() error {
 			i, err := d.unsigned("an index", MaxElements)
-			d.exact = append(d.exact, i)
+			d.exactIndexes = append(d.exactIndexes, i)
 			return err
 		})
 	case "symbols":
@@ -174,128 +130,28 @@ func (d *Decoder) arch() (machine.Arch, error) {
 	return machine.ParseArch(strings.ToLower(strings.TrimSpace(name)))
 }
 
+// text reads a name or a path, and counts it against maxText.
 func (d *Decoder) text() (string, error) {
 	b, err := d.quoted("a string")
-	if d.textSize += len(b); d.textSize > maxText {
+	d.textSize += len(b)
+	if d.textSize > maxText {
 		return "", fmt.Errorf("more than the limit of %d MiB of text in one object", maxText>>20)
 	}
 	return string(b), err
 }
 
-func (d *Decoder) mapping() error {
-	m := Mapping{Executable: true}
-	var seen keySet
-	err := d.members(mappingKeys, &seen, func(key string) (err error) {
-		switch key {
-		case "start":
-			m.Start, err = d.address()
-		case "end":
-			m.End, err = d.address()
-		case "offset":
-			m.Offset, err = d.address()
-		case "perms":
-			m.Executable, err = d.perms()
-		case "path":
-			m.Path, err = d.text()
-		case "original_path":
-			m.OriginalPath, err = d.text()
-		case "build_id":
-			m.BuildID, err = d.buildID()
-		}
-		return err
-	})
-	if err == nil {
-		err = seen.require("start", "end")
-	}
-	if err == nil && m.End < m.Start {
-		err = under(".end", fmt.Errorf("%#x is below the start, %#x", m.End, m.Start))
-	}
-	d.obj.Mappings = append(d.obj.Mappings, m)
-	return err
-}
-
-func (d *Decoder) perms() (executable bool, err error) {
-	perms, err := d.quoted(`a string such as "r-xp"`)
-	if err == nil && len(bytes.Trim(perms, "rwxpsRWXPS- ")) > 0 {
-		err = fmt.Errorf(`%s is not a set of permissions such as "r-xp"`, shown(perms))
-	}
-	return len(perms) == 0 || bytes.ContainsAny(perms, "xX"), err
-}
-
-func (d *Decoder) buildID() (string, error) {
-	text, err := d.text()
-	id := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "0x")
-	if err == nil && (len(id)%2 != 0 || strings.Trim(id, "0123456789abcdef") != "") {
-		err = fmt.Errorf("%s is not a build ID: whole bytes in hexadecimal", shown([]byte(text)))
-	}
-	return id, err
-}
-
-func (d *Decoder) memoryRange() error {
-	var addr uint64
-	var seen keySet
-	start := len(d.arena)
-	err := d.members(rangeKeys, &seen, func(key string) (err error) {
-		if key == "address" {
-			addr, err = d.address()
-		} else {
-			d.arena, err = d.base64(d.arena)
-		}
-		return err
-	})
-	if err == nil {
-		err = seen.require("address", "data")
-	}
-	if err == nil && addr+uint64(len(d.arena)-start) < addr {
-		err = under(".data", errors.New("runs past the end of the address space"))
-	}
-	d.obj.Memory, d.ends = append(d.obj.Memory, machine.Bytes{Addr: addr}), append(d.ends, len(d.arena))
-	return err
-}
-
-func (d *Decoder) symbol() error {
-	var s Symbol
-	var seen keySet
-	err := d.members(symbolKeys, &seen, func(key string) (err error) {
-		switch key {
-		case "address":
-			s.Addr, err = d.address()
-		case "function":
-			s.Function, err = d.text()
-		case "linkage":
-			s.Linkage, err = d.text()
-		case "offset":
-			s.Offset, err = d.address()
-		case "file":
-			s.File, err = d.text()
-		case "line":
-			s.Line, err = d.int()
-		case "column":
-			s.Column, err = d.int()
-		case "start_line":
-			s.StartLine, err = d.int()
-		case "inlined":
-			s.Inlined, err = d.boolean()
-		}
-		return err
-	})
-	if err == nil {
-		err = seen.require("address")
-	}
-	d.obj.Symbols = append(d.obj.Symbols, s)
-	return err
-}
-
-// finish checks what depends on more than one key.
+// finish does what depends on more than one key, as keys may come in any order.
 func (d *Decoder) finish(seen keySet) error {
 	o := &d.obj
-	data := d.arena
+	data := d.memory
 	if o.IsProcess {
+		// The caller keeps a process's memory for all its samples.
 		data = bytes.Clone(data)
 	}
 	start := 0
-	for i, end := range d.ends {
-		o.Memory[i].Data, start = data[start:end:end], end
+	for i, end := range d.rangeEnds {
+		o.Memory[i].Data = data[start:end:end]
+		start = end
 	}
 	if o.IsProcess {
 		return d.finishProcess(seen)
@@ -306,44 +162,48 @@ func (d *Decoder) finish(seen keySet) error {
 func (d *Decoder) finishProcess(seen keySet) error {
 	for _, key := range []string{"regs", "recorded"} {
 		if seen.has(key) {
-			return under("."+key, errors.New(`belongs to a sample: an object of its own after the one with "snapshot"`))
+			return underKey("."+key, errors.New(`belongs to a sample: an object of its own after the one with "snapshot"`))
 		}
 	}
 	d.process = Object{Arch: d.obj.Arch, Attributes: d.obj.Attributes}
 	return seen.require("arch")
 }
 
-// ErrNoProcess reports JSON that does not start as a snapshot does.
-var ErrNoProcess = errors.New(`a snapshot's first object must have the key "snapshot"`)
-
 func (d *Decoder) finishSample(seen keySet) error {
 	o := &d.obj
+	looksLikeProcess := seen.has("mappings") && !seen.has("regs") && !seen.has("recorded")
 	switch {
 	case d.process.Arch == 0:
 		return ErrNoProcess
-	case seen.has("mappings") && !seen.has("regs") && !seen.has("recorded"):
+	case looksLikeProcess:
 		return missing("snapshot")
 	case o.Regs.Arch() == 0 && !seen.has("recorded"):
-		return under(".regs", errors.New(`missing: a sample needs registers or "recorded"`))
+		return underKey(".regs", errors.New(`missing: a sample needs registers or "recorded"`))
 	}
 	o.Arch = d.process.Arch
-	d.inherit(seen)
+	d.inheritAttributes(seen)
+	return d.markExact(seen)
+}
+
+// markExact says which of a sample's recorded addresses are interrupted instructions.
+func (d *Decoder) markExact(seen keySet) error {
+	o := &d.obj
 	if !seen.has("recorded_exact") {
 		for i := range o.Recorded {
 			o.Recorded[i].Exact = exactByDefault(o.Recorded, i)
 		}
 	}
-	for _, i := range d.exact {
+	for _, i := range d.exactIndexes {
 		if i >= uint64(len(o.Recorded)) {
-			return under(".recorded_exact", fmt.Errorf(`%d is not an index of "recorded"`, i))
+			return underKey(".recorded_exact", fmt.Errorf(`%d is not an index of "recorded"`, i))
 		}
 		o.Recorded[i].Exact = true
 	}
 	return nil
 }
 
-// inherit gives the sample those attributes of its process that it lacks.
-func (d *Decoder) inherit(seen keySet) {
+// inheritAttributes gives the sample those attributes of its process that it lacks.
+func (d *Decoder) inheritAttributes(seen keySet) {
 	a, p := &d.obj.Attributes, &d.process.Attributes
 	inherit(seen, "pid", &a.PID, p.PID)
 	inherit(seen, "tid", &a.TID, p.TID)
@@ -356,6 +216,7 @@ func (d *Decoder) inherit(seen keySet) {
 }
 
 func inherit[T comparable](seen keySet, key string, field *T, from T) {
+	// Comparing first spares most samples the search for the key.
 	if *field != from && !seen.has(key) {
 		*field = from
 	}

@@ -25,6 +25,7 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 	if o.Regs.Arch() != 0 {
 		e.registers(&o.Regs)
 	}
+	// A sample without registers must have "recorded", even if that is empty.
 	if !o.IsProcess && (len(o.Recorded) > 0 || o.Regs.Arch() == 0) {
 		e.recorded(o.Recorded)
 	}
@@ -59,13 +60,18 @@ func (e *encoder) separate() {
 
 func (e *encoder) raw(s string) { e.buf = append(e.buf, s...) }
 
+// key starts a member. The format's keys need no escaping.
 func (e *encoder) key(key string) {
 	e.separate()
-	e.buf = append(append(append(e.buf, '"'), key...), '"', ':')
+	e.raw(`"`)
+	e.raw(key)
+	e.raw(`":`)
 }
 
 func (e *encoder) hex(v uint64) {
-	e.buf = append(strconv.AppendUint(append(e.buf, `"0x`...), v, 16), '"')
+	e.raw(`"0x`)
+	e.buf = strconv.AppendUint(e.buf, v, 16)
+	e.raw(`"`)
 }
 
 func (e *encoder) address(key string, v uint64) {
@@ -83,16 +89,21 @@ func (e *encoder) int(key string, v int64) {
 // text writes a name, with U+FFFD for bytes that are not UTF-8.
 func (e *encoder) text(key, s string) {
 	if s != "" {
-		e.quoted(key, s, false)
+		e.quoted(key, s, textio.JSONEscapes{Unprintable: true})
 	}
 }
 
-// quoted writes a string in which nothing can act on a terminal.
-func (e *encoder) quoted(key, s string, keepBytes bool) {
-	const longest = MaxString / 3 // a bad byte becomes three
-	s = s[:min(len(s), longest)]
+// path writes a path so that every byte of it can be read back.
+func (e *encoder) path(key, s string) {
+	e.quoted(key, s, textio.JSONEscapes{Unprintable: true, InvalidBytes: true})
+}
+
+// quoted writes a string, cut to a length that a Decoder is sure to take.
+func (e *encoder) quoted(key, s string, escapes textio.JSONEscapes) {
+	// A byte that is not UTF-8 may be read back as the three of U+FFFD.
+	const longest = MaxString / 3
 	e.key(key)
-	e.buf = textio.JSONEscapes{Unprintable: true, InvalidBytes: keepBytes}.AppendString(e.buf, s)
+	e.buf = escapes.AppendString(e.buf, s[:min(len(s), longest)])
 }
 
 // list writes an array of objects, unless it is empty.
@@ -136,9 +147,9 @@ func (e *encoder) mapping(m *Mapping) {
 	} else {
 		e.text("perms", "r--p")
 	}
-	e.quoted("path", m.Path, true)
+	e.path("path", m.Path)
 	if m.OriginalPath != "" {
-		e.quoted("original_path", m.OriginalPath, true)
+		e.path("original_path", m.OriginalPath)
 	}
 	e.text("build_id", m.BuildID)
 }
@@ -154,17 +165,19 @@ func (e *encoder) registers(regs *machine.Regs) {
 	e.raw("}")
 }
 
+// recorded writes the addresses, and says which are exact only where a Decoder
+// would not assume it.
 func (e *encoder) recorded(addrs []Address) {
-	usual := true
+	asAssumed := true
 	e.key("recorded")
 	e.raw("[")
 	for i, a := range addrs {
 		e.separate()
 		e.hex(a.PC)
-		usual = usual && a.Exact == exactByDefault(addrs, i)
+		asAssumed = asAssumed && a.Exact == exactByDefault(addrs, i)
 	}
 	e.raw("]")
-	if usual {
+	if asAssumed {
 		return
 	}
 	e.key("recorded_exact")
@@ -198,5 +211,7 @@ func (e *encoder) symbol(s *Symbol) {
 func (e *encoder) memoryRange(b *machine.Bytes) {
 	e.address("address", b.Addr)
 	e.key("data")
-	e.buf = append(base64.StdEncoding.AppendEncode(append(e.buf, '"'), b.Data), '"')
+	e.raw(`"`)
+	e.buf = base64.StdEncoding.AppendEncode(e.buf, b.Data)
+	e.raw(`"`)
 }

@@ -13,6 +13,7 @@ type register struct {
 	reg  machine.Reg
 }
 
+// A role says where a register's value goes in a machine.Regs.
 type role uint8
 
 const (
@@ -29,29 +30,36 @@ type registerNames struct {
 	known map[string]register
 }
 
+// use forgets the spellings of any other architecture.
 func (n *registerNames) use(arch machine.Arch) {
-	if n.arch != arch {
-		n.arch, n.known = arch, map[string]register{}
-		n.sp, _ = arch.Reg("sp")
+	if n.arch == arch {
+		return
 	}
+	sp, _ := arch.Reg("sp")
+	*n = registerNames{arch: arch, sp: sp, known: map[string]register{}}
 }
 
 func (n *registerNames) lookup(key []byte) register {
-	const mostRemembered = 512
-	r, ok := n.known[string(key)]
-	if ok {
+	if r, ok := n.known[string(key)]; ok {
 		return r
 	}
-	name := strings.ToLower(string(key))
-	if name == "pc" || name == pcName(n.arch) {
-		r.role = programCounter
-	} else if reg, ok := n.arch.Reg(name); ok {
-		r = register{general, reg}
-	}
-	if len(n.known) < mostRemembered {
+	r := parseRegister(n.arch, strings.ToLower(string(key)))
+	// The limit keeps a file of endless new keys from filling memory.
+	const maxKnown = 512
+	if len(n.known) < maxKnown {
 		n.known[string(key)] = r
 	}
 	return r
+}
+
+func parseRegister(arch machine.Arch, name string) register {
+	if name == "pc" || name == pcName(arch) {
+		return register{role: programCounter}
+	}
+	if reg, ok := arch.Reg(name); ok {
+		return register{role: general, reg: reg}
+	}
+	return register{role: ignored}
 }
 
 func pcName(arch machine.Arch) string {
@@ -65,7 +73,9 @@ func pcName(arch machine.Arch) string {
 func (d *Decoder) registers() error {
 	arch := d.process.Arch
 	if arch == 0 {
-		return d.skip(0) // refused once it is clear what kind of object this is
+		// No process has been read. finish refuses this, once it is clear what
+		// kind of object it is.
+		return d.skip(0)
 	}
 	d.regs.use(arch)
 	regs := machine.NewRegs(arch, 0, 0)
@@ -78,27 +88,33 @@ func (d *Decoder) registers() error {
 			return d.skip(0)
 		}
 		v, err := d.address()
-		old, had := regs.PC(), havePC
+		if err != nil {
+			return err
+		}
+		// A register may be given under two of its names, if the values agree.
+		var old uint64
+		var had bool
 		if r.role == programCounter {
+			old, had = regs.PC(), havePC
 			havePC = true
 			regs.SetPC(v)
 		} else {
 			old, had = regs.Get(r.reg)
 			regs.Set(r.reg, v)
 		}
-		if err == nil && had && old != v {
+		if had && old != v {
 			return fmt.Errorf("this register was already given as %#x", old)
 		}
-		return err
+		return nil
 	})
 	_, haveSP := regs.Get(d.regs.sp)
 	switch {
 	case err != nil || !haveAny:
 		return err
 	case !havePC:
-		return under("."+pcName(arch), fmt.Errorf("missing: a sample of %v needs its program counter", arch))
+		return underKey("."+pcName(arch), fmt.Errorf("missing: a sample of %v needs its program counter", arch))
 	case !haveSP:
-		return under("."+arch.RegName(d.regs.sp), fmt.Errorf("missing: a sample of %v needs its stack pointer", arch))
+		return underKey("."+arch.RegName(d.regs.sp), fmt.Errorf("missing: a sample of %v needs its stack pointer", arch))
 	}
 	d.obj.Regs = regs
 	return nil

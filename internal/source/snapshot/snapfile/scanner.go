@@ -1,13 +1,10 @@
 package snapfile
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"strconv"
-	"unicode/utf16"
-	"unicode/utf8"
 )
 
 const (
@@ -22,13 +19,13 @@ var errCut = errors.New("the snapshot ends in the middle of an object")
 type scanner struct {
 	r       io.Reader
 	buf     []byte
-	pos     int
+	pos     int   // buf[pos:] is unread
 	readErr error // what ended the stream
 	line    int
 	scratch []byte // the last string or literal
 }
 
-// fill tries to have n unread bytes in the buffer.
+// fill reports whether n unread bytes are in the buffer, reading more if need be.
 func (s *scanner) fill(n int) bool {
 	if len(s.buf)-s.pos >= n {
 		return true
@@ -43,8 +40,13 @@ func (s *scanner) fill(n int) bool {
 	return len(s.buf) >= n
 }
 
-// ended explains why fill failed inside an object.
-func (s *scanner) ended() error {
+// hasPrefix reports whether prefix comes next.
+func (s *scanner) hasPrefix(prefix string) bool {
+	return s.fill(len(prefix)) && string(s.buf[s.pos:s.pos+len(prefix)]) == prefix
+}
+
+// endError explains why fill failed inside an object.
+func (s *scanner) endError() error {
 	if errors.Is(s.readErr, io.EOF) || s.readErr == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is the decompressor's, and says more
 		return errCut
 	}
@@ -63,7 +65,7 @@ func (s *scanner) peek() (byte, error) {
 		}
 		s.pos++
 	}
-	return 0, s.ended()
+	return 0, s.endError()
 }
 
 // more skips what may stand between objects and reports whether anything
@@ -74,10 +76,14 @@ func (s *scanner) more() (bool, error) {
 		if errors.Is(err, errCut) {
 			return false, nil
 		}
-		if err != nil || c != byteOrderMark[0] || !s.fill(3) || string(s.buf[s.pos:s.pos+3]) != byteOrderMark {
-			return err == nil, err
+		if err != nil {
+			return false, err
 		}
-		s.pos += 3
+		// Testing one byte first avoids waiting on a pipe for three.
+		if c != byteOrderMark[0] || !s.hasPrefix(byteOrderMark) {
+			return true, nil
+		}
+		s.pos += len(byteOrderMark)
 	}
 }
 
@@ -94,6 +100,7 @@ func (s *scanner) expect(c byte, want string) error {
 	return nil
 }
 
+// unexpected describes the token that starts with got, where want should be.
 func unexpected(want string, got byte) error {
 	found := fmt.Sprintf("%+q", string([]byte{got}))
 	switch {
@@ -103,14 +110,14 @@ func unexpected(want string, got byte) error {
 		found = "an object"
 	case got == '[':
 		found = "an array"
-	case got == '-' || isDigit(got):
+	case startsNumber(got):
 		found = "a number"
 	}
 	return fmt.Errorf("expected %s, found %s", want, found)
 }
 
 // sequence calls item at each element of an array or object whose opening
-// bracket has been read.
+// bracket has been read. For a message, next says what may follow an element.
 func (s *scanner) sequence(closing byte, next string, item func(i int) error) error {
 	for i := 0; ; i++ {
 		c, err := s.peek()
@@ -145,7 +152,7 @@ func (s *scanner) array(element func() error) error {
 			return fmt.Errorf("more than the limit of %d elements", MaxElements)
 		}
 		if err := element(); err != nil {
-			return under("["+strconv.Itoa(i)+"]", err)
+			return underKey("["+strconv.Itoa(i)+"]", err)
 		}
 		return nil
 	})
@@ -162,16 +169,18 @@ func (s *scanner) object(member func(key []byte) error) error {
 		if err != nil {
 			return err
 		}
-		var saved [32]byte // enough of the key for a message
+		// Reading the value overwrites the key, so enough for a message is saved.
+		var saved [32]byte
 		n := copy(saved[:], key)
-		if err := s.value(key, member); err != nil {
-			return under("."+string(saved[:n]), err)
+		if err := s.memberValue(key, member); err != nil {
+			return underKey("."+string(saved[:n]), err)
 		}
 		return nil
 	})
 }
 
-func (s *scanner) value(key []byte, member func(key []byte) error) error {
+// memberValue reads the colon after key, and calls member unless null follows.
+func (s *scanner) memberValue(key []byte, member func(key []byte) error) error {
 	if err := s.expect(':', `":"`); err != nil {
 		return err
 	}
@@ -185,102 +194,15 @@ func (s *scanner) value(key []byte, member func(key []byte) error) error {
 	return member(key)
 }
 
-// quoted reads a string. The result is valid until the next token is read.
-func (s *scanner) quoted(want string) ([]byte, error) {
-	if err := s.expect('"', want); err != nil {
-		return nil, err
-	}
-	s.scratch = s.scratch[:0]
-	for {
-		done, err := s.stringPiece()
-		if len(s.scratch) > MaxString {
-			return nil, fmt.Errorf("the string is longer than the limit of %d bytes", MaxString)
-		}
-		if done || err != nil {
-			return s.scratch, err
-		}
-	}
-}
-
-// stringPiece appends to scratch up to the next escape or the buffer's end, and
-// reports whether it passed the closing quote.
-func (s *scanner) stringPiece() (done bool, err error) {
-	if !s.fill(1) {
-		return false, s.ended()
-	}
-	rest := s.buf[s.pos:]
-	n := 0
-	for n < len(rest) && rest[n] != '"' && rest[n] != '\\' && rest[n] != '\n' {
-		n++
-	}
-	s.scratch = append(s.scratch, rest[:n]...)
-	s.pos += n
-	if n == len(rest) {
-		return false, nil
-	}
-	s.pos++
-	switch rest[n] {
-	case '"':
-		return true, nil
-	case '\n':
-		return false, errOpenString
-	}
-	r, err := s.escape()
-	s.scratch = s.appendEscaped(s.scratch, r)
-	return false, err
-}
-
-var errOpenString = errors.New("the line ends inside a string")
-
-// escape reads what follows a backslash.
-func (s *scanner) escape() (rune, error) {
-	if !s.fill(1) {
-		return 0, s.ended()
-	}
-	c := s.buf[s.pos]
-	if i := bytes.IndexByte([]byte(`"\/bfnrt`), c); i >= 0 {
-		s.pos++
-		return rune("\"\\/\b\f\n\r\t"[i]), nil
-	}
-	if c == 'u' {
-		if !s.fill(5) {
-			return 0, s.ended()
-		}
-		if r, ok := parseHex(s.buf[s.pos+1 : s.pos+5]); ok {
-			s.pos += 5
-			return rune(r), nil
-		}
-	}
-	return 0, fmt.Errorf(`bad escape %+q: write a backslash as \\`, `\`+string([]byte{c}))
-}
-
-// byteEscapes is the first of the lone surrogates that stand for the bytes of a
-// path that is not UTF-8, as in Python's PEP 383: 0xdc80 is the byte 0x80.
-const byteEscapes = 0xdc00
-
-// appendEscaped appends r, first reading the second half of a surrogate pair.
-func (s *scanner) appendEscaped(dst []byte, r rune) []byte {
-	if byteEscapes+0x80 <= r && r <= byteEscapes+0xff {
-		return append(dst, byte(r))
-	}
-	if utf16.IsSurrogate(r) && s.fill(6) && string(s.buf[s.pos:s.pos+2]) == `\u` {
-		low, _ := parseHex(s.buf[s.pos+2 : s.pos+6])
-		if r = utf16.DecodeRune(r, rune(low)); r != utf8.RuneError {
-			s.pos += 6
-		}
-	}
-	return utf8.AppendRune(dst, r)
-}
-
 // literal reads a number, true, false or null, without checking its form.
 func (s *scanner) literal() ([]byte, error) {
 	s.scratch = s.scratch[:0]
 	for len(s.scratch) < maxLiteral {
 		if !s.fill(1) {
-			return nil, s.ended()
+			return nil, s.endError()
 		}
 		c := s.buf[s.pos]
-		if lower := c | 0x20; !isDigit(c) && (lower < 'a' || lower > 'z') && c != '-' && c != '+' && c != '.' {
+		if !continuesLiteral(c) {
 			break
 		}
 		s.scratch = append(s.scratch, c)
@@ -289,7 +211,8 @@ func (s *scanner) literal() ([]byte, error) {
 	return s.scratch, nil
 }
 
-// skip reads any value and keeps none of it.
+// skip reads any value and keeps none of it. The value is nested depth levels
+// inside the first that is being skipped.
 func (s *scanner) skip(depth int) error {
 	c, err := s.peek()
 	switch {
@@ -298,6 +221,7 @@ func (s *scanner) skip(depth int) error {
 	case depth > maxDepth:
 		return fmt.Errorf("nested deeper than the limit of %d levels", maxDepth)
 	case c == '"':
+		s.pos++
 		return s.skipString()
 	case c == '[':
 		s.pos++
@@ -312,10 +236,10 @@ func (s *scanner) skip(depth int) error {
 		return err
 	case len(word) == 0:
 		return unexpected("a value", c)
-	case c == '-' || isDigit(c) || string(word) == "null" || string(word) == "true" || string(word) == "false":
+	case startsNumber(c) || isKeyword(word):
 		return nil
 	}
-	return fmt.Errorf("%s is not a JSON value", shown(word))
+	return fmt.Errorf("%s is not a JSON value", excerpt(word))
 }
 
 func (s *scanner) skipMember(depth int) error {
@@ -328,13 +252,18 @@ func (s *scanner) skipMember(depth int) error {
 	return s.skip(depth)
 }
 
-func (s *scanner) skipString() error {
-	for s.pos++; ; {
-		s.scratch = s.scratch[:0]
-		if done, err := s.stringPiece(); done || err != nil {
-			return err
-		}
-	}
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+func isLetter(c byte) bool { return ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') }
+
+func startsNumber(c byte) bool { return c == '-' || isDigit(c) }
+
+// continuesLiteral takes more than JSON does, so that a mistake such as 0x1f is
+// read whole and can be quoted in a message.
+func continuesLiteral(c byte) bool {
+	return isDigit(c) || isLetter(c) || c == '-' || c == '+' || c == '.'
 }
 
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+func isKeyword(word []byte) bool {
+	return string(word) == "null" || string(word) == "true" || string(word) == "false"
+}

@@ -1,10 +1,16 @@
 // Package snapfile decodes and encodes the snapshot format, which
 // docs/formats.md defines: a sequence of JSON objects, each describing a
-// process or one sample of it.
+// process or one sample of it. A [Decoder] reads them as [Object] values, and
+// [Append] writes one.
 //
-// Nearly all of a snapshot is base64, and encoding/json takes a hundred times
-// longer over a sample than unwinding does. So this package has its own JSON
-// scanner, which decodes memory straight from the read buffer.
+// Nearly all of a snapshot is base64, over which encoding/json takes about ten
+// times as long as the scanner here, which hands memory to encoding/base64
+// straight from the read buffer. The scanner can give way to
+// encoding/json/jsontext once the oldest supported Go has that package.
+//
+// Reading has three layers: JSON's syntax (scanner.go, string.go), the format's
+// values such as addresses and memory (value.go, base64.go), and its objects
+// (decode.go, elements.go, registers.go).
 package snapfile
 
 import (
@@ -36,10 +42,10 @@ type Object struct {
 	Memory    []machine.Bytes
 	Attributes
 
-	// Of a process only.
+	// Only a process has mappings.
 	Mappings []Mapping
 
-	// Of a sample only.
+	// Only a sample has the rest.
 	Regs     machine.Regs // the zero value if there are none
 	Recorded []Address
 	Symbols  []Symbol
@@ -79,5 +85,7 @@ type Symbol struct {
 // the sample does not say: the first address is, and so is the first in user
 // space after the kernel's, which are in the upper half of the address space.
 func exactByDefault(recorded []Address, i int) bool {
-	return i == 0 || int64(recorded[i-1].PC) < 0 && int64(recorded[i].PC) >= 0
+	return i == 0 || (recorded[i-1].inKernel() && !recorded[i].inKernel())
 }
+
+func (a Address) inKernel() bool { return int64(a.PC) < 0 }
