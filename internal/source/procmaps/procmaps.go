@@ -1,4 +1,8 @@
-// Package procmaps parses the format of /proc/PID/maps.
+// Package procmaps parses the format of /proc/PID/maps, from the kernel or from
+// a saved copy. Each line is one mapping, as proc_pid_maps(5) describes:
+//
+//	START-END                 PERMS OFFSET   DEVICE INODE PATH
+//	55d0c8a02000-55d0c8a07000 r-xp  00002000 08:01  13107 /usr/bin/cat
 package procmaps
 
 import (
@@ -18,18 +22,21 @@ type Row struct {
 	Perms              string // such as "r-xp"
 	Inode              uint64
 	Path               string // without " (deleted)"
-	Deleted            bool
+	Deleted            bool   // the file at Path, if there is one, is another
 }
 
 // Executable reports whether the mapping may hold running code.
 func (r *Row) Executable() bool { return strings.Contains(r.Perms, "x") }
 
+// pseudoPaths are how the names of mappings without a file begin. The kernel uses
+// labels such as [heap], and paths on file systems that are mounted nowhere.
+var pseudoPaths = []string{"[", "//anon", "/anon_hugepage", "anon_inode:", "/memfd:", "/dev/zero", "/SYSV"}
+
 // IsFile reports whether the recorded name of a mapping is a path that a file
-// may be found at. The kernel also uses labels, and paths on file systems that
-// are mounted nowhere.
+// may be found at.
 func IsFile(name string) bool {
-	for _, label := range []string{"[", "//anon", "/anon_hugepage", "anon_inode:", "/memfd:", "/dev/zero", "/SYSV"} {
-		if strings.HasPrefix(name, label) {
+	for _, prefix := range pseudoPaths {
+		if strings.HasPrefix(name, prefix) {
 			return false
 		}
 	}
@@ -47,7 +54,10 @@ func Rows(r io.Reader) iter.Seq2[Row, error] {
 			}
 			row, ok := parse(line.Text)
 			if !ok {
-				if !line.Unfinished || line.Number == 1 {
+				// A copy may have been cut off. But if that left nothing, it is
+				// likelier to be some other kind of file.
+				cutOff := line.Unfinished && line.Number > 1
+				if !cutOff {
 					yield(Row{}, fmt.Errorf("line %d: want START-END PERMS OFFSET DEVICE INODE [PATH], found %.60q", line.Number, line.Text))
 				}
 				return
@@ -59,20 +69,27 @@ func Rows(r io.Reader) iter.Seq2[Row, error] {
 	}
 }
 
+// parse decodes one line, and reports whether it is well formed.
 func parse(line []byte) (row Row, ok bool) {
-	var fields [5][]byte
-	for i := range fields {
-		fields[i], line = textio.Field(line)
-	}
-	start, end, _ := bytes.Cut(fields[0], []byte("-"))
+	addresses, rest := textio.Field(line)
+	perms, rest := textio.Field(rest)
+	offset, rest := textio.Field(rest)
+	_, rest = textio.Field(rest) // the device
+	inode, path := textio.Field(rest)
+
+	start, end, _ := bytes.Cut(addresses, []byte("-"))
 	var okStart, okEnd, okOffset bool
+	var inodeErr error
 	row.Start, okStart = textio.ParseHex(start)
 	row.End, okEnd = textio.ParseHex(end)
-	row.Perms = strings.ToLower(string(fields[1]))
-	row.Offset, okOffset = textio.ParseHex(fields[2])
-	inode, err := strconv.ParseUint(string(fields[4]), 10, 64)
-	row.Inode = inode
-	row.Path, row.Deleted = strings.CutSuffix(string(line), " (deleted)")
-	row.Path = strings.ReplaceAll(row.Path, `\012`, "\n") // the kernel's one escape
-	return row, okStart && okEnd && okOffset && err == nil && row.Start <= row.End && strings.Trim(row.Perms, "rwxps-") == ""
+	row.Perms = strings.ToLower(string(perms))
+	row.Offset, okOffset = textio.ParseHex(offset)
+	row.Inode, inodeErr = strconv.ParseUint(string(inode), 10, 64)
+	row.Path, row.Deleted = strings.CutSuffix(string(path), " (deleted)")
+	// A newline is the one character of a path that the kernel escapes.
+	row.Path = strings.ReplaceAll(row.Path, `\012`, "\n")
+
+	validRange := okStart && okEnd && row.Start <= row.End
+	validPerms := strings.Trim(row.Perms, "rwxps-") == ""
+	return row, validRange && validPerms && okOffset && inodeErr == nil
 }

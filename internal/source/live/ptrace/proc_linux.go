@@ -15,12 +15,16 @@ import (
 )
 
 // ErrGone reports a process that has exited or never was. It is an fs.ErrNotExist.
-var ErrGone error = gone{}
+var ErrGone error = goneError{}
 
-type gone struct{}
+type goneError struct{}
 
-func (gone) Error() string { return "no such process" }
-func (gone) Unwrap() error { return fs.ErrNotExist }
+// isGone reports whether err, from /proc or from ptrace, says that there is no
+// such process or thread.
+func isGone(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) }
+
+func (goneError) Error() string { return "no such process" }
+func (goneError) Unwrap() error { return fs.ErrNotExist }
 
 func taskPath(pid, tid int, name string) string {
 	return fmt.Sprintf("/proc/%d/task/%d/%s", pid, tid, name)
@@ -29,7 +33,7 @@ func taskPath(pid, tid int, name string) string {
 // Threads lists the threads of a process.
 func Threads(pid int) (tids []int, err error) {
 	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
+	if isGone(err) {
 		return nil, ErrGone
 	}
 	for _, e := range entries {
@@ -54,77 +58,43 @@ func Name(pid, tid int) string {
 	return strings.TrimSuffix(string(comm), "\n")
 }
 
-// threadState returns the state letter of proc_pid_stat(5), which follows the
-// name, or 0 if the thread is gone.
-func threadState(pid, tid int) byte {
+// A state is the letter for a thread's state in proc_pid_stat(5).
+type state byte
+
+const (
+	stateGone      state = 0   // the thread has no entry in /proc
+	stateDiskSleep state = 'D' // an uninterruptible sleep
+	stateZombie    state = 'Z'
+	stateDead      state = 'X'
+)
+
+func (s state) exited() bool { return s == stateGone || s == stateZombie || s == stateDead }
+
+func threadState(pid, tid int) state {
 	stat, _ := os.ReadFile(taskPath(pid, tid, "stat"))
-	if i := bytes.LastIndexByte(stat, ')'); i >= 0 && i+2 < len(stat) {
-		return stat[i+2]
+	// The letter follows the name, which is in brackets and may itself hold some.
+	nameEnd := bytes.LastIndexByte(stat, ')')
+	letter := nameEnd + len(") ")
+	if nameEnd < 0 || letter >= len(stat) {
+		return stateGone
 	}
-	return 0
+	return state(stat[letter])
 }
 
-func dead(state byte) bool { return state == 0 || state == 'Z' || state == 'X' }
-
 // Alive reports whether a thread has not exited.
-func Alive(pid, tid int) bool { return !dead(threadState(pid, tid)) }
+func Alive(pid, tid int) bool { return !threadState(pid, tid).exited() }
 
 // Asleep returns the two registers that the kernel shows of a thread that is
 // blocked, without stopping it. See proc_pid_syscall(5).
 func Asleep(pid, tid int) (pc, sp uint64, ok bool) {
 	line, _ := os.ReadFile(taskPath(pid, tid, "syscall"))
 	fields := bytes.Fields(line)
+	// A blocked thread's line has a system call's number, any arguments, SP and
+	// PC. That of any other thread is the word "running".
 	if len(fields) < 3 {
 		return 0, 0, false
 	}
 	sp, okSP := textio.ParseHex(fields[len(fields)-2])
 	pc, okPC := textio.ParseHex(fields[len(fields)-1])
 	return pc, sp, okSP && okPC
-}
-
-// Refusal explains an error from tracing tid or opening its memory, going through
-// the checks of "Ptrace access mode checking" in ptrace(2).
-func Refusal(tid int, err error) error {
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ESRCH) {
-		return ErrGone
-	}
-	if !errors.Is(err, fs.ErrPermission) {
-		return err
-	}
-	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
-	capabilities, _ := textio.ParseHex([]byte(Status(os.Getpid(), "CapEff")))
-	return fmt.Errorf("%s: %w", circumstances{
-		tracer:  Status(tid, "TracerPid"),
-		owner:   strings.Fields(Status(tid, "Uid")),
-		user:    strconv.Itoa(os.Getuid()),
-		yama:    strings.TrimSpace(string(scope)),
-		capable: capabilities>>unix.CAP_SYS_PTRACE&1 != 0,
-	}.cause(), err)
-}
-
-type circumstances struct {
-	tracer     string
-	owner      []string // the real, effective, saved and file system user IDs
-	user, yama string
-	capable    bool
-}
-
-func (c circumstances) cause() string {
-	switch {
-	case c.tracer != "" && c.tracer != "0":
-		return fmt.Sprintf("it is already traced, by process %s, and can have only one tracer", c.tracer)
-	case c.yama == "3":
-		return "kernel.yama.ptrace_scope is 3, which forbids all tracing until the next boot"
-	case c.capable:
-		return "tracing is refused in spite of CAP_SYS_PTRACE, by a seccomp filter or security module, or because it is in an outer user namespace"
-	}
-	for _, id := range c.owner {
-		if id != c.user {
-			return fmt.Sprintf("it belongs to user %s: tracing it needs that user, or CAP_SYS_PTRACE", id)
-		}
-	}
-	if c.yama == "1" || c.yama == "2" {
-		return fmt.Sprintf("kernel.yama.ptrace_scope is %s: tracing it needs CAP_SYS_PTRACE, or a ptrace_scope of 0", c.yama)
-	}
-	return "tracing it needs CAP_SYS_PTRACE: it is not dumpable or has more privileges, or a security policy forbids it"
 }

@@ -8,6 +8,7 @@ import (
 
 // These are the requests that package unix lacks, or lacks on some architectures.
 
+// request makes a request whose data is a pointer.
 func request(op, tid int, addr uintptr, data unsafe.Pointer) error {
 	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(op), uintptr(tid), addr, uintptr(data), 0, 0); errno != 0 {
 		return errno
@@ -20,7 +21,8 @@ func signalInfo(tid int) (*unix.Siginfo, error) {
 	return info, request(unix.PTRACE_GETSIGINFO, tid, 0, unsafe.Pointer(info))
 }
 
-// detach resumes a stopped thread, which takes the signal unless that is 0.
+// detach resumes a stopped thread, which takes the signal unless that is 0. It
+// cannot use request, as its data is a number.
 func detach(tid, signal int) error {
 	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(tid), 0, uintptr(signal), 0, 0); errno != 0 {
 		return errno

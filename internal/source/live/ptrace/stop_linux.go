@@ -16,11 +16,13 @@ import (
 )
 
 const (
-	// A thread in an uninterruptible sleep stops only when it wakes, which may
-	// be never, and the others are kept waiting meanwhile.
-	sleepPatience = 100 * time.Millisecond
-	// Any other needs only to be scheduled.
-	patience = 5 * time.Second
+	// stopTimeout is the wait for a thread that needs only to be scheduled.
+	stopTimeout = 5 * time.Second
+	// diskSleepTimeout is the wait for one in an uninterruptible sleep. It stops
+	// only when it wakes, which may be never, and the others stand still meanwhile.
+	diskSleepTimeout = 100 * time.Millisecond
+	// reapInterval is how often threads that died while traced are collected.
+	reapInterval = 50 * time.Millisecond
 
 	maxThreads = 1 << 20
 )
@@ -42,10 +44,11 @@ func Stop(ctx context.Context, pid int, fn func([]Thread) error) error {
 	t := &tracer{pid: pid, seized: map[int]*Thread{}}
 	done := make(chan error, 1)
 	onDisposableThread(func() {
-		t.self = unix.Gettid()
+		t.tracingTID = unix.Gettid()
 		done <- t.run(ctx, fn)
 	})
-	for tick := time.Tick(50 * time.Millisecond); ; {
+	tick := time.Tick(reapInterval)
+	for {
 		select {
 		case err := <-done:
 			t.awaitRelease()
@@ -63,7 +66,8 @@ func onDisposableThread(fn func()) {
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == os.Getpid() {
-			onDisposableThread(fn) // while this goroutine keeps it off the main thread
+			// While this goroutine holds the main thread, the next cannot get it.
+			onDisposableThread(fn)
 			runtime.UnlockOSThread()
 			close(locked)
 			return
@@ -74,9 +78,12 @@ func onDisposableThread(fn func()) {
 	<-locked
 }
 
+// A tracer is one attempt to stop a process. Its methods run on the tracing
+// thread, except for reap and awaitRelease.
 type tracer struct {
-	pid, self int
-	leftover  bool // some thread could not be detached
+	pid           int
+	tracingTID    int
+	stillAttached bool // some thread could not be detached
 
 	mu     sync.Mutex // orders changes to seized with reap
 	seized map[int]*Thread
@@ -84,18 +91,8 @@ type tracer struct {
 
 func (t *tracer) run(ctx context.Context, fn func([]Thread) error) error {
 	defer t.detach()
-	// Until a thread is stopped it can start others.
-	for {
-		fresh, err := t.seizeNew()
-		if err == nil {
-			err = t.await(ctx, fresh)
-		}
-		if err != nil {
-			return err
-		}
-		if len(fresh) == 0 {
-			break
-		}
+	if err := t.stopAll(ctx); err != nil {
+		return err
 	}
 	var threads []Thread
 	for _, tid := range slices.Sorted(maps.Keys(t.seized)) {
@@ -107,6 +104,23 @@ func (t *tracer) run(ctx context.Context, fn func([]Thread) error) error {
 		return ErrGone
 	}
 	return fn(threads)
+}
+
+// stopAll stops threads until it finds no new one, as a thread can start others
+// until it is stopped.
+func (t *tracer) stopAll(ctx context.Context) error {
+	for {
+		fresh, err := t.seizeNew()
+		if err != nil {
+			return err
+		}
+		if err := t.await(ctx, fresh); err != nil {
+			return err
+		}
+		if len(fresh) == 0 {
+			return nil
+		}
+	}
 }
 
 // seizeNew asks the threads that are not yet traced to stop. Unlike
@@ -133,7 +147,8 @@ func (t *tracer) seizeNew() (fresh []*Thread, err error) {
 		t.mu.Lock()
 		t.seized[tid] = th
 		t.mu.Unlock()
-		_ = unix.PtraceInterrupt(tid) // fails only if it has exited, which await sees
+		// This fails only if the thread has exited, which await sees.
+		_ = unix.PtraceInterrupt(tid)
 		fresh = append(fresh, th)
 	}
 	return fresh, nil
@@ -147,11 +162,8 @@ func (t *tracer) await(ctx context.Context, waiting []*Thread) error {
 	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
 		waited := time.Since(start)
 		waiting = slices.DeleteFunc(slices.Clone(waiting), func(th *Thread) bool {
-			if th.poll() || waited < time.Millisecond {
-				return th.Stopped
-			}
-			state := threadState(t.pid, th.TID)
-			return dead(state) || state == 'D' && waited > sleepPatience || waited > patience
+			th.poll()
+			return th.Stopped || t.givesUpOn(th, waited)
 		})
 		if err := ctx.Err(); err != nil || len(waiting) == 0 {
 			return err
@@ -160,22 +172,49 @@ func (t *tracer) await(ctx context.Context, waiting []*Thread) error {
 	}
 }
 
-// poll reports whether the thread has stopped, which is when its signal
-// information can be read. See "Group-stop" and "PTRACE_EVENT stops" in ptrace(2).
-func (th *Thread) poll() bool {
-	if info, err := signalInfo(th.TID); err == nil {
-		th.Stopped = true
-		if info.Code != info.Signo|unix.PTRACE_EVENT_STOP<<8 {
-			th.Signal = int(info.Signo)
-		}
+// givesUpOn reports whether a thread that has not stopped is not worth waiting for.
+func (t *tracer) givesUpOn(th *Thread, waited time.Duration) bool {
+	// Nearly every thread stops sooner than its state could be read.
+	if waited < time.Millisecond {
+		return false
 	}
-	return th.Stopped
+	switch state := threadState(t.pid, th.TID); {
+	case state.exited():
+		return true
+	case state == stateDiskSleep:
+		return waited > diskSleepTimeout
+	}
+	return waited > stopTimeout
 }
 
+// poll sets Stopped and Signal if the thread has stopped, which is when its signal
+// information can be read. See "Group-stop" and "PTRACE_EVENT stops" in ptrace(2).
+func (th *Thread) poll() {
+	info, err := signalInfo(th.TID)
+	if err != nil {
+		return
+	}
+	th.Stopped = true
+	// Any other stop is for a signal on its way, which detaching must pass on.
+	isEventStop := info.Code == info.Signo|unix.PTRACE_EVENT_STOP<<8
+	if !isEventStop {
+		th.Signal = int(info.Signo)
+	}
+}
+
+// detach resumes every thread that it can. Only a stopped one can be detached.
 func (t *tracer) detach() {
 	for _, th := range t.seized {
-		if !th.Stopped && !th.poll() || detach(th.TID, th.Signal) != nil {
-			t.leftover = true
+		if !th.Stopped {
+			// It may have stopped since await gave up on it.
+			th.poll()
+		}
+		if !th.Stopped {
+			t.stillAttached = true
+			continue
+		}
+		if err := detach(th.TID, th.Signal); err != nil {
+			t.stillAttached = true
 		}
 	}
 }
@@ -187,7 +226,7 @@ func (t *tracer) reap() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for tid := range t.seized {
-		if tid != t.pid && threadState(t.pid, tid) == 'Z' {
+		if tid != t.pid && threadState(t.pid, tid) == stateZombie {
 			_, _ = unix.Wait4(tid, nil, unix.WALL|unix.WNOHANG, nil)
 		}
 	}
@@ -195,9 +234,14 @@ func (t *tracer) reap() {
 
 // awaitRelease waits for the tracing thread to end, if it still holds anything.
 func (t *tracer) awaitRelease() {
-	for start := time.Now(); t.leftover && time.Since(start) < patience; time.Sleep(100 * time.Microsecond) {
-		if _, err := os.Stat(taskPath(os.Getpid(), t.self, "")); errors.Is(err, fs.ErrNotExist) {
+	if !t.stillAttached {
+		return
+	}
+	task := taskPath(os.Getpid(), t.tracingTID, "")
+	for start := time.Now(); time.Since(start) < stopTimeout; {
+		if _, err := os.Stat(task); errors.Is(err, fs.ErrNotExist) {
 			return
 		}
+		time.Sleep(100 * time.Microsecond)
 	}
 }
