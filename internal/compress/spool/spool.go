@@ -1,9 +1,10 @@
 // Package spool gives cached random access to a file, or to a stream that can
-// be read only once.
+// be read only once, such as a core that is piped in or being decompressed.
 //
 // A stream is kept in compressed blocks, the first 32 MiB of them in memory and
 // the rest in a temporary file that has no name. Blocks of zeros, which are most
-// of a core, are not kept at all.
+// of a core, are not kept at all. A plain copy to a temporary file would need as
+// much disk space as the process had memory.
 package spool
 
 import (
@@ -26,14 +27,16 @@ var ErrShrunk = errors.New("the file was truncated while in use")
 // nothing, so a file that is truncated under it gives an error.
 type File struct {
 	mu     sync.Mutex
-	direct io.ReaderAt // of a file
-	stream *stream     // of a stream
-	size   int64       // of the file, or of the stream so far
+	direct io.ReaderAt // nil for a stream
+	stream *stream     // nil for a file
+	size   int64       // the file's size, or how much of the stream has been read
 	closed bool
-	cache  [cachedBlocks]struct {
-		index int64
-		data  []byte
-	}
+	cache  [cachedBlocks]cachedBlock // a block's place is its index modulo the length
+}
+
+type cachedBlock struct {
+	index int64  // -1 if data holds no block
+	data  []byte // nil until the place is first used
 }
 
 // OfFile returns a File that reads the size bytes of r. It does not close r.
@@ -74,10 +77,12 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	return n, err
 }
 
+// readSome reads a first part of p.
 func (f *File) readSome(p []byte, off int64) (int, error) {
 	if off >= f.size {
 		return 0, io.EOF
 	}
+	// A large read gains nothing from the cache, and would only empty it.
 	if f.direct != nil && len(p) >= blockSize {
 		return f.readDirect(p, off)
 	}
@@ -88,6 +93,7 @@ func (f *File) readSome(p []byte, off int64) (int, error) {
 	return copy(p, block[off%blockSize:]), nil
 }
 
+// readDirect reads from the file itself, up to the size that it had at first.
 func (f *File) readDirect(p []byte, off int64) (int, error) {
 	p = p[:min(int64(len(p)), f.size-off)]
 	n, err := f.direct.ReadAt(p, off)
@@ -100,6 +106,7 @@ func (f *File) readDirect(p []byte, off int64) (int, error) {
 	return n, err
 }
 
+// block returns the bytes of a block, which are valid while f.mu is held.
 func (f *File) block(index int64) ([]byte, error) {
 	slot := &f.cache[index%cachedBlocks]
 	if slot.data != nil && slot.index == index {
@@ -108,7 +115,8 @@ func (f *File) block(index int64) ([]byte, error) {
 	if slot.data == nil {
 		slot.data = make([]byte, blockSize)
 	}
-	slot.index, slot.data = -1, slot.data[:min(blockSize, f.size-index*blockSize)]
+	slot.index = -1
+	slot.data = slot.data[:min(blockSize, f.size-index*blockSize)]
 	var err error
 	if f.direct != nil {
 		_, err = f.readDirect(slot.data, index*blockSize)
@@ -126,7 +134,8 @@ func (f *File) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.stream
-	f.closed, f.stream = true, nil
+	f.stream = nil
+	f.closed = true
 	clear(f.cache[:])
 	if s == nil {
 		return nil

@@ -24,7 +24,7 @@ func patchy(size int) []byte {
 func TestReadsAsTheBytesDo(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	data := patchy(inMemory + inMemory/4 + 123)
+	data := patchy(keptInMemory + keptInMemory/4 + 123)
 	for name, f := range map[string]*File{
 		"file":   OfFile(bytes.NewReader(data), int64(len(data))),
 		"stream": OfStream(iotest.HalfReader(bytes.NewReader(data))),
