@@ -1,7 +1,9 @@
 // Package binread reads little-endian binary data that may be malformed.
 //
 // A read past the end returns zero, and marks the Reader as failed and empty,
-// so that a parser can read a whole record and check once.
+// so that a parser can read a whole record and check once. Package
+// encoding/binary has no such cursor: its Read uses reflection and returns an
+// error for each field, and its Uint64 panics on short input.
 package binread
 
 import (
@@ -30,7 +32,10 @@ func At(data []byte, offset uint64) Reader {
 func (r *Reader) Failed() bool { return r.failed }
 
 // Fail marks the Reader as failed and empty.
-func (r *Reader) Fail() { r.pos, r.failed = len(r.data), true }
+func (r *Reader) Fail() {
+	r.pos = len(r.data)
+	r.failed = true
+}
 
 // Pos returns the offset of the next byte.
 func (r *Reader) Pos() int { return r.pos }
@@ -81,6 +86,7 @@ func (r *Reader) CString() []byte {
 
 // U8 reads one byte.
 func (r *Reader) U8() uint8 {
+	// Comparing as unsigned lets the compiler drop its own check of the index.
 	if uint(r.pos) < uint(len(r.data)) {
 		r.pos++
 		return r.data[r.pos-1]
@@ -121,6 +127,7 @@ func (r *Reader) U64() uint64 {
 
 // ULEB reads an unsigned LEB128 number. Bits past the 64th are dropped.
 func (r *Reader) ULEB() uint64 {
+	// Most numbers are one byte.
 	if uint(r.pos) < uint(len(r.data)) && r.data[r.pos] < 0x80 {
 		r.pos++
 		return uint64(r.data[r.pos-1])
@@ -133,11 +140,13 @@ func (r *Reader) ULEB() uint64 {
 func (r *Reader) SLEB() int64 {
 	v, width := r.leb()
 	if width < 64 {
+		// The shifts copy the number's top bit, its sign, into the bits above it.
 		return int64(v<<(64-width)) >> (64 - width)
 	}
 	return int64(v)
 }
 
+// leb reads a LEB128 number, and returns how many bits it was written with.
 func (r *Reader) leb() (v uint64, width uint) {
 	for i, b := range r.data[r.pos:] {
 		v |= uint64(b&0x7f) << width

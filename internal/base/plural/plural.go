@@ -1,4 +1,5 @@
-// Package plural words the numbers in messages.
+// Package plural words the counts in messages: "1 stack", "12,345 stacks", "3.2%".
+// The messages are in English only, which is too little to need golang.org/x/text.
 package plural
 
 import (
@@ -14,7 +15,7 @@ func Number(n int) string {
 	return fmt.Sprintf("%s,%03d", Number(n/1000), n%1000)
 }
 
-// Count returns "1 stack" or "2 stacks".
+// Count returns a number and a noun with a regular plural: "1 stack" or "2 stacks".
 func Count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
@@ -22,7 +23,8 @@ func Count(n int, noun string) string {
 	return Number(n) + " " + noun + "s"
 }
 
-// Percent never rounds a part to all or to nothing.
+// Percent returns part as a percentage of whole. It never rounds to all or to
+// nothing, so "100%" means that there is no exception.
 func Percent(part, whole int) string {
 	switch part {
 	case 0:
@@ -30,5 +32,6 @@ func Percent(part, whole int) string {
 	case whole:
 		return "100%"
 	}
-	return fmt.Sprintf("%.1f%%", min(max(100*float64(part)/float64(whole), 0.1), 99.9))
+	percent := 100 * float64(part) / float64(whole)
+	return fmt.Sprintf("%.1f%%", min(max(percent, 0.1), 99.9))
 }

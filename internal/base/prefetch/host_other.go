@@ -2,5 +2,5 @@
 
 package prefetch
 
-// Bytes would start loading b into the cache.
+// Bytes does nothing on this host.
 func Bytes([]byte) {}

@@ -12,17 +12,11 @@ import (
 // terminal: control characters and invalid bytes are spelled \xNN or \uNNNN.
 // It does not allocate if s is clean already.
 func Clean(s string) string {
-	i := 0
-	for ; i+8 <= len(s); i += 8 { // eight printable ASCII bytes at a time
-		w := binary.LittleEndian.Uint64([]byte(s[i : i+8]))
-		if (w|(w+0x0101010101010101)|(w-0x2020202020202020))&0x8080808080808080 != 0 {
-			break
-		}
+	rest := skipPrintableASCII(s)
+	if rest == "" {
+		return s
 	}
-	for i < len(s) && s[i] >= ' ' && s[i] <= '~' {
-		i++
-	}
-	if i == len(s) || utf8.ValidString(s[i:]) && !strings.ContainsFunc(s[i:], steersTerminal) {
+	if utf8.ValidString(rest) && !strings.ContainsFunc(rest, steersTerminal) {
 		return s
 	}
 	var b strings.Builder
@@ -39,6 +33,26 @@ func Clean(s string) string {
 		s = s[n:]
 	}
 	return b.String()
+}
+
+// skipPrintableASCII returns s from its first byte outside ' ' to '~'. Nearly
+// every name has none, and every frame's name is tested, so it takes eight bytes
+// at a time.
+func skipPrintableASCII(s string) string {
+	const eachByte, topBits = 0x0101010101010101, 0x8080808080808080
+	i := 0
+	for ; i+8 <= len(s); i += 8 {
+		word := binary.LittleEndian.Uint64([]byte(s[i : i+8]))
+		// A byte that is not ASCII has its top bit set. Adding 1 sets that of DEL,
+		// and subtracting a space that of a control character.
+		if (word|(word+eachByte)|(word-eachByte*' '))&topBits != 0 {
+			break
+		}
+	}
+	for i < len(s) && ' ' <= s[i] && s[i] <= '~' {
+		i++
+	}
+	return s[i:]
 }
 
 // steersTerminal reports whether r moves the cursor or reorders the text around it.

@@ -1,5 +1,3 @@
-// Package textio reads line-based files as people and tools really write them,
-// and makes names from the input safe to print.
 package textio
 
 import (
@@ -32,15 +30,21 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 		var line Line
 		for s.Scan() {
 			raw := s.Bytes()
-			if line.Number++; line.Number == 1 {
-				if bytes.HasPrefix(raw, []byte("\xff\xfe")) || bytes.HasPrefix(raw, []byte("\xfe\xff")) {
+			line.Number++
+			if line.Number == 1 {
+				if hasUTF16ByteOrderMark(raw) {
 					yield(line, errors.New("the text is UTF-16: save it as UTF-8"))
 					return
 				}
 				raw = bytes.TrimPrefix(raw, []byte("\ufeff"))
 			}
-			line.Text, line.Unfinished = bytes.TrimSpace(raw), !bytes.HasSuffix(raw, []byte("\n")) && !bytes.HasSuffix(raw, []byte("\r"))
-			if len(line.Text) > 0 && !yield(line, nil) {
+			line.Text = bytes.TrimSpace(raw)
+			if len(line.Text) == 0 {
+				continue
+			}
+			last := raw[len(raw)-1]
+			line.Unfinished = last != '\n' && last != '\r'
+			if !yield(line, nil) {
 				return
 			}
 		}
@@ -52,6 +56,12 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 	}
 }
 
+func hasUTF16ByteOrderMark(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff"))
+}
+
+// splitKeepingNewline is a bufio.SplitFunc. Unlike bufio.ScanLines it keeps the
+// line's ending, so that the lack of one shows, and takes a CR alone for one.
 func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
 	// Look nearby first, or each of many short lines would cost the whole buffer.
 	for reach := 4096; ; reach *= 2 {
@@ -72,51 +82,3 @@ func splitKeepingNewline(data []byte, atEOF bool) (int, []byte, error) {
 	}
 	return 0, nil, nil
 }
-
-// Field splits off the first field of s, which ends at a space or tab. Neither
-// result starts with one.
-func Field(s []byte) (field, rest []byte) {
-	s = skipBlanks(s)
-	for i, c := range s {
-		if c == ' ' || c == '\t' {
-			return s[:i], skipBlanks(s[i:])
-		}
-	}
-	return s, nil
-}
-
-func skipBlanks(s []byte) []byte {
-	for len(s) > 0 && (s[0] == ' ' || s[0] == '\t') {
-		s = s[1:]
-	}
-	return s
-}
-
-// ParseHex parses a 64-bit hexadecimal number, with or without 0x, in either case.
-func ParseHex(s []byte) (v uint64, ok bool) {
-	if len(s) > 2 && s[0] == '0' && s[1]|0x20 == 'x' {
-		s = s[2:]
-	}
-	// Digits and letters come at random, so nothing branches on which it is.
-	var faults uint64
-	for _, c := range s {
-		digit := uint64(hexDigits[c])
-		faults |= digit>>4 | v>>60
-		v = v<<4 | digit
-	}
-	if faults != 0 || len(s) == 0 {
-		return 0, false
-	}
-	return v, true
-}
-
-// hexDigits has the value of each digit, and 0xff for any other byte.
-var hexDigits = func() (values [256]byte) {
-	for c := range values {
-		values[c] = 0xff
-	}
-	for i := range byte(16) {
-		values["0123456789abcdef"[i]], values["0123456789ABCDEF"[i]] = i, i
-	}
-	return values
-}()
