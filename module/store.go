@@ -26,8 +26,8 @@ type Options struct {
 	MaxBytes int64
 }
 
-// NoLimit, as [Options.MaxBytes], makes a Store keep every file open until it is
-// closed: it lifts the limit of 256 open files too. Any negative value does the same.
+// NoLimit is the [Options.MaxBytes] of a Store that keeps every file open until it
+// is closed: it lifts the limit of 256 open files too. Any negative value does the same.
 const NoLimit = -1
 
 // A Store shares one parsed copy of each file among all address spaces. Files

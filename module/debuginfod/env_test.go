@@ -55,7 +55,7 @@ func TestDefaultCacheDir(t *testing.T) {
 	want := func(dir string) {
 		t.Helper()
 		if got, err := defaultCacheDir(); got != filepath.Join(home, dir) {
-			t.Errorf("got %s (%v), want %s in the home folder", got, err, dir)
+			t.Errorf("got %s (%v), want %s in the home directory", got, err, dir)
 		}
 	}
 	t.Setenv("XDG_CACHE_HOME", "")

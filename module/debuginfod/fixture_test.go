@@ -128,7 +128,7 @@ func wantFetched(t *testing.T, c *Client) string {
 	return path
 }
 
-// wantFiles checks what lies in the folders of dir.
+// wantFiles checks what lies in the subdirectories of dir.
 func wantFiles(t *testing.T, dir string, want ...string) {
 	t.Helper()
 	if got, err := fs.Glob(os.DirFS(dir), "*/*"); err != nil || !slices.Equal(got, want) {
