@@ -130,7 +130,11 @@ func TestWeakestLink(t *testing.T) {
 			for _, link := range r.Weakest {
 				got = append(got, link.Problem)
 			}
-			if !slices.Equal(slices.Sorted(slices.Values(got)), c.want) || c.want != nil && !strings.Contains(r.Weakest[slices.Index(got, c.want[0])].Remedy, c.remedy) {
+			ok := slices.Equal(slices.Sorted(slices.Values(got)), c.want)
+			if ok && c.want != nil {
+				ok = strings.Contains(r.Weakest[slices.Index(got, c.want[0])].Remedy, c.remedy)
+			}
+			if !ok {
 				t.Errorf("%v/%s %v: want %v with %q in the remedy, got %+v", f.Arch, c.fixture, c.opts.Methods, c.want, c.remedy, r.Weakest)
 			}
 		}
@@ -216,7 +220,7 @@ func asleep(t *testing.T, program string) []*capture.Sample {
 	t.Helper()
 	cmd := testenv.Command(t, ".", program)
 	stdout, err := cmd.StdoutPipe()
-	if err = errors.Join(err, cmd.Start()); err != nil {
+	if err := errors.Join(err, cmd.Start()); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })

@@ -48,7 +48,9 @@ func (b build) record(t *testing.T, budget string, args ...string) string {
 	}
 	cmd := testenv.Command(t, b.dir, argv...)
 	cmd.Env = append(cmd.Env, "CALLTRACE_FILE="+path, "CALLTRACE_BUDGET="+budget)
-	if out, err := cmd.CombinedOutput(); len(out) > 0 || err != nil && !slices.Contains(args, "kill") {
+	out, err := cmd.CombinedOutput()
+	failed := err != nil && !slices.Contains(args, "kill")
+	if failed || len(out) > 0 {
 		t.Fatalf("%v: %v\n%s", argv, err, out)
 	}
 	return path
@@ -214,7 +216,9 @@ func checkWorkload(t *testing.T, trace string) {
 	var self uint64
 	for _, f := range r.Functions {
 		self += f.Self
-		if f.Function == "nap" && f.Self < 20e6 || f.Function == "fib" && (f.Inclusive != f.Self || f.Max != f.Self) {
+		napTooShort := f.Function == "nap" && f.Self < 20e6
+		recursionCountedTwice := f.Function == "fib" && (f.Inclusive != f.Self || f.Max != f.Self)
+		if napTooShort || recursionCountedTwice {
 			t.Errorf("times of %+v", f)
 		}
 	}
@@ -265,7 +269,8 @@ func TestRebuiltBinary(t *testing.T) {
 			testenv.Run(t, "", "cp", next.exe, base.exe)
 
 			refusal := calltrace(t, exitFailure, "--format=chrome", baseTrace)
-			if wantText(t, refusal, base.exe+" is not the binary that was traced", "--exe"); strings.Count(refusal, "\n") != 1 {
+			wantText(t, refusal, base.exe+" is not the binary that was traced", "--exe")
+			if strings.Count(refusal, "\n") != 1 {
 				t.Errorf("more than the refusal:\n%s", refusal)
 			}
 			wantEqual(t, "calls", callCounts(jsonReport(t, "--exe", moved, baseTrace)), workloadCalls)

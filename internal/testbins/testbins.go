@@ -3,10 +3,10 @@
 //
 // The programs are freestanding, and their sources are in src. Each function
 // there notes its own return address, and comments mark the lines, so that no
-// expected value comes from an unwinder. "go generate" remakes the data folder
+// expected value comes from an unwinder. "go generate" remakes the data directory
 // on x86-64 Debian with gcc's cross compilers, clang, lld, llvm and qemu-user.
 // The programs come out the same each time; the cores and the saved signal frames
-// hold process IDs, and do not. It never touches the frozen folder.
+// hold process IDs, and do not. It never touches the frozen directory.
 //
 // Every architecture has these fixtures, and arm64 also has calls-pac, which
 // signs its return addresses:
@@ -97,10 +97,10 @@ func Get(t testing.TB, arch machine.Arch, name string) Fixture {
 	return Fixture{}
 }
 
-func load(t testing.TB, folder string) (all []Fixture) {
+func load(t testing.TB, set string) (all []Fixture) {
 	t.Helper()
 	for _, target := range testenv.Targets {
-		dir := filepath.Join(testenv.Root(t), "internal", "testbins", folder, target.Arch.String())
+		dir := filepath.Join(testenv.Root(t), "internal", "testbins", set, target.Arch.String())
 		var fixtures []Fixture
 		data, err := os.ReadFile(filepath.Join(dir, "frames.json"))
 		if err == nil {
@@ -110,7 +110,8 @@ func load(t testing.TB, folder string) (all []Fixture) {
 			t.Fatal(err)
 		}
 		for _, f := range fixtures {
-			f.Arch, f.Program = target.Arch, filepath.Join(dir, f.Name)
+			f.Arch = target.Arch
+			f.Program = filepath.Join(dir, f.Name)
 			f.Snapshot = f.Program + ".jsonl"
 			if _, err := os.Stat(f.Program + ".core.gz"); err == nil {
 				f.Core = f.Program + ".core.gz"

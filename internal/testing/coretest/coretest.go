@@ -66,16 +66,19 @@ func Numbered(first, last int) (names []string) {
 	return names
 }
 
+// put appends values of a fixed size, in little-endian order.
 func put(dst []byte, values ...any) []byte {
 	for _, v := range values {
 		var err error
-		if dst, err = binary.Append(dst, binary.LittleEndian, v); err != nil {
+		dst, err = binary.Append(dst, binary.LittleEndian, v)
+		if err != nil {
 			panic(err)
 		}
 	}
 	return dst
 }
 
+// pad appends zeros up to a multiple of align, which is a power of two.
 func pad(b []byte, align int) []byte { return append(b, make([]byte, -len(b)&(align-1))...) }
 
 func appendNote(dst []byte, owner string, typ uint32, desc []byte) []byte {
@@ -87,7 +90,8 @@ func appendNote(dst []byte, owner string, typ uint32, desc []byte) []byte {
 // Bytes returns the core file.
 func (c *Core) Bytes() []byte {
 	const headerSize, progSize, sectionSize, pnXNum = 64, 56, 64, 0xffff
-	notes, count := c.notes(), len(c.Segments)+1
+	notes := c.notes()
+	count := len(c.Segments) + 1 // of program headers
 	notesAt := uint64(headerSize + progSize*count)
 	progs := put(nil, elf.Prog64{Type: uint32(elf.PT_NOTE), Off: notesAt, Filesz: uint64(len(notes)), Align: 4})
 	memoryAt := (notesAt + uint64(len(notes)) + pageSize - 1) &^ (pageSize - 1)
@@ -105,11 +109,14 @@ func (c *Core) Bytes() []byte {
 		Type:  uint16(elf.ET_CORE), Machine: uint16(machines[c.Arch].id), Version: uint32(elf.EV_CURRENT),
 		Phoff: headerSize, Ehsize: headerSize, Phentsize: progSize, Phnum: uint16(min(count, pnXNum)),
 	}
-	if count >= pnXNum {
-		h.Shoff, h.Shentsize, h.Shnum = memoryAt+uint64(len(memory)), sectionSize, 1
+	if count >= pnXNum { // the true count is then in the first section header
+		h.Shoff = memoryAt + uint64(len(memory))
+		h.Shentsize = sectionSize
+		h.Shnum = 1
 		memory = put(memory, elf.Section64{Size: 1, Info: uint32(count)})
 	}
-	return append(pad(append(append(put(nil, h), progs...), notes...), pageSize), memory...)
+	headers := put(nil, h, progs, notes)
+	return append(pad(headers, pageSize), memory...)
 }
 
 // notes has the kernel's order: those of the process follow the first thread's status.
@@ -147,15 +154,18 @@ func (c *Core) prpsinfo() []byte {
 	return put(nil, [24]byte{}, [4]int32{int32(c.PID)}, name, [80]byte{})
 }
 
+// files returns the contents of NT_FILE, or nil if no segment has a path.
 func (c *Core) files() []byte {
 	var table, paths []byte
 	for _, s := range c.Segments {
 		if s.Path != "" {
-			table, paths = put(table, s.Start, s.End, s.Offset/pageSize), append(paths, s.Path+"\x00"...)
+			table = put(table, s.Start, s.End, s.Offset/pageSize)
+			paths = append(paths, s.Path+"\x00"...)
 		}
 	}
 	if table == nil {
 		return nil
 	}
-	return put(nil, uint64(len(table)/24), uint64(pageSize), table, paths)
+	const entrySize = 3 * 8
+	return put(nil, uint64(len(table)/entrySize), uint64(pageSize), table, paths)
 }

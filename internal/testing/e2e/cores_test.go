@@ -50,7 +50,8 @@ func TestThreadsOfACore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w, s := newWorkshop(t), newInspector(t)
-			if s.opts.Root = c.root; c.run == gcore {
+			s.opts.Root = c.root
+			if c.run == gcore {
 				testenv.Tool(t, "gdb")
 			}
 			w.build(c.build + " -pthread threads.c")
@@ -160,7 +161,8 @@ func TestCoreThatMetItsLimit(t *testing.T) {
 			st.want(t, chain)
 			break
 		}
-		if cut++; !strings.Contains(s.warnings[0], "cut short") || !st.matches("fault") {
+		cut++
+		if !strings.Contains(s.warnings[0], "cut short") || !st.matches("fault") {
 			t.Fatalf("at %d KiB: %q, %v", kilobytes, s.warnings, st)
 		}
 		if st.end.Reason == unwind.Complete {
@@ -264,7 +266,8 @@ func TestCrashHandler(t *testing.T) {
 					t.Fatalf("%s should die of its signal, but ended with %v", source, err)
 				}
 				st := newInspector(t).open(w.path("crash.jsonl"))[0]
-				if st.want(t, want); target != riscv64 {
+				st.want(t, want)
+				if target != riscv64 {
 					continue
 				}
 				if err := os.WriteFile(w.path("core"), asKernelCore(t, st), 0o666); err != nil {

@@ -95,7 +95,8 @@ func TestCrashes(t *testing.T) {
 			}
 			stacks := s.open(w.crash(c.run))
 			stacks[0].want(t, c.want)
-			if wantSameFromSnapshot(t, stacks); s.warnings != nil {
+			wantSameFromSnapshot(t, stacks)
+			if s.warnings != nil {
 				t.Errorf("warnings: %q", s.warnings)
 			}
 		})

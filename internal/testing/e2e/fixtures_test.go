@@ -90,7 +90,8 @@ func TestEveryCutOfAStack(t *testing.T) {
 				var end unwind.End
 				frames, end = s.unwinder.Append(frames[:0], &thread)
 				isPrefix := len(frames) <= len(whole.frames) && slices.Equal(frames, whole.frames[:len(frames)])
-				if !isPrefix || len(frames) < len(whole.frames) && end.Reason != unwind.Truncated {
+				shortWithoutSayingSo := len(frames) < len(whole.frames) && end.Reason != unwind.Truncated
+				if !isPrefix || shortWithoutSayingSo {
 					t.Fatalf("%d bytes give %v: %v\nand all give %v", size, frames, end, whole.frames)
 				}
 			}
@@ -103,7 +104,8 @@ type scatteredMemory []machine.Memory
 
 func (m scatteredMemory) ReadMemory(p []byte, addr uint64) (n int, err error) {
 	for _, part := range m {
-		if n, err = part.ReadMemory(p, addr); n > 0 {
+		n, err = part.ReadMemory(p, addr)
+		if n > 0 {
 			break
 		}
 	}

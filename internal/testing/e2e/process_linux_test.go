@@ -54,7 +54,8 @@ func (c *child) line() string {
 
 func (c *child) wantEcho() {
 	c.Helper()
-	if fmt.Fprintln(c.stdin, "alive"); c.line() != "alive" {
+	fmt.Fprintln(c.stdin, "alive")
+	if c.line() != "alive" {
 		c.Error("the process does not answer")
 	}
 }
@@ -118,7 +119,8 @@ func TestProcess(t *testing.T) {
 			_, err := capture.Process(ctx, c.pid, s.store, nil)
 			cancel()
 			c.wantUntraced()
-			if c.wantEcho(); err == nil {
+			c.wantEcho()
+			if err == nil {
 				break
 			} else if !errors.Is(err, context.DeadlineExceeded) {
 				t.Fatal(err)
@@ -173,7 +175,8 @@ func TestProcessLosesNoSignal(t *testing.T) {
 	}
 	_ = c.stdin.Close()
 	sent, taken, _ := strings.Cut(c.line(), " ")
-	if t.Logf("%d signals were held up, of %s", caught, sent); sent != taken || sent == "" || sent == "0" || s.warnings != nil {
+	t.Logf("%d signals were held up, of %s", caught, sent)
+	if sent != taken || sent == "" || sent == "0" || s.warnings != nil {
 		t.Errorf("%q signals were sent and %q arrived; warnings: %q", sent, taken, s.warnings)
 	}
 }
@@ -188,7 +191,8 @@ func TestThreadThatCannotBeStopped(t *testing.T) {
 		t.Errorf("got %v", st)
 	}
 	c.wantUntraced()
-	if _ = c.stdin.Close(); c.line() != "resumed" {
+	_ = c.stdin.Close()
+	if c.line() != "resumed" {
 		t.Error("the process did not go on")
 	}
 }

@@ -20,7 +20,7 @@ import (
 
 var arm64, riscv64 = testenv.Targets[1], testenv.Targets[2]
 
-// A workshop is a folder in which programs are built and run.
+// A workshop is a directory in which programs are built and run.
 type workshop struct {
 	testing.TB
 	dir string
@@ -78,7 +78,7 @@ func (w workshop) crash(command string) string {
 		return cores[0]
 	}
 	if setting, _ := os.ReadFile("/proc/sys/kernel/core_pattern"); !bytes.HasPrefix(setting, []byte("core")) || bytes.Contains(out, []byte("ulimit")) {
-		testenv.Missing(w, "core dumps in the working folder (kernel.core_pattern=core, no hard limit)")
+		testenv.Missing(w, "core dumps in the working directory (kernel.core_pattern=core, no hard limit)")
 	}
 	w.Fatalf("%s left no core: %v\n%s", command, err, out)
 	return ""

@@ -17,12 +17,12 @@ func (d Dump) Record(kind int, time uint64, body []byte) Dump {
 // Load appends a JIT_CODE_LOAD.
 func (d Dump) Load(time, addr, index uint64, name string, code []byte) Dump {
 	b := buffer{}.u32(1, 1).u64(addr, addr, uint64(len(code)), index)
-	return d.Record(0, time, append(append(b, name+"\x00"...), code...))
+	return d.Record(jitCodeLoad, time, append(append(b, name+"\x00"...), code...))
 }
 
 // Move appends a JIT_CODE_MOVE.
 func (d Dump) Move(time, from, to, size, index uint64) Dump {
-	return d.Record(1, time, buffer{}.u32(1, 1).u64(to, from, to, size, index))
+	return d.Record(jitCodeMove, time, buffer{}.u32(1, 1).u64(to, from, to, size, index))
 }
 
 // A Line is a debug_entry.
@@ -38,10 +38,10 @@ func (d Dump) Lines(time, addr uint64, lines ...Line) Dump {
 	for _, l := range lines {
 		b = append(b.u64(l.Addr).u32(l.Line, l.Column), l.File+"\x00"...)
 	}
-	return d.Record(2, time, b)
+	return d.Record(jitCodeDebugInfo, time, b)
 }
 
 // Unwinding appends a JIT_CODE_UNWINDING_INFO.
 func (d Dump) Unwinding(time uint64, data []byte, indexSize uint64) Dump {
-	return d.Record(4, time, append(buffer{}.u64(uint64(len(data)), indexSize, 0), data...))
+	return d.Record(jitCodeUnwindingInfo, time, append(buffer{}.u64(uint64(len(data)), indexSize, 0), data...))
 }

@@ -102,17 +102,19 @@ func Record(kind int, misc uint16, body []byte) []byte {
 }
 
 // Round returns a PERF_RECORD_FINISHED_ROUND.
-func Round() []byte { return Record(68, 0, nil) }
+func Round() []byte { return Record(recordFinishedRound, 0, nil) }
 
 // TimeConv returns a PERF_RECORD_TIME_CONV.
-func TimeConv(shift, mult, zero uint64) []byte { return Record(79, 0, buffer{}.u64(shift, mult, zero)) }
+func TimeConv(shift, mult, zero uint64) []byte {
+	return Record(recordTimeConv, 0, buffer{}.u64(shift, mult, zero))
+}
 
 // BuildID returns a PERF_RECORD_HEADER_BUILD_ID.
 func BuildID(mode uint16, path, id string) []byte {
 	raw, _ := hex.DecodeString(id)
 	field := make([]byte, 24)
 	field[20] = byte(copy(field[:20], raw))
-	return Record(67, mode|1<<15, append(buffer{}.u32(-1), field...).text(path))
+	return Record(recordHeaderBuildID, mode|miscBuildIDSize, append(buffer{}.u32(-1), field...).text(path))
 }
 
 const attrSize = 128
@@ -124,9 +126,12 @@ func (e *Event) attr() buffer {
 		// PERF_FORMAT_ID, GROUP, LOST and TOTAL_TIME_ENABLED
 		readFormat = 1<<2 | 1<<3 | 1<<4 | 1<<0
 	)
-	flags, clock := uint64(1<<18), 0 // sample_id_all
+	const sampleIDAll, useClockID, clockMonotonic = 1 << 18, 1 << 25, 1
+	flags := uint64(sampleIDAll)
+	clock := 0
 	if e.Monotonic {
-		flags, clock = flags|1<<25, 1
+		flags |= useClockID
+		clock = clockMonotonic
 	}
 	b := buffer{}.u32(software, attrSize).u64(e.Config, period, e.Fields, readFormat, flags, 0, 0, 0, e.Branches, e.RegsMask).u32(e.StackRoom, clock)
 	return append(b, make([]byte, attrSize-len(b))...)
@@ -142,8 +147,9 @@ func (e *Event) optional(b buffer, field uint64, values ...uint64) buffer {
 
 func pair(pid, tid int) uint64 { return uint64(uint32(pid)) | uint64(tid)<<32 }
 
-// other returns one of the kernel's records, with its sample_id.
-func (e *Event) other(kind int, misc uint16, time uint64, b buffer) []byte {
+// withSampleID returns one of the kernel's records that is not a sample. Those end
+// in a sample_id.
+func (e *Event) withSampleID(kind int, misc uint16, time uint64, b buffer) []byte {
 	b = e.optional(b, TID, 0)
 	b = e.optional(b, Time, time)
 	b = e.optional(b, ID, e.ID)
@@ -168,44 +174,49 @@ type Mmap struct {
 func (e *Event) Mmap(m Mmap) []byte {
 	b := buffer{}.u32(m.PID, max(m.PID, 0)).u64(m.Start, m.Len, m.Offset)
 	if m.PID == -1 {
-		return e.other(1, Kernel, m.Time, b.text(m.Path))
+		return e.withSampleID(recordMmap, Kernel, m.Time, b.text(m.Path))
 	}
-	misc, prot := uint16(User), 5
+	const protRead, protWrite, protExec = 1, 2, 4
+	misc := uint16(User)
+	prot := protRead | protExec
 	if m.Data {
-		misc, prot = misc|1<<13, 3
+		misc |= miscMmapData
+		prot = protRead | protWrite
 	}
 	if raw, _ := hex.DecodeString(m.BuildID); len(raw) > 0 {
-		misc |= 1 << 14
+		misc |= miscMmapBuildID
 		b = append(append(b.u32(len(raw)), raw...), make([]byte, 20-len(raw))...)
 	} else {
 		b = b.u32(m.Major, m.Minor).u64(m.Inode, m.Generation)
 	}
 	const private = 2
-	return e.other(10, misc, m.Time, b.u32(prot, private).text(m.Path))
+	return e.withSampleID(recordMmap2, misc, m.Time, b.u32(prot, private).text(m.Path))
 }
 
 // Comm returns a PERF_RECORD_COMM that renames a thread.
 func (e *Event) Comm(time uint64, pid, tid int, name string) []byte {
-	return e.other(3, 0, time, buffer{}.u32(pid, tid).text(name))
+	return e.withSampleID(recordComm, 0, time, buffer{}.u32(pid, tid).text(name))
 }
 
 // Exec returns the PERF_RECORD_COMM of an exec.
 func (e *Event) Exec(time uint64, pid int, name string) []byte {
-	return e.other(3, 1<<13, time, buffer{}.u32(pid, pid).text(name))
+	return e.withSampleID(recordComm, miscCommExec, time, buffer{}.u32(pid, pid).text(name))
 }
 
 // Fork returns a PERF_RECORD_FORK.
 func (e *Event) Fork(time uint64, pid, tid, parent int) []byte {
-	return e.other(7, 0, time, buffer{}.u32(pid, parent, tid, parent).u64(time))
+	return e.withSampleID(recordFork, 0, time, buffer{}.u32(pid, parent, tid, parent).u64(time))
 }
 
 // Exit returns a PERF_RECORD_EXIT.
 func (e *Event) Exit(time uint64, pid, tid int) []byte {
-	return e.other(4, 0, time, buffer{}.u32(pid, 1, tid, 1).u64(time))
+	return e.withSampleID(recordExit, 0, time, buffer{}.u32(pid, 1, tid, 1).u64(time))
 }
 
 // Lost returns a PERF_RECORD_LOST.
-func (e *Event) Lost(time, n uint64) []byte { return e.other(2, 0, time, buffer{}.u64(e.ID, n)) }
+func (e *Event) Lost(time, n uint64) []byte {
+	return e.withSampleID(recordLost, 0, time, buffer{}.u64(e.ID, n))
+}
 
 // Ksymbol returns the PERF_RECORD_KSYMBOL of a BPF program.
 func (e *Event) Ksymbol(time, addr uint64, size int, name string, removed bool) []byte {
@@ -213,12 +224,12 @@ func (e *Event) Ksymbol(time, addr uint64, size int, name string, removed bool) 
 	if removed {
 		flags = 1
 	}
-	return e.other(17, 0, time, buffer{}.u64(addr).u32(size).u16(1).u16(flags).text(name))
+	return e.withSampleID(recordKsymbol, 0, time, buffer{}.u64(addr).u32(size).u16(1).u16(flags).text(name))
 }
 
 // Deferred returns a PERF_RECORD_CALLCHAIN_DEFERRED.
 func (e *Event) Deferred(time, cookie uint64, chain ...uint64) []byte {
-	return e.other(22, User, time, buffer{}.u64(cookie, uint64(len(chain))).u64(chain...))
+	return e.withSampleID(recordCallchainDeferred, User, time, buffer{}.u64(cookie, uint64(len(chain))).u64(chain...))
 }
 
 // A Sample is a PERF_RECORD_SAMPLE.
@@ -235,7 +246,8 @@ type Sample struct {
 	Stack     []byte
 }
 
-// Sample returns the record of s, with the fields that the event has.
+// Sample returns the record of s, with the fields that the event has. Those that a
+// Sample lacks get arbitrary values, which a reader must step over.
 func (e *Event) Sample(s Sample) []byte {
 	b := e.optional(nil, Identifier, e.ID)
 	b = e.optional(b, IP, s.IP)
@@ -250,23 +262,27 @@ func (e *Event) Sample(s Sample) []byte {
 	for _, c := range s.Counts {
 		b = e.optional(b, Read, c[0], c[1], 0)
 	}
-	b = e.optional(e.optional(b, Callchain, uint64(len(s.Callchain))), Callchain, s.Callchain...)
+	b = e.optional(b, Callchain, uint64(len(s.Callchain)))
+	b = e.optional(b, Callchain, s.Callchain...)
 	b = e.optional(b, Raw, 12, 0x7a)
 	if e.Fields&BranchStack != 0 {
 		b = e.branches(b, s.Branches)
 	}
 	const abi64 = 2
 	if len(s.Regs) == 0 {
-		b = e.optional(e.optional(b, RegsUser, 0), StackUser, 0)
+		b = e.optional(b, RegsUser, 0)
+		b = e.optional(b, StackUser, 0)
 	} else {
-		b = e.optional(e.optional(b, RegsUser, abi64), RegsUser, s.Regs...)
+		b = e.optional(b, RegsUser, abi64)
+		b = e.optional(b, RegsUser, s.Regs...)
 		b = e.stack(b, s.Stack)
 	}
-	b = e.optional(e.optional(b, Weight, 0x3e), DataSrc, 0x5080021)
+	b = e.optional(b, Weight, 0x3e)
+	b = e.optional(b, DataSrc, 0x5080021)
 	if s.Mode == 0 {
 		s.Mode = User
 	}
-	return Record(9, s.Mode, b)
+	return Record(recordSample, s.Mode, b)
 }
 
 func (e *Event) branches(b buffer, branches [][2]uint64) buffer {

@@ -13,7 +13,7 @@ type Recording struct {
 	Events                  []*Event
 	Arch, Hostname, Release string   // each left out if empty
 	BuildIDs                [][]byte // from BuildID
-	Folder                  bool
+	Folder                  bool     // it is the header of a directory, as "perf record --threads" writes
 	Records                 [][]byte
 }
 
@@ -26,20 +26,23 @@ func (r *Recording) features() map[int]buffer {
 	for _, e := range r.Events {
 		names = append(names, e.attr()...).u32(1).counted(e.Name).u64(e.ID)
 	}
-	const unknown = 200
-	features := map[int]buffer{12: names, unknown: buffer{}.u64(1, 2)}
-	for n, s := range map[int]string{3: r.Hostname, 4: r.Release, 6: r.Arch} {
+	features := map[int]buffer{featureEventDesc: names, featureUnknown: buffer{}.u64(1, 2)}
+	for n, s := range map[int]string{featureHostname: r.Hostname, featureOSRelease: r.Release, featureArch: r.Arch} {
 		if s != "" {
 			features[n] = buffer{}.counted(s)
 		}
 	}
-	if slices.ContainsFunc(r.Records, func(record []byte) bool { return record[0] == 81 || record[0] == 83 }) {
-		features[27] = buffer{}.u32(0, 1, 1, 1, 1<<20) // version, zstd, level, ratio, buffer size
+	if slices.ContainsFunc(r.Records, isCompressed) {
+		features[featureCompressed] = buffer{}.u32(0, 1, 1, 1, 1<<20) // version, zstd, level, ratio, buffer size
 	}
 	if r.Folder {
-		features[24] = buffer{}.u64(1)
+		features[featureDirFormat] = buffer{}.u64(1)
 	}
 	return features
+}
+
+func isCompressed(record []byte) bool {
+	return record[0] == recordCompressed || record[0] == recordCompressed2
 }
 
 // File returns the recording in the file form.
@@ -52,7 +55,7 @@ func (r *Recording) File() []byte {
 	}
 	features, data := r.features(), slices.Concat(r.Records...)
 	if r.BuildIDs != nil {
-		features[2] = slices.Concat(r.BuildIDs...)
+		features[featureBuildID] = slices.Concat(r.BuildIDs...)
 	}
 	dataAt := headerSize + len(ids) + len(attrs)
 	var set [4]uint64
@@ -62,7 +65,11 @@ func (r *Recording) File() []byte {
 		table = table.u64(uint64(dataAt+len(data)+16*len(features)+len(contents)), uint64(len(features[n])))
 		contents = append(contents, features[n]...)
 	}
-	header := buffer("PERFILE2").u64(headerSize, attrSize+16, uint64(headerSize+len(ids)), uint64(len(attrs)), uint64(dataAt), uint64(len(data)), 0, 0).u64(set[:]...)
+	header := buffer("PERFILE2").u64(headerSize, attrSize+16)
+	header = header.u64(uint64(headerSize+len(ids)), uint64(len(attrs)))
+	header = header.u64(uint64(dataAt), uint64(len(data)))
+	header = header.u64(0, 0) // the event types, which perf no longer writes
+	header = header.u64(set[:]...)
 	return slices.Concat(header, ids, attrs, data, table, contents)
 }
 
@@ -70,11 +77,11 @@ func (r *Recording) File() []byte {
 func (r *Recording) Pipe() []byte {
 	b := buffer("PERFILE2").u64(16)
 	for _, e := range r.Events {
-		b = append(b, Record(64, 0, e.attr().u64(e.ID))...)
+		b = append(b, Record(recordHeaderAttr, 0, e.attr().u64(e.ID))...)
 	}
 	features := r.features()
 	for _, n := range slices.Sorted(maps.Keys(features)) {
-		b = append(b, Record(80, 0, append(buffer{}.u64(uint64(n)), features[n]...))...)
+		b = append(b, Record(recordHeaderFeature, 0, append(buffer{}.u64(uint64(n)), features[n]...))...)
 	}
 	return slices.Concat(b, slices.Concat(r.BuildIDs...), slices.Concat(r.Records...))
 }
@@ -93,9 +100,9 @@ func Compress(records [][]byte, blockSize, chunkSize int, padded bool) (wrapped 
 		}
 		for chunk := range slices.Chunk(packed.Bytes(), chunkSize) {
 			if padded {
-				wrapped = append(wrapped, Record(83, 0, slices.Concat(buffer{}.u64(uint64(len(chunk))), chunk, make([]byte, -len(chunk)&7))))
+				wrapped = append(wrapped, Record(recordCompressed2, 0, slices.Concat(buffer{}.u64(uint64(len(chunk))), chunk, make([]byte, -len(chunk)&7))))
 			} else {
-				wrapped = append(wrapped, Record(81, 0, chunk))
+				wrapped = append(wrapped, Record(recordCompressed, 0, chunk))
 			}
 		}
 		plain = nil

@@ -39,7 +39,7 @@ func Program(t testing.TB, pkg string) string {
 	}
 	var path string
 	if echo, err := exec.LookPath("echo"); err == nil {
-		// The first run links into a temporary folder and fills the cache; the
+		// The first run links into a temporary directory and fills the cache; the
 		// second names the cached copy.
 		for range 2 {
 			path = strings.TrimSpace(Run(t, Root(t), "go", "run", "-exec", echo, pkg))

@@ -21,22 +21,25 @@ type Go struct {
 }
 
 // GoToolchains returns the host's Go and Debian's 1.19, or else those whose
-// GOROOT folders are listed in UNSPOOL_TEST_GOROOTS.
+// GOROOT directories are listed in UNSPOOL_TEST_GOROOTS.
 func GoToolchains() []Go {
 	var all []Go
 	for _, root := range filepath.SplitList(os.Getenv("UNSPOOL_TEST_GOROOTS")) {
-		version, _ := os.ReadFile(filepath.Join(root, "VERSION")) // Build reports a wrong folder
+		version, _ := os.ReadFile(filepath.Join(root, "VERSION")) // Build reports a wrong directory
 		name, _, _ := strings.Cut(string(version), "\n")
-		all = append(all, Go{name, root, true})
+		all = append(all, Go{Name: name, Root: root, Thorough: true})
 	}
 	if all != nil {
 		return all
 	}
-	return []Go{{runtime.Version(), "", true}, {"go1.19", "/usr/lib/go-1.19", false}}
+	return []Go{
+		{Name: runtime.Version(), Thorough: true},
+		{Name: "go1.19", Root: "/usr/lib/go-1.19"},
+	}
 }
 
-// Build builds the sources in dir, as a module of their own, for tg, with the given flags of `go build`, and
-// returns the path of the result.
+// Build builds the sources in dir, as a module of their own, for tg. It passes flags
+// to "go build", and returns the path of the result.
 func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string) string {
 	t.Helper()
 	goarch := map[machine.Arch]string{machine.AMD64: "amd64", machine.ARM64: "arm64", machine.RISCV64: "riscv64"}
@@ -50,7 +53,8 @@ func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string
 	}
 	out := filepath.Join(t.TempDir(), "program")
 	// A go.mod among the sources would keep them out of our module's zip.
-	name, module := filepath.Base(dir), filepath.Join(t.TempDir(), filepath.Base(dir))
+	name := filepath.Base(dir)
+	module := filepath.Join(t.TempDir(), name)
 	if err := errors.Join(
 		os.CopyFS(module, os.DirFS(dir)),
 		os.WriteFile(filepath.Join(module, "go.mod"), []byte("module "+name+"\n\ngo 1.18\n"), 0o666),

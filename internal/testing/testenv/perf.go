@@ -9,7 +9,8 @@ import (
 func Perf(t testing.TB) string {
 	t.Helper()
 	perf, dir := Tool(t, "perf"), t.TempDir()
-	if Command(t, dir, perf, "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-o", filepath.Join(dir, "probe"), "true").Run() != nil {
+	probe := Command(t, dir, perf, "record", "-q", "-B", "-N", "--no-bpf-event", "-e", "cpu-clock", "-o", filepath.Join(dir, "probe"), "true")
+	if err := probe.Run(); err != nil {
 		Missing(t, "the right to use perf_event_open")
 	}
 	return perf

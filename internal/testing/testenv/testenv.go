@@ -98,7 +98,7 @@ func Run(t testing.TB, dir string, argv ...string) string {
 	return string(out)
 }
 
-// Root returns the folder that holds go.mod.
+// Root returns the directory that holds go.mod.
 func Root(t testing.TB) string {
 	t.Helper()
 	dir := startDir
@@ -113,5 +113,5 @@ func Root(t testing.TB) string {
 	}
 }
 
-// startDir is the package's folder, taken before any test changes directory.
+// startDir is the package's directory, taken before any test changes directory.
 var startDir, _ = os.Getwd()

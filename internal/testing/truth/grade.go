@@ -15,54 +15,13 @@ import (
 	"example.com/unspool/unwind"
 )
 
-// A Score counts samples. A stack is exact if it is the true one, and truncated
-// if it is a proper prefix that does not claim to be complete. Any other is wrong.
-type Score struct {
-	Exact, Truncated, Wrong int
-	// Unproven counts the exact stacks that did not end as complete.
-	Unproven int
-	Misses   []Miss
-}
-
-// A Miss is a sample that was not unwound exactly.
-type Miss struct {
-	TID   int
-	Wrong bool
-	// The last frame that was right, and so the one that the unwinder could not
-	// get past.
-	File   string
-	Offset uint64
-}
-
-// Total returns the number of samples.
-func (s *Score) Total() int { return s.Exact + s.Truncated + s.Wrong }
-
-// Percent returns n as a share of Total.
-func (s *Score) Percent(n int) float64 { return 100 * float64(n) / float64(s.Total()) }
-
-// Add adds the counts of t to s.
-func (s *Score) Add(t *Score) {
-	s.Exact, s.Truncated, s.Wrong, s.Unproven = s.Exact+t.Exact, s.Truncated+t.Truncated, s.Wrong+t.Wrong, s.Unproven+t.Unproven
-}
-
-// Meets reports whether s is on target for v.
-func (s *Score) Meets(v Variant) bool {
-	exact, wrong := v.Target()
-	return s.Percent(s.Exact) >= exact && s.Percent(s.Wrong) <= wrong
-}
-
-func (s *Score) String() string {
-	return fmt.Sprintf("%6d samples  exact %6.2f%%  wrong %.2f%%  (%d truncated, %d wrong, %d exact but not complete)",
-		s.Total(), s.Percent(s.Exact), s.Percent(s.Wrong), s.Truncated, s.Wrong, s.Unproven)
-}
-
 // Grade unwinds each sample of r, with every file reduced to v and no debug
 // files. Relative paths are found under dir. It is an error if Append and Cursor
 // differ.
 func Grade(r *record.Recording, dir string, v Variant) (*Score, error) {
 	store := module.NewStore(&module.Options{DebugDirs: []string{}})
 	defer func() { _ = store.Close() }() // nothing was written
-	space, code, err := process(r, store, dir, v)
+	space, code, err := addressSpace(r, store, dir, v)
 	if err != nil {
 		return nil, err
 	}
@@ -72,10 +31,11 @@ func Grade(r *record.Recording, dir string, v Variant) (*Score, error) {
 		cursor   unwind.Cursor
 	)
 	for _, s := range r.Samples {
-		t := unwind.Thread{Space: space, Stack: bytesOf(s.Memory[0]), Memory: code}
-		if t.Regs, err = registers(r.Arch, s); err != nil {
+		regs, err := registers(r.Arch, s)
+		if err != nil {
 			return nil, err
 		}
+		t := unwind.Thread{Regs: regs, Space: space, Stack: bytesOf(s.Memory[0]), Memory: code}
 		frames, end := unwinder.Append(nil, &t)
 		var stepped []unwind.Frame
 		for cursor.Reset(&unwinder, &t); cursor.Next(); {
@@ -89,30 +49,8 @@ func Grade(r *record.Recording, dir string, v Variant) (*Score, error) {
 	return &score, nil
 }
 
-func (s *Score) judge(r *record.Recording, sample record.Sample, frames []unwind.Frame, complete bool) {
-	truth, agreed := sample.Truth, 0
-	for agreed < min(len(frames), len(truth)) && frames[agreed].PC == uint64(truth[agreed]) {
-		agreed++
-	}
-	wrong := agreed < len(frames) || agreed < len(truth) && complete
-	switch {
-	case wrong:
-		s.Wrong++
-	case agreed < len(truth):
-		s.Truncated++
-	default:
-		if s.Exact++; !complete {
-			s.Unproven++
-		}
-		return
-	}
-	last := truth[max(agreed-1, 0)]
-	m, _ := r.MappingAt(last)
-	s.Misses = append(s.Misses, Miss{sample.TID, wrong, m.Path, uint64(last - m.Start + m.Offset)})
-}
-
-// process returns the address space of r, and the code that no Module holds.
-func process(r *record.Recording, store *module.Store, dir string, v Variant) (space *module.Space, code regions, err error) {
+// addressSpace returns the address space of r, and the code that no Module holds.
+func addressSpace(r *record.Recording, store *module.Store, dir string, v Variant) (space *module.Space, code regions, err error) {
 	code = slices.Clone(r.Memory)
 	for _, m := range r.Mappings {
 		if !strings.Contains(m.Perms, "x") {
@@ -128,7 +66,8 @@ func process(r *record.Recording, store *module.Store, dir string, v Variant) (s
 				return nil, nil, fmt.Errorf("%s: %w", m.Path, err)
 			}
 			if v == NoFile {
-				code = append(code, record.Region{Address: m.Start, Data: image[m.Offset:min(int(m.Offset+m.End-m.Start), len(image))]})
+				end := min(int(m.Offset+m.End-m.Start), len(image))
+				code = append(code, record.Region{Address: m.Start, Data: image[m.Offset:end]})
 			} else {
 				mapping.Module = store.Image(m.Path, bytes.NewReader(image), int64(len(image)))
 			}

@@ -22,7 +22,7 @@ func TestPreservedRegisters(t *testing.T) {
 			t.Fatal(err)
 		}
 		store := module.NewStore(nil)
-		space, code, err := process(r, store, dir, Bare)
+		space, code, err := addressSpace(r, store, dir, Bare)
 		if err != nil {
 			t.Fatal(err)
 		}

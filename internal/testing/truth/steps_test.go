@@ -33,7 +33,8 @@ func TestEveryInstruction(t *testing.T) {
 				if err != nil {
 					t.Fatalf("%v: %v", v, err)
 				}
-				if score.Exact < 400 || score.Wrong != 0 || score.Truncated > mayTruncate[name] || score.Unproven != 0 && v != truth.NoFile {
+				unproven := score.Unproven != 0 && v != truth.NoFile
+				if score.Exact < 400 || score.Wrong != 0 || score.Truncated > mayTruncate[name] || unproven {
 					t.Errorf("%v: %v\n%v", v, score, score.Misses)
 				}
 			}

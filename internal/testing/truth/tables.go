@@ -74,7 +74,8 @@ func (c *Comparison) compareRow(f *objfile.ELF, a *codeflow.Analyzer, row *dwarf
 		return
 	}
 	for addr := row.Start; addr < row.End; addr += uint64(e.Size) {
-		if insn.Of(f.Arch).Skim(&e, f.At(addr), addr); e.Padding {
+		insn.Of(f.Arch).Skim(&e, f.At(addr), addr)
+		if e.Padding {
 			continue
 		}
 		frameRule := simplified(compiled, f.Arch, addr)
@@ -90,7 +91,14 @@ func (c *Comparison) compareRow(f *objfile.ELF, a *codeflow.Analyzer, row *dwarf
 		}
 		var derived rule.Rule
 		a.Rule(&derived, addr)
-		c.note(TableMiss{row.FuncStart, addr, 1, agreement == codeflow.Disagrees, frameRule.CFA, derived.CFA})
+		c.note(TableMiss{
+			Function:  row.FuncStart,
+			Addr:      addr,
+			Count:     1,
+			Disagreed: agreement == codeflow.Disagrees,
+			Table:     frameRule.CFA,
+			Derived:   derived.CFA,
+		})
 	}
 }
 
@@ -102,13 +110,15 @@ func simplified(frameRule rule.Rule, arch machine.Arch, addr uint64) rule.Rule {
 		return frameRule
 	}
 	var step rule.Step
-	regs, mem := machine.NewRegs(arch, addr, sp), rule.Memory{Stack: machine.Bytes{Addr: sp, Data: make([]byte, size)}}
+	regs := machine.NewRegs(arch, addr, sp)
+	mem := rule.Memory{Stack: machine.Bytes{Addr: sp, Data: make([]byte, size)}}
 	if frameRule.Apply(&step, &regs, &mem, true).Kind == rule.OK && step.CFA-sp <= size {
 		frameRule.CFA = rule.Loc{Kind: rule.RegPlus, Reg: rule.ABIOf(arch).SP, Offset: int32(step.CFA - sp)}
 	}
 	return frameRule
 }
 
+// note adds m to an earlier miss of the same function and kind, or else lists it.
 func (c *Comparison) note(m TableMiss) {
 	for i := len(c.Misses) - 1; i >= 0 && c.Misses[i].Function == m.Function; i-- {
 		if c.Misses[i].Disagreed == m.Disagreed {

@@ -5,7 +5,8 @@
 // and returns made. [CompareTables] holds instruction analysis against the unwind
 // tables of a whole library, and so also covers code that no workload reaches.
 //
-// Command measure runs both; docs/accuracy.md has its results.
+// The command in internal/tools/accuracy runs both, and docs/accuracy.md has
+// its results.
 package truth
 
 import (
@@ -22,9 +23,9 @@ type Variant uint8
 // The variants, each with less than the last.
 const (
 	AsCompiled Variant = iota
-	NoTables
-	Bare   // no symbols either
-	NoFile // only the bytes of the code, as captured memory
+	NoTables           // no unwind tables
+	Bare               // no symbols either
+	NoFile             // only the bytes of the code, as captured memory
 	NumVariants
 )
 
@@ -36,7 +37,22 @@ func (v Variant) String() string {
 // ones, in percent, that the project accepts. NoFile has no target, and is only
 // reported: how well it does depends on how near to a function its callees lie.
 func (v Variant) Target() (exact, wrong float64) {
-	return [...]float64{99.8, 99, 97, 0}[v], [...]float64{0.1, 0.2, 0.5, 100}[v]
+	switch v {
+	case AsCompiled:
+		return 99.8, 0.1
+	case NoTables:
+		return 99, 0.2
+	case Bare:
+		return 97, 0.5
+	}
+	return 0, 100
+}
+
+// hides reports whether v leaves a section out.
+func (v Variant) hides(s *elf.Section) bool {
+	isTable := slices.Contains([]string{".eh_frame", ".eh_frame_hdr", ".debug_frame", ".sframe"}, s.Name)
+	isSymbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM
+	return (isTable && v >= NoTables) || (isSymbols && v >= Bare)
 }
 
 // Reduce returns a copy of an ELF file that has only what v allows. Its code
@@ -52,16 +68,15 @@ func (v Variant) Reduce(program []byte) ([]byte, error) {
 	}
 	reduced := slices.Clone(program)
 	for i, s := range file.Sections {
-		table := slices.Contains([]string{".eh_frame", ".eh_frame_hdr", ".debug_frame", ".sframe"}, s.Name)
-		symbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM
-		if hidden := table && v >= NoTables || symbols && v >= Bare; !hidden {
+		if !v.hides(s) {
 			continue
 		}
 		if s.Offset+s.FileSize > uint64(len(reduced)) {
 			return nil, fmt.Errorf("section %s lies outside the file", s.Name)
 		}
 		clear(reduced[s.Offset:][:s.FileSize])
-		clear(reduced[header.Shoff+uint64(i)*uint64(header.Shentsize):][:header.Shentsize])
+		sectionHeader := header.Shoff + uint64(i)*uint64(header.Shentsize)
+		clear(reduced[sectionHeader:][:header.Shentsize])
 	}
 	return reduced, nil
 }

@@ -49,7 +49,8 @@ func makeFixture(target testenv.Target, b build) error {
 	name := fmt.Sprintf("%v-%s", target.Arch, b.name)
 	program := filepath.Join("data", name)
 	sources := []string{"-o", program, "src/start.S", "src/frames.c"}
-	if err := run(slices.Concat(compiler(target, b.clang, false), freestanding, b.flags, fixtureFlags[target.Arch][b.name], sources)...); err != nil {
+	argv := slices.Concat(compiler(target, b.clang, false), freestanding, b.flags, fixtureFlags[target.Arch][b.name], sources)
+	if err := run(argv...); err != nil {
 		return err
 	}
 	// The names of the compiler's temporary files are symbols too.

@@ -35,28 +35,31 @@ var (
 	}
 )
 
+// A stepsRun is one run of "accuracy steps".
 type stepsRun struct {
-	dir    string
-	misses int
-	totals [truth.NumVariants]truth.Score
-	short  error
+	dir       string
+	misses    int // how many to list for each recording
+	totals    [truth.NumVariants]truth.Score
+	offTarget error // one for each recording and variant that missed its target
 }
 
 func stepsCommand(args []string) (err error) {
 	var s stepsRun
-	flags := flag.NewFlagSet("measure steps", flag.ExitOnError)
+	flags := flag.NewFlagSet("accuracy steps", flag.ExitOnError)
 	arch := flags.String("arch", "", "only this `architecture`")
-	flags.StringVar(&s.dir, "keep", "", "keep programs and recordings in this `folder`, and use those already there")
+	flags.StringVar(&s.dir, "keep", "", "keep programs and recordings in this `directory`, and use those already there")
 	flags.IntVar(&s.misses, "misses", 0, "list this `number` of each recording's misses")
 	_ = flags.Parse(args) // exits on error
 	sources := flags.Args()
 	if len(sources) == 0 {
-		if sources, _ = filepath.Glob("internal/testing/truth/testdata/workloads/*"); sources == nil {
+		sources, _ = filepath.Glob("internal/testing/truth/testdata/workloads/*") // the pattern is valid
+		if sources == nil {
 			return errors.New("no workloads: run this from the module's root")
 		}
 	}
 	if s.dir == "" {
-		if s.dir, err = os.MkdirTemp("", "unspool-steps"); err != nil {
+		s.dir, err = os.MkdirTemp("", "unspool-steps")
+		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
@@ -70,7 +73,7 @@ func stepsCommand(args []string) (err error) {
 			}
 		}
 	}
-	return s.short
+	return s.offTarget
 }
 
 func (s *stepsRun) measure(target testenv.Target, sources []string) error {
@@ -78,7 +81,7 @@ func (s *stepsRun) measure(target testenv.Target, sources []string) error {
 	for _, source := range sources {
 		for _, b := range builds {
 			name := fmt.Sprintf("%v-%s-%s", target.Arch, b.name, strings.TrimSuffix(filepath.Base(source), filepath.Ext(source)))
-			r, err := recording(filepath.Join(s.dir, name), target, b, source)
+			r, err := loadOrRecord(filepath.Join(s.dir, name), target, b, source)
 			if err != nil {
 				return err
 			}
@@ -104,14 +107,15 @@ func (s *stepsRun) grade(name string, r *record.Recording, v truth.Variant) erro
 	for _, m := range score.Misses[:min(s.misses, len(score.Misses))] {
 		fmt.Printf("\tsample %d, wrong %t, after %s+%#x\n", m.TID, m.Wrong, m.File, m.Offset)
 	}
-	if s.totals[v].Add(score); !score.Meets(v) {
-		s.short = errors.Join(s.short, fmt.Errorf("%s, %v: off target", name, v))
+	s.totals[v].Add(score)
+	if !score.Meets(v) {
+		s.offTarget = errors.Join(s.offTarget, fmt.Errorf("%s, %v: off target", name, v))
 	}
 	return nil
 }
 
-// recording loads a program's recording, or builds the program and makes one.
-func recording(program string, target testenv.Target, b build, source string) (*record.Recording, error) {
+// loadOrRecord loads a program's recording, or builds the program and makes one.
+func loadOrRecord(program string, target testenv.Target, b build, source string) (*record.Recording, error) {
 	if r, err := truth.Load(program + truth.Suffix); !errors.Is(err, fs.ErrNotExist) {
 		return r, err
 	}

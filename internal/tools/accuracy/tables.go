@@ -16,7 +16,7 @@ import (
 const maxDisagreed = 0.1
 
 func tablesCommand(args []string) error {
-	flags := flag.NewFlagSet("measure tables", flag.ExitOnError)
+	flags := flag.NewFlagSet("accuracy tables", flag.ExitOnError)
 	bare := flags.Bool("bare", false, "hide the dynamic symbols too")
 	misses := flags.Int("misses", 0, "list this `number` of the worst functions of each file")
 	_ = flags.Parse(args) // exits on error
@@ -27,7 +27,7 @@ func tablesCommand(args []string) error {
 		}
 		paths = append(paths, "/usr/bin/python3.11")
 	}
-	var short error
+	var offTarget error
 	for _, path := range paths {
 		c, err := truth.CompareTables(path, *bare)
 		if err != nil {
@@ -44,8 +44,8 @@ func tablesCommand(args []string) error {
 			fmt.Printf("%7d in %#x, from %#x, %s\n", m.Count, m.Function, m.Addr, what)
 		}
 		if c.Percent(c.Disagreed) >= maxDisagreed {
-			short = errors.Join(short, fmt.Errorf("%s: %g%% or more disagree", path, maxDisagreed))
+			offTarget = errors.Join(offTarget, fmt.Errorf("%s: %g%% or more disagree", path, maxDisagreed))
 		}
 	}
-	return short
+	return offTarget
 }

@@ -36,7 +36,7 @@ func (p *program) core(c *crash) []byte {
 }
 
 // scrub takes out of a kernel's core what belongs to the machine: the kernel's
-// own pages, and the folder in the list of files.
+// own pages, and the directory in the list of files.
 func (p *program) scrub(core []byte) {
 	for _, prog := range must(elf.NewFile(bytes.NewReader(core))).Progs {
 		data := core[prog.Off:][:prog.Filesz]
@@ -44,16 +44,27 @@ func (p *program) scrub(core []byte) {
 		if prog.Type == elf.PT_LOAD && prog.Flags&elf.PF_W == 0 && prog.Vaddr > programEnd {
 			clear(data)
 		}
-		for prog.Type == elf.PT_NOTE && len(data) > 0 {
-			const ntFile = 0x46494c45
-			le := binary.LittleEndian
-			nameSize, size := (le.Uint32(data)+3)&^3, le.Uint32(data[4:])
-			if desc := data[12+nameSize:][:size]; le.Uint32(data[8:]) == ntFile {
-				relative := bytes.ReplaceAll(desc, []byte(must(filepath.EvalSymlinks(p.dir))+"/"), nil)
-				clear(desc[copy(desc, relative):])
-			}
-			data = data[12+nameSize+(size+3)&^3:]
+		if prog.Type == elf.PT_NOTE {
+			p.makePathsRelative(data)
 		}
+	}
+}
+
+// makePathsRelative rewrites the NT_FILE among notes, without changing its size.
+func (p *program) makePathsRelative(notes []byte) {
+	const headerSize, ntFile = 12, 0x46494c45
+	le := binary.LittleEndian
+	padded := func(size uint32) uint32 { return (size + 3) &^ 3 }
+	prefix := []byte(must(filepath.EvalSymlinks(p.dir)) + "/")
+	for len(notes) > 0 {
+		nameSize, descSize, kind := le.Uint32(notes), le.Uint32(notes[4:]), le.Uint32(notes[8:])
+		descAt := headerSize + padded(nameSize)
+		if kind == ntFile {
+			desc := notes[descAt:][:descSize]
+			n := copy(desc, bytes.ReplaceAll(desc, prefix, nil))
+			clear(desc[n:])
+		}
+		notes = notes[descAt+padded(descSize):]
 	}
 }
 

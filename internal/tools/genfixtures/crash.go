@@ -1,19 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
-	"encoding/json"
-	"fmt"
-	"log"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"example.com/unspool/internal/testbins"
 	"example.com/unspool/internal/testing/coretest"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
@@ -59,17 +53,18 @@ func (p *program) command(args ...string) []string {
 	return append(append(argv, "./"+p.name), args...)
 }
 
+// crash runs the program, whose last signal handler writes pieces of its memory: its
+// own start, the registers, the return addresses, and then stacks and trampolines.
 func (p *program) crash() *crash {
-	var pieces []machine.Bytes
-	for out := run(p.dir, p.command()...); len(out) > 0; {
-		header := words(out[:16])
-		pieces, out = append(pieces, machine.Bytes{Addr: header[0], Data: out[16:][:header[1]]}), out[16+header[1]:]
-	}
-	c := &crash{bias: pieces[0].Addr - p.loads()[0].Vaddr, regs: map[string]uint64{}}
-	for i, v := range words(pieces[1].Data) {
+	pieces := splitPieces(run(p.dir, p.command()...))
+	start, regs, returnAddresses := pieces[0], pieces[1], pieces[2]
+
+	c := &crash{bias: start.Addr - p.loads()[0].Vaddr, regs: map[string]uint64{}}
+	for i, v := range words(regs.Data) {
 		c.regs[sigcontext[p.target.Arch][i]] = v
 	}
-	c.pcs = append(words(pieces[2].Data), c.regs["pc"]|c.regs["rip"])
+	pc := cmp.Or(c.regs["pc"], c.regs["rip"])
+	c.pcs = append(words(returnAddresses.Data), pc)
 	slices.Reverse(c.pcs)
 	for _, piece := range pieces[3:] {
 		if len(piece.Data) > 8 {
@@ -79,6 +74,20 @@ func (p *program) crash() *crash {
 		}
 	}
 	return c
+}
+
+// splitPieces splits the program's output, in which each piece is an address, a size
+// and that many bytes.
+func splitPieces(out []byte) []machine.Bytes {
+	const headerSize = 16
+	var pieces []machine.Bytes
+	for len(out) > 0 {
+		header := words(out[:headerSize])
+		addr, size := header[0], header[1]
+		pieces = append(pieces, machine.Bytes{Addr: addr, Data: out[headerSize:][:size]})
+		out = out[headerSize+size:]
+	}
+	return pieces
 }
 
 func words(b []byte) []uint64 {
@@ -110,81 +119,4 @@ func (p *program) segments(c *crash) (out []coretest.Segment) {
 func wholePages(b machine.Bytes, flags elf.ProgFlag) coretest.Segment {
 	data := append(make([]byte, b.Addr%pageSize), b.Data...)
 	return coretest.Segment{Start: pageStart(b.Addr), End: pageEnd(b.Addr + uint64(len(b.Data))), Flags: flags, Data: data}
-}
-
-// snapshot uses encoding/json, so that the fixtures owe nothing to the code they test.
-func (p *program) snapshot(c *crash) []byte {
-	type object = map[string]any
-	hex := func(v uint64) string { return fmt.Sprintf("%#x", v) }
-	memory := func(pieces []machine.Bytes) (out []object) {
-		for _, b := range pieces {
-			out = append(out, object{"address": hex(b.Addr), "data": b.Data})
-		}
-		return out
-	}
-	var mappings []object
-	for _, s := range p.segments(c) {
-		perms := map[elf.ProgFlag]string{elf.PF_R: "r--p", elf.PF_R | elf.PF_W: "rw-p", elf.PF_R | elf.PF_X: "r-xp"}[s.Flags]
-		m := object{"start": hex(s.Start), "end": hex(s.End), "offset": hex(s.Offset), "perms": perms, "path": s.Path}
-		if s.Path != "" {
-			m["build_id"] = p.buildID
-		}
-		mappings = append(mappings, m)
-	}
-	regs := object{}
-	for name, v := range c.regs {
-		regs[name] = hex(v)
-	}
-	process := object{"snapshot": 1, "arch": p.target.Arch.String(), "pid": pid, "mappings": mappings}
-	if c.trampolines != nil {
-		process["memory"] = memory(c.trampolines)
-	}
-	sample := object{"tid": pid, "name": p.name, "signal": sigsegv, "regs": regs, "memory": memory(c.stacks)}
-	return fmt.Appendf(nil, "%s\n%s\n", must(json.Marshal(process)), must(json.Marshal(sample)))
-}
-
-var frameComment = regexp.MustCompile(`/\* frame: (\S+)( inlined)? \*/`)
-
-// sourceFrames pairs the addresses with the lines that are marked in the source.
-func sourceFrames(source string, pcs []uint64) (frames []testbins.Frame) {
-	exact := true
-	for i, line := range strings.Split(string(must(os.ReadFile(filepath.Join("src", source)))), "\n") {
-		m := frameComment.FindStringSubmatch(line)
-		if m == nil {
-			continue
-		}
-		f := testbins.Frame{PC: pcs[0], Exact: exact, Function: m[1], File: "/src/" + source, Line: i + 1, Inlined: m[2] != ""}
-		if f.Function == "-" {
-			f = testbins.Frame{PC: f.PC, Exact: true}
-		}
-		if frames = append(frames, f); !f.Inlined {
-			pcs, exact = pcs[1:], f.Function == ""
-		}
-	}
-	if len(pcs) != 1 {
-		log.Fatalf("%s: %d addresses are left for _start", source, len(pcs))
-	}
-	return append(frames, testbins.Frame{PC: pcs[0], Function: "_start"})
-}
-
-// confirm has llvm-symbolizer check that the compiler kept to the marked lines.
-func (p *program) confirm(f testbins.Fixture) {
-	var want string
-	for _, frame := range f.Frames {
-		if frame.File == "" {
-			continue
-		}
-		if want += fmt.Sprintf("%s\n%s:%d\n", frame.Function, frame.File, frame.Line); frame.Inlined {
-			continue
-		}
-		addr := frame.PC - f.Bias
-		if !frame.Exact {
-			addr--
-		}
-		got := run(p.dir, "llvm-symbolizer-19", "--output-style=GNU", "-e", p.name, fmt.Sprintf("%#x", addr))
-		if string(got) != want {
-			log.Fatalf("%v %s: llvm-symbolizer has\n%swhere the source has\n%s", p.target.Arch, p.name, got, want)
-		}
-		want = ""
-	}
 }

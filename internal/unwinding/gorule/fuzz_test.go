@@ -77,7 +77,8 @@ func FuzzAssembly(f *testing.F) {
 		f.Fuzz(func(t *testing.T, number uint8, name string, code []byte, offset uint16, memory []byte) {
 			arch := machine.Arch(number%3 + 1)
 			s := funcAddr{conventions: &conventionsOf[arch], Record: record, table: table, code: code, exact: number < 128}
-			s.Flags, s.addr = pclntab.Asm|pclntab.SPWrite, s.Start+uint64(offset)
+			s.Flags = pclntab.Asm | pclntab.SPWrite
+			s.addr = s.Start + uint64(offset)
 			s.End = s.Start + uint64(len(code))
 			var frameRule rule.Rule
 			sw := s.find(&frameRule, []byte(name))

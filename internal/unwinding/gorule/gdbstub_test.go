@@ -54,10 +54,12 @@ func startEmulated(t *testing.T, tg testenv.Target, env []string, path string, a
 	t.Cleanup(func() { _, _ = cmd.Wait(), os.RemoveAll(dir) }) // the end of the test kills it
 
 	e := &emulated{t: t, arch: tg.Arch, path: path, stderr: stderr, processMemory: openMemory(t, cmd.Process.Pid)}
-	for deadline := time.Now().Add(time.Minute); e.conn == nil; time.Sleep(10 * time.Millisecond) {
-		if e.conn, err = net.Dial("unix", socket); time.Now().After(deadline) {
-			t.Fatal(err)
-		}
+	listening := testenv.Eventually(func() bool {
+		e.conn, err = net.Dial("unix", socket)
+		return err == nil
+	})
+	if !listening {
+		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = e.conn.Close() })
 	must(t, e.conn.SetDeadline(time.Now().Add(20*time.Minute)))

@@ -69,8 +69,10 @@ func checkSamples(t *testing.T, path string, program goProgram, ends map[unwind.
 		}
 		last := program.name(frames[len(frames)-1].Addr())
 		mayEnd := end.Reason == unwind.OtherStack || end.Reason == unwind.Truncated || last == "runtime.doSigPreempt"
-		if end.Reason == unwind.Complete && !strings.Contains(roots, last+" ") ||
-			end.Reason != unwind.Complete && !mayEnd {
+		if end.Reason == unwind.Complete {
+			mayEnd = strings.Contains(roots, last+" ")
+		}
+		if !mayEnd {
 			t.Errorf("a stack ends in %q: %v", last, end)
 		}
 	}
@@ -95,7 +97,8 @@ func readGoProgram(t *testing.T, path string) goProgram {
 	p := goProgram{start: f.Section(".text").Addr}
 	p.text, _ = f.Section(".text").Data()
 	data, _ := f.Section(".gopclntab").Data()
-	if p.Table, err = gosym.NewTable(nil, gosym.NewLineTable(data, p.start)); err != nil {
+	p.Table, err = gosym.NewTable(nil, gosym.NewLineTable(data, p.start))
+	if err != nil {
 		t.Fatal(err)
 	}
 	return p

@@ -228,7 +228,8 @@ func (s *stepper) links(regs *machine.Regs) []uint64 {
 func (s *stepper) track(before, after *machine.Regs) {
 	from, to := s.symbols.at(before.PC()), s.symbols.at(after.PC())
 	top := len(s.callers) - 1
-	mayCall := from != to || to.Value == after.PC() && before.PC() != after.PC()
+	arrivedAtEntry := to.Value == after.PC() && before.PC() != after.PC()
+	mayCall := from != to || arrivedAtEntry
 	if s.arch == machine.AMD64 {
 		mayCall = after.SP() == before.SP()-8
 	}
@@ -246,7 +247,8 @@ func (s *stepper) track(before, after *machine.Regs) {
 		s.callers = s.callers[:top]
 	case s.inReturn && leaves:
 		// The handler has either injected a call, or let the code go on.
-		if s.inReturn = false; to == s.symbols.at(s.callers[top].pc) {
+		s.inReturn = false
+		if to == s.symbols.at(s.callers[top].pc) {
 			s.callers = s.callers[:top]
 		}
 	case from.Name == "gogo" && leaves && to.Value != after.PC():
@@ -276,7 +278,8 @@ func (s *stepper) check(regs *machine.Regs) {
 		s.complete++
 	}
 	whole := len(frames) == len(s.callers)+1
-	if !s.isPrefix(frames) || whole != (end.Reason == unwind.Complete) || !whole && !s.mayEnd(frames, end) {
+	claimsWhole := end.Reason == unwind.Complete
+	if !s.isPrefix(frames) || whole != claimsWhole || (!whole && !s.mayEnd(frames, end)) {
 		s.report("with all memory", frames, end)
 	}
 
@@ -285,7 +288,8 @@ func (s *stepper) check(regs *machine.Regs) {
 	n, _ := s.ReadMemory(thread.Stack.Data, regs.SP())
 	thread.Stack.Data = thread.Stack.Data[:n]
 	frames, end = s.unwind(&thread)
-	if !s.isPrefix(frames) || end.Reason == unwind.Complete && len(frames) != len(s.callers)+1 {
+	falselyComplete := end.Reason == unwind.Complete && len(frames) != len(s.callers)+1
+	if !s.isPrefix(frames) || falselyComplete {
 		s.report("with a copy of the stack", frames, end)
 	}
 }
@@ -313,7 +317,7 @@ func (s *stepper) isPrefix(frames []unwind.Frame) bool {
 func (s *stepper) mayEnd(frames []unwind.Frame, end unwind.End) bool {
 	last := s.symbols.name(frames[len(frames)-1].Addr())
 	if end.Reason == unwind.NoRule {
-		return strings.HasPrefix(last, "runtime.(*sigctxt).") || last == "runtime.doSigPreempt" && len(frames) == 1
+		return strings.HasPrefix(last, "runtime.(*sigctxt).") || (last == "runtime.doSigPreempt" && len(frames) == 1)
 	}
 	if end.Reason != unwind.OtherStack || !slices.Contains(deadEnds, last) {
 		return false

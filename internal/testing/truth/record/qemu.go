@@ -47,7 +47,8 @@ func startQEMU(a *arch, sysroot, program string) (tracee, error) {
 }
 
 func dialWhenListening(socket string) (net.Conn, error) {
-	deadline := time.Now().Add(10 * time.Second)
+	// Only a failure waits this long, so it can allow for the busiest machine.
+	deadline := time.Now().Add(2 * time.Minute)
 	for {
 		conn, err := net.Dial("unix", socket)
 		if err == nil || time.Now().After(deadline) {

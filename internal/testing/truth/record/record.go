@@ -22,7 +22,7 @@ import (
 const maxSteps = 3_000_000
 
 // Run records a program from its entry point until it is about to exit. It runs
-// in its own folder, with no arguments and no environment. qemu finds its
+// in its own directory, with no arguments and no environment. qemu finds its
 // libraries under sysroot.
 func Run(program, sysroot string) (*Recording, error) {
 	a, err := archOf(program)
@@ -72,13 +72,15 @@ func record(t tracee, a *arch) (*Recording, error) {
 	c := sampler{stackTop: stackTop, seen: map[Word]bool{}}
 	for s.steps < maxSteps {
 		pc := s.pc()
-		if err = c.observe(s); err == nil {
+		err := c.observe(s)
+		if err == nil {
 			err = s.advance()
 		}
 		if errors.Is(err, errExiting) {
 			r := &Recording{Version: 1, Arch: a.name, Samples: c.samples}
 			return r, r.describeProcess(t)
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("step %d, pc %v: %w", s.steps, pc, err)
 		}
 	}
@@ -87,11 +89,12 @@ func record(t tracee, a *arch) (*Recording, error) {
 
 // describeProcess adds the mappings that the samples pass through, and the code
 // of those that have no file, such as qemu's signal trampoline.
-func (r *Recording) describeProcess(t tracee) (err error) {
-	var all Recording
-	if all.Mappings, err = t.mappings(); err != nil {
+func (r *Recording) describeProcess(t tracee) error {
+	mappings, err := t.mappings()
+	if err != nil {
 		return err
 	}
+	all := Recording{Mappings: mappings}
 	for _, s := range r.Samples {
 		for _, pc := range s.Truth {
 			if _, ok := r.MappingAt(pc); ok {

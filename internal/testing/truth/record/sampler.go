@@ -57,5 +57,6 @@ func (c *sampler) withdrawSince(step int) {
 	for _, withdrawn := range c.samples[first:] {
 		delete(c.seen, withdrawn.Truth[0])
 	}
-	c.samples, c.takenAt = c.samples[:first], c.takenAt[:first]
+	c.samples = c.samples[:first]
+	c.takenAt = c.takenAt[:first]
 }

@@ -28,9 +28,10 @@ const (
 
 func (s *shadowStack) push(kind frameKind, resume, entrySP Word, step int) {
 	if caller := s.top(); caller != nil {
-		caller.secondLastCall, caller.lastCall = caller.lastCall, step
+		caller.secondLastCall = caller.lastCall
+		caller.lastCall = step
 	}
-	s.frames = append(s.frames, shadowFrame{kind, resume, entrySP, step, step})
+	s.frames = append(s.frames, shadowFrame{kind: kind, resume: resume, entrySP: entrySP, lastCall: step, secondLastCall: step})
 }
 
 func (s *shadowStack) pop() { s.frames = s.frames[:len(s.frames)-1] }
@@ -51,15 +52,23 @@ func (s *shadowStack) top() *shadowFrame {
 // overwrites its own saved registers and return address in its second-last
 // call; the last is a hook for debuggers.
 func (s *shadowStack) jump(via op, pc, sp Word) (switchBegan int) {
-	switch top := s.top(); {
-	case top == nil:
-	case pc == top.resume && (sp == top.entrySP+s.returnSlot || top.kind == millicodeFrame):
+	top := s.top()
+	if top == nil {
+		return 0
+	}
+	// Millicode may return with another stack pointer than it was called with.
+	spFitsReturn := sp == top.entrySP+s.returnSlot || top.kind == millicodeFrame
+	if pc == top.resume && spFitsReturn {
 		s.pop()
-	case sp > top.entrySP, sp == top.entrySP && via == opReturn:
-		switchBegan = top.secondLastCall
-		for ; top != nil && top.entrySP <= sp; top = s.top() {
-			s.pop()
-		}
+		return 0
+	}
+	abandonsFrames := sp > top.entrySP || (sp == top.entrySP && via == opReturn)
+	if !abandonsFrames {
+		return 0
+	}
+	switchBegan = top.secondLastCall
+	for s.top() != nil && s.top().entrySP <= sp {
+		s.pop()
 	}
 	return switchBegan
 }

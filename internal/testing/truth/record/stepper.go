@@ -107,7 +107,9 @@ func (s *stepper) instructionAt(pc Word) (instruction, error) {
 	size := s.arch.maxInstructionSize
 	code, err := s.tracee.read(pc, size)
 	if err != nil { // perhaps a short instruction at the end of a mapping
-		if code, err = s.tracee.read(pc, min(size, int(pageEnd(pc+1)-pc))); err != nil {
+		restOfPage := int(pageEnd(pc+1) - pc)
+		code, err = s.tracee.read(pc, min(size, restOfPage))
+		if err != nil {
 			return instruction{}, fmt.Errorf("fetch instruction: %w", err)
 		}
 		code = append(code, make([]byte, size-len(code))...)

@@ -16,7 +16,7 @@ import (
 //go:embed testdata
 var workloads embed.FS
 
-// A bench is a folder with the workloads, their recordings and perf's build ID cache.
+// A bench is a directory with the workloads, their recordings and perf's build ID cache.
 type bench struct{ dir string }
 
 func newBench(dir string) (bench, error) {
@@ -44,7 +44,7 @@ func newBench(dir string) (bench, error) {
 	return bench{dir}, os.Setenv("PERF_BUILDID_DIR", filepath.Join(dir, "cache"))
 }
 
-// run runs a command in the folder, and returns its standard output.
+// run runs a command in the directory, and returns its standard output.
 func (b bench) run(argv ...string) (string, error) {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	var stderr bytes.Buffer

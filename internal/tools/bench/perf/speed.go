@@ -78,32 +78,38 @@ func (b bench) reportSpeed() error {
 		samples[path] = strings.Count(list, "\n")
 	}
 
+	const perfNames, perfLines, ourNames, ourLines, ourNamesLong, ourLinesLong = 0, 1, 2, 3, 4, 5
 	rows := []struct {
 		name, path string
 		runs       int
 		argv       []string
 		cost
 	}{
-		{name: "perf script --no-inline", path: short, runs: 3, argv: b.perf("script", "--no-inline", "-i")},
-		{name: "perf script --inline", path: short, runs: 1, argv: b.perf("script", "--inline", "-i")},
-		{name: "unspool stack --no-lines", path: short, runs: 5, argv: []string{unspool, "stack", "--no-lines"}},
-		{name: "unspool stack", path: short, runs: 5, argv: []string{unspool, "stack"}},
-		{name: "unspool stack --no-lines", path: long, runs: 3, argv: []string{unspool, "stack", "--no-lines"}},
-		{name: "unspool stack", path: long, runs: 3, argv: []string{unspool, "stack"}},
+		perfNames:    {name: "perf script --no-inline", path: short, runs: 3, argv: b.perf("script", "--no-inline", "-i")},
+		perfLines:    {name: "perf script --inline", path: short, runs: 1, argv: b.perf("script", "--inline", "-i")},
+		ourNames:     {name: "unspool stack --no-lines", path: short, runs: 5, argv: []string{unspool, "stack", "--no-lines"}},
+		ourLines:     {name: "unspool stack", path: short, runs: 5, argv: []string{unspool, "stack"}},
+		ourNamesLong: {name: "unspool stack --no-lines", path: long, runs: 3, argv: []string{unspool, "stack", "--no-lines"}},
+		ourLinesLong: {name: "unspool stack", path: long, runs: 3, argv: []string{unspool, "stack"}},
 	}
 	fmt.Println("\n| Command | Samples | CPU time | Peak memory |\n|---|---|---|---|")
 	for i := range rows {
 		r := &rows[i]
-		if r.cost, err = b.cheapest(r.runs, slices.Concat(r.argv, []string{r.path})...); err != nil {
+		r.cost, err = b.cheapest(r.runs, slices.Concat(r.argv, []string{r.path})...)
+		if err != nil {
 			return err
 		}
 		fmt.Printf("| `%s` | %d | %.3f s | %d MB |\n", r.name, samples[r.path], r.cpu.Seconds(), r.kilobytes/1000)
 	}
 	ratio := func(i, j int) float64 { return rows[i].cpu.Seconds() / rows[j].cpu.Seconds() }
-	fmt.Printf("\nNames only: %.1fx perf script --no-inline. With lines: %.1fx that, and %.0fx perf script --inline.\n", ratio(0, 2), ratio(0, 3), ratio(1, 3))
-	for i := 2; i < 4; i++ {
-		fmt.Printf("%s, ten times as long: %.1fx the time, %.2fx the memory.\n", rows[i].name, ratio(i+2, i), float64(rows[i+2].kilobytes)/float64(rows[i].kilobytes))
+	fmt.Printf("\nNames only: %.1fx perf script --no-inline. With lines: %.1fx that, and %.0fx perf script --inline.\n",
+		ratio(perfNames, ourNames), ratio(perfNames, ourLines), ratio(perfLines, ourLines))
+	printGrowth := func(short, long int) {
+		memory := float64(rows[long].kilobytes) / float64(rows[short].kilobytes)
+		fmt.Printf("%s, ten times as long: %.1fx the time, %.2fx the memory.\n", rows[short].name, ratio(long, short), memory)
 	}
+	printGrowth(ourNames, ourNamesLong)
+	printGrowth(ourLines, ourLinesLong)
 	return b.checkOrder(unspool, short)
 }
 

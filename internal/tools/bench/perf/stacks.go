@@ -105,6 +105,7 @@ func (t *tally) compare(s *capture.Sample, ours []unwind.Frame, end unwind.End, 
 	}
 	switch complete := end.Reason == unwind.Complete; {
 	case complete && shared == len(perf) && shared == len(ours):
+		// The two agree.
 	case complete && shared == len(perf):
 		t.longer++
 	case !complete && shared == len(ours):
@@ -129,12 +130,15 @@ func completeStacks(script string) map[sampleKey][]uint64 {
 		lines := strings.Split(strings.TrimSpace(block), "\n")
 		var key sampleKey
 		var seconds time.Duration
-		if _, err := fmt.Sscanf(lines[0], "%d %d.%d:", &key.tid, &seconds, &key.time); err != nil || !rootFunction.MatchString(lines[len(lines)-1]) {
+		_, err := fmt.Sscanf(lines[0], "%d %d.%d:", &key.tid, &seconds, &key.time)
+		if err != nil || !rootFunction.MatchString(lines[len(lines)-1]) {
 			continue
 		}
 		key.time += seconds * time.Second
 		for _, line := range lines[1:] {
-			if addr, err := strconv.ParseUint(strings.Fields(line)[0], 16, 64); err == nil && addr>>63 == 0 {
+			addr, err := strconv.ParseUint(strings.Fields(line)[0], 16, 64)
+			inKernel := addr>>63 != 0
+			if err == nil && !inKernel {
 				stacks[key] = append(stacks[key], addr)
 			}
 		}

@@ -29,11 +29,12 @@ var commands = map[string][]string{
 
 // A contender is one symbolizer's best run on one input.
 type contender struct {
-	name       string
-	argv       []string
-	cpu, spent time.Duration
-	peakKiB    int
-	failed     bool
+	name    string
+	argv    []string
+	cpu     time.Duration // of the best run
+	spent   time.Duration // on all runs
+	peakKiB int
+	failed  bool
 }
 
 func compareSpeed(dir string, files, peers []string, rounds int) {
@@ -62,7 +63,8 @@ func compareSpeed(dir string, files, peers []string, rounds int) {
 	}
 }
 
-// race takes the contenders in turn, so that they share the machine's moods.
+// race takes the contenders in turn, so that any change in the machine's load
+// falls on all of them.
 func race(dir, file, label string, addrs []uint64, field []contender, rounds int) {
 	input := filepath.Join(dir, "addresses")
 	check(os.WriteFile(input, []byte(asLines(addrs)), 0o600))
@@ -91,10 +93,13 @@ func (c *contender) runOnce(dir, file, input string) {
 	cmd := exec.Command("prlimit", slices.Concat(wrapper, c.argv, []string{file})...)
 	cmd.Stdin = in
 	check(cmd.Start())
-	c.failed = cmd.Wait() != nil || c.failed
+	if err := cmd.Wait(); err != nil {
+		c.failed = true
+	}
 	check(in.Close())
 	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
-	if c.spent += cpu; c.cpu == 0 || cpu < c.cpu {
+	c.spent += cpu
+	if c.cpu == 0 || cpu < c.cpu {
 		peak, err := os.ReadFile(peakFile)
 		check(err)
 		c.cpu = cpu

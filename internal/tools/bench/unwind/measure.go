@@ -20,7 +20,7 @@ import (
 	"example.com/unspool/unwind"
 )
 
-// As in testdata/peers.c.
+// These have the values that testdata/peers.c uses.
 const (
 	warmPasses = 5
 	hotBatch   = 16
@@ -33,7 +33,7 @@ type worker struct {
 	u                *unwind.Unwinder
 	buffer           []unwind.Frame
 	frames, checksum uint64
-	touched          byte
+	touched          byte // keeps the compiler from dropping the reads of hotPass
 }
 
 // measure prints a result for unspool, measured as the peers measure themselves.

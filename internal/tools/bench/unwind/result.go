@@ -35,9 +35,12 @@ func parseResult(line string) result {
 // bestOf returns r with the better of each time from an earlier round, if any.
 func (r result) bestOf(earlier result) result {
 	if earlier.frames > 0 {
-		r.cold, r.warm, r.hot = min(r.cold, earlier.cold), min(r.warm, earlier.warm), min(r.hot, earlier.hot)
-		r.cursor, r.scaling = min(r.cursor, earlier.cursor), max(r.scaling, earlier.scaling)
-		r.allocations = max(r.allocations, earlier.allocations)
+		r.cold = min(r.cold, earlier.cold)
+		r.warm = min(r.warm, earlier.warm)
+		r.hot = min(r.hot, earlier.hot)
+		r.cursor = min(r.cursor, earlier.cursor)
+		r.scaling = max(r.scaling, earlier.scaling)
+		r.allocations = max(r.allocations, earlier.allocations) // the worst, since there should be none
 	}
 	return r
 }
