@@ -29,6 +29,11 @@ import (
 // ErrFormat reports input that is not a capture, such as an executable.
 var ErrFormat = errors.New("not a core, perf.data or snapshot")
 
+// ErrNeedsExecutable is wrapped by the warning for a core that does not list its
+// mapped files, such as one from qemu, when its main program is not found.
+// Setting [Options.Executable] is the remedy.
+var ErrNeedsExecutable = errors.New("the core does not list its files, and they cannot be found without the program that ran")
+
 // A Sample is one thread at one moment. Zero fields are unknown.
 type Sample struct {
 	Thread   unwind.Thread

@@ -46,7 +46,7 @@ func (l *linker) program() (program foundFile, bias uint64, ok bool) {
 		m, err = l.refuse(m, program)
 	}
 	if err != nil {
-		l.in.warnf("the core does not list its files, and they cannot be found without the program that ran (give it with --exe): %w", err)
+		l.in.warnf("%w: %w", ErrNeedsExecutable, err)
 		if s, ok := l.core.Segment(aux.Entry); ok {
 			l.mappings = append(l.mappings, module.Mapping{Start: s.Start, End: s.End, Name: name, Module: m})
 		}

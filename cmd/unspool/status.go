@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/unspool"
+	"example.com/unspool/capture"
 )
 
 const (
@@ -56,6 +57,10 @@ func (s *status) warn(err error) {
 func withAdvice(err error) string {
 	if errors.Is(err, unspool.ErrNoModule) {
 		return err.Error() + " (see --exe and --sysroot)"
+	}
+	if errors.Is(err, capture.ErrNeedsExecutable) {
+		cause := capture.ErrNeedsExecutable.Error()
+		return strings.Replace(err.Error(), cause, cause+" (give it with --exe)", 1)
 	}
 	return err.Error()
 }
