@@ -10,29 +10,29 @@
 // Reading a capture records where its files are, and the [module.Store] opens
 // each when a frame needs it. So a missing or mismatched library is no error
 // here: it ends the stacks that pass through it, with that reason.
+//
+// Wherever a function takes a Store, nil stands for a new one with the default
+// options. Nothing else can use or close that, so pass your own to share files
+// among captures, or to release them at a moment of your choice.
 package capture
 
 import (
-	"errors"
-	"io"
-	"io/fs"
-	"iter"
 	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
 
+	"example.com/unspool/internal/source"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )
 
 // ErrFormat reports input that is not a capture, such as an executable.
-var ErrFormat = errors.New("not a core, perf.data or snapshot")
+var ErrFormat = source.ErrFormat
 
 // ErrNeedsExecutable is wrapped by the warning for a core that does not list its
 // mapped files, such as one from qemu, when its main program is not found.
 // Setting [Options.Executable] is the remedy.
-var ErrNeedsExecutable = errors.New("the core does not list its files, and they cannot be found without the program that ran")
+var ErrNeedsExecutable = source.ErrNeedsExecutable
 
 // A Sample is one thread at one moment. Zero fields are unknown.
 type Sample struct {
@@ -54,16 +54,16 @@ func (s *Sample) Clone() *Sample {
 	c := *s
 	c.Thread.Stack.Data = slices.Clone(s.Thread.Stack.Data)
 	c.Thread.Recorded = slices.Clone(s.Thread.Recorded)
-	c.Ranges = cloneRanges(s.Ranges)
-	if m, ok := s.Thread.Memory.(*copiedMemory); ok {
-		c.Thread.Memory = &copiedMemory{sample: c.Ranges, process: m.process}
+	c.Ranges = source.Ranges(s.Ranges).Clone()
+	if m, ok := s.Thread.Memory.(*source.CopiedMemory); ok {
+		c.Thread.Memory = &source.CopiedMemory{Sample: c.Ranges, Process: m.Process}
 	}
 	return &c
 }
 
 // Options say where a capture's files are and how to read it.
 type Options struct {
-	// Root is the folder under which recorded paths are found. The host's file
+	// Root is the directory under which recorded paths are found. The host's file
 	// then serves only if it has the recorded build ID.
 	Root string
 	// Executable is the main program, where the recorded path is missing or
@@ -93,70 +93,17 @@ const (
 	Live
 )
 
+var formatNames = map[Format]string{
+	Core:     "core",
+	Snapshot: "snapshot",
+	PerfData: "perf.data",
+	Live:     "process",
+}
+
 // String returns "core", "snapshot", "perf.data" or "process".
 func (f Format) String() string {
-	if Core <= f && f <= Live {
-		return [...]string{Core: "core", Snapshot: "snapshot", PerfData: "perf.data", Live: "process"}[f]
+	if name, ok := formatNames[f]; ok {
+		return name
 	}
 	return "Format(" + strconv.Itoa(int(f)) + ")"
-}
-
-// A source is one format's reader.
-type source interface {
-	// next overwrites all of s, or returns io.EOF.
-	next(s *Sample) error
-	close() error
-}
-
-// A Reader yields the samples of one capture. It is for one goroutine, but
-// cloned samples may be unwound on any number, and Progress called from any.
-type Reader struct {
-	in     *input
-	src    source
-	format Format
-	sample Sample
-	ended  bool
-	closed atomic.Bool
-}
-
-// Format returns the kind of capture.
-func (r *Reader) Format() Format { return r.format }
-
-// Progress returns how many bytes of the input have been read, and how many
-// there are, which is 0 for a pipe or a process.
-func (r *Reader) Progress() (done, total int64) {
-	return r.in.done.Load(), r.in.total
-}
-
-// Samples yields each sample once: perf.data in time order, a core's faulting
-// thread first, anything else in the input's order. The Sample and its memory
-// are reused, so one that is kept must be cloned. An error ends the sequence.
-// After a break, another call goes on from there.
-func (r *Reader) Samples() iter.Seq2[*Sample, error] {
-	return func(yield func(*Sample, error) bool) {
-		for !r.ended {
-			err := fs.ErrClosed
-			if !r.closed.Load() {
-				err = r.src.next(&r.sample)
-			}
-			r.ended = err != nil
-			switch {
-			case err == io.EOF: //nolint:errorlint // a wrapped one is a failure
-				r.in.finish()
-			case err != nil:
-				yield(nil, r.in.named(err))
-			case !yield(&r.sample, nil):
-				return
-			}
-		}
-	}
-}
-
-// Close releases the input. It does not close the Store, nor the io.Reader
-// given to NewReader.
-func (r *Reader) Close() error {
-	if r.closed.Swap(true) {
-		return nil
-	}
-	return errors.Join(r.src.close(), r.in.close())
 }

@@ -1,119 +1,147 @@
 package capture
 
 import (
-	"bufio"
 	"bytes"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"strings"
 
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source"
+	"example.com/unspool/internal/source/core"
+	"example.com/unspool/internal/source/perf"
+	"example.com/unspool/internal/source/snapshot"
 	"example.com/unspool/module"
 )
 
+// fileKinds has a row for each kind of file that can be read. The comment of
+// package internal/source says how to add one.
+var fileKinds = []struct {
+	magic  func(head []byte) bool // is given the first source.HeadSize bytes
+	format Format
+	open   func(*source.Input) (source.Source, error)
+}{
+	{startsWith(elf.ELFMAG), Core, core.Open},
+	{startsWith(perf.Magic), PerfData, perf.Open},
+	{snapshot.Recognize, Snapshot, snapshot.Open},
+}
+
+// foreignKinds are the files that people mistake for captures.
+var foreignKinds = []struct {
+	magic       func(head []byte) bool
+	description string
+}{
+	{isExecutableFormat(objfile.MachO), "a Mach-O file (only Linux ELF is supported)"},
+	{isExecutableFormat(objfile.MachOUniversal), "a Mach-O universal file or Java class (only Linux ELF is supported)"},
+	{isExecutableFormat(objfile.PE), "a Windows PE file (only Linux ELF is supported)"},
+	{startsWith("MDMP"), "a minidump"},
+	{startsWith("KDUMP"), "a dump of the kernel"},
+	{startsWith("2ELIFREP"), "a recording of a big-endian machine"},
+	{startsWith("PERFFILE"), "a recording in perf's first format"},
+	{startsWith("ProblemType:"), "an Apport report (apport-unpack extracts its CoreDump)"},
+	{startsWith("\x04\x22\x4d\x18"), "compressed with lz4 (decompress it first)"},
+	{startsWith("BZh"), "compressed with bzip2 (decompress it first)"},
+	{startsWith("PK\x03\x04"), "a zip archive (unpack it first)"},
+	{startsWith("\xff\xfe"), "text in UTF-16 (a snapshot is UTF-8)"},
+	{startsWith("\xfe\xff"), "text in UTF-16 (a snapshot is UTF-8)"},
+	{startsWith("{\x00"), "text in UTF-16 (a snapshot is UTF-8)"},
+	{startsWith("["), "a JSON array (a snapshot's objects follow one another with no brackets or commas)"},
+}
+
+func startsWith(magic string) func([]byte) bool {
+	return func(head []byte) bool { return bytes.HasPrefix(head, []byte(magic)) }
+}
+
+func isExecutableFormat(format objfile.Foreign) func([]byte) bool {
+	return func(head []byte) bool { return objfile.ForeignFormat(head) == format }
+}
+
 // Open reads the core, perf.data or snapshot at path, which it recognizes by
 // its content. The file may be compressed with gzip, zstd or xz, or be a pipe.
+// Both store and opts may be nil.
 func Open(path string, store *module.Store, opts *Options) (*Reader, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	in := newInput(path, store, opts)
-	in.dir = folderOf(path)
-	in.closers = append(in.closers, f)
-	return in.open(f)
+	in.Dir = directoryOf(path)
+	in.CloseLater(f)
+	return openInput(in, f)
 }
 
 // NewReader is like Open for a stream. Snapshots and piped perf data are read
 // as they arrive. A core is read to its end first, and what does not fit in
 // 32 MiB is kept, compressed, in a temporary file. Relative paths in the input
-// are relative to the working folder.
+// are relative to the working directory.
 func NewReader(r io.Reader, store *module.Store, opts *Options) (*Reader, error) {
 	name := "input"
 	if opts != nil && opts.Name != "" {
 		name = opts.Name
 	}
-	return newInput(name, store, opts).open(r)
+	return openInput(newInput(name, store, opts), r)
 }
 
-// open makes the Reader, or closes the input.
-func (in *input) open(r io.Reader) (*Reader, error) {
-	format, src, err := in.openSource(r)
-	if err != nil {
-		return nil, errors.Join(in.named(err), in.close())
+// directoryOf returns the directory that holds a file. For a path that stands for
+// a file descriptor, that is the working directory.
+func directoryOf(path string) string {
+	isDescriptor := path == "/dev/stdin" || strings.HasPrefix(path, "/dev/fd/") || strings.HasPrefix(path, "/proc/self/fd/")
+	if isDescriptor {
+		return source.Absolute(".")
 	}
-	return &Reader{in: in, src: src, format: format}, nil
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	return source.Absolute(filepath.Dir(path))
 }
 
-func (in *input) openSource(r io.Reader) (Format, source, error) {
-	if err := in.findExecutable(); err != nil {
-		return 0, nil, err
-	}
-	if f, ok := r.(*os.File); ok {
-		info, err := f.Stat()
-		if err == nil && info.IsDir() {
-			src, err := openPerfFolder(in, f.Name())
-			return PerfData, src, err
-		}
-		if at, _ := f.Seek(0, io.SeekCurrent); err == nil && info.Mode().IsRegular() && at == 0 && info.Size() > 0 {
-			in.file, in.size, in.total = f, info.Size(), info.Size()
-		}
-	}
-	in.stream = bufio.NewReaderSize(counter{r, &in.done}, streamBuffer)
-	head, err := in.decompress()
+// openInput makes the Reader of r, or closes the input.
+func openInput(in *source.Input, r io.Reader) (*Reader, error) {
+	format, src, err := openSource(in, r)
 	if err != nil {
+		return nil, errors.Join(in.Named(err), in.Close())
+	}
+	return newReader(in, format, src), nil
+}
+
+func openSource(in *source.Input, r io.Reader) (Format, source.Source, error) {
+	if err := in.OpenExecutable(); err != nil {
 		return 0, nil, err
 	}
-	var src source
-	switch {
-	case bytes.HasPrefix(head, []byte("\x7fELF")):
-		src, err = openCore(in)
-		return Core, src, err
-	case bytes.HasPrefix(head, []byte("PERFILE2")):
-		src, err = openPerf(in, head)
+	if f, ok := r.(*os.File); ok && isDirectory(f) {
+		src, err := perf.OpenDirectory(in, f.Name()) // no other capture is a directory
 		return PerfData, src, err
-	case looksLikeSnapshot(head):
-		src, err = openSnapshot(in)
-		return Snapshot, src, err
 	}
-	return 0, nil, foreign(head)
+	head, err := in.SetReader(r)
+	if err != nil {
+		return 0, nil, err
+	}
+	for _, kind := range fileKinds {
+		if kind.magic(head) {
+			src, err := kind.open(in)
+			return kind.format, src, err
+		}
+	}
+	return 0, nil, formatError(head)
 }
 
-const streamBuffer = 64 << 10
-
-func looksLikeSnapshot(head []byte) bool {
-	text := bytes.TrimLeft(bytes.TrimPrefix(head, []byte("\ufeff")), " \t\r\n")
-	return len(head) > 0 && (len(text) == 0 || text[0] == '{' && !bytes.HasPrefix(text, []byte("{\x00")))
+func isDirectory(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.IsDir()
 }
 
-// foreignKinds are the files that people mistake for captures.
-var foreignKinds = []struct{ magic, kind string }{
-	{"\xcf\xfa\xed\xfe", "a Mach-O file (only Linux ELF is supported)"},
-	{"\xce\xfa\xed\xfe", "a Mach-O file (only Linux ELF is supported)"},
-	{"\xfe\xed\xfa", "a Mach-O file (only Linux ELF is supported)"},
-	{"\xca\xfe\xba\xbe", "a Mach-O universal file or Java class (only Linux ELF is supported)"},
-	{"MZ", "a Windows PE file (only Linux ELF is supported)"},
-	{"MDMP", "a minidump"},
-	{"KDUMP", "a dump of the kernel"},
-	{"2ELIFREP", "a recording of a big-endian machine"},
-	{"PERFFILE", "a recording in perf's first format"},
-	{"ProblemType:", "an Apport report (apport-unpack extracts its CoreDump)"},
-	{"\x04\x22\x4d\x18", "compressed with lz4 (decompress it first)"},
-	{"BZh", "compressed with bzip2 (decompress it first)"},
-	{"PK\x03\x04", "a zip archive (unpack it first)"},
-	{"\xff\xfe", "text in UTF-16 (a snapshot is UTF-8)"},
-	{"\xfe\xff", "text in UTF-16 (a snapshot is UTF-8)"},
-	{"{\x00", "text in UTF-16 (a snapshot is UTF-8)"},
-	{"[", "a JSON array (a snapshot's objects follow one another with no brackets or commas)"},
-}
-
-func foreign(head []byte) error {
+// formatError says what an input is that is no capture.
+func formatError(head []byte) error {
 	if len(head) == 0 {
-		return fmt.Errorf("empty, %w", ErrFormat)
+		return source.ErrEmpty
 	}
-	for _, f := range foreignKinds {
-		if bytes.HasPrefix(head, []byte(f.magic)) {
-			return fmt.Errorf("%s, %w", f.kind, ErrFormat)
+	for _, kind := range foreignKinds {
+		if kind.magic(head) {
+			return fmt.Errorf("%s, %w", kind.description, ErrFormat)
 		}
 	}
 	return fmt.Errorf("%w: it starts with %+q", ErrFormat, head)

@@ -3,8 +3,8 @@ package capture
 import (
 	"context"
 	"fmt"
-	"io"
 
+	"example.com/unspool/internal/source/live"
 	"example.com/unspool/module"
 )
 
@@ -25,14 +25,14 @@ import (
 // Off Linux it returns [errors.ErrUnsupported]. A process cannot stop itself: see [Self].
 func Process(ctx context.Context, pid int, store *module.Store, opts *Options) (*Reader, error) {
 	in := newInput(fmt.Sprintf("process %d", pid), store, opts)
-	if err := in.findExecutable(); err != nil {
-		return nil, in.named(err)
+	if err := in.OpenExecutable(); err != nil {
+		return nil, in.Named(err)
 	}
-	samples, err := copyProcess(ctx, in, pid)
+	src, err := live.Copy(ctx, in, pid)
 	if err != nil {
-		return nil, in.named(err)
+		return nil, in.Named(err)
 	}
-	return &Reader{in: in, src: &sampleList{samples}, format: Live}, nil
+	return newReader(in, Live, src), nil
 }
 
 // Self returns the address space of the calling process as it is now, in which to
@@ -40,22 +40,9 @@ func Process(ctx context.Context, pid int, store *module.Store, opts *Options) (
 // Off Linux it returns [errors.ErrUnsupported].
 func Self(store *module.Store) (*module.Space, error) {
 	in := newInput("this process", store, nil)
-	space, err := ownSpace(in)
+	space, err := live.OwnSpace(in)
 	if err != nil {
-		return nil, in.named(err)
+		return nil, in.Named(err)
 	}
 	return space, nil
 }
-
-// A sampleList is a source whose samples are all in memory.
-type sampleList struct{ rest []Sample }
-
-func (l *sampleList) next(s *Sample) error {
-	if len(l.rest) == 0 {
-		return io.EOF
-	}
-	*s, l.rest = l.rest[0], l.rest[1:]
-	return nil
-}
-
-func (l *sampleList) close() error { return nil }

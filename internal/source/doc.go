@@ -1,0 +1,39 @@
+// Package source holds what all kinds of capture share. Package capture is the
+// public face of it and of the packages below it.
+//
+// Each kind of capture has a directory, with two packages. The outer one is a
+// [Source]: it decides what the data means, and fills one [Sample] after another.
+// The inner one only decodes the format, or talks to the kernel.
+//
+//	core      ELF cores            core/corefile
+//	perf      perf's recordings    perf/perfdata
+//	snapshot  our own text format  snapshot/snapfile
+//	live      running processes    live/ptrace
+//
+// Two more serve any kind: jit names and unwinds generated code, from perf maps
+// and jitdumps, and procmaps parses /proc/PID/maps.
+//
+// # Adding a kind of file
+//
+// To read minidumps, for example:
+//
+//  1. Make the directory minidump, with a type that implements [Source] and a
+//     function Open(in *source.Input) (source.Source, error). Package core is the
+//     shortest model. Read [Input.Stream] from start to end, or use
+//     [Input.RandomAccess]; the input is already decompressed either way.
+//  2. Build a module.Space from the capture's list of files. Get each file's module
+//     with in.Module(in.Ref(path, buildID)), which honours the user's options and
+//     opens nothing yet. For an image in the capture's memory, use [Input.Image].
+//  3. In Next, fill the Sample. [CopyStack] copies a thread's stack, and
+//     [CopiedMemory] serves any other memory that is on the heap. Report damage that
+//     can be skipped with [Input.Warnf]. Errors and warnings need not name the input.
+//  4. In package capture, add a Format with its name, and a row to the table
+//     fileKinds in open.go. Take the magic out of foreignKinds, if it is there.
+//
+// # Adding a kind that is not a file
+//
+// It has no magic, so in place of a row it gets a function in package capture, as
+// Process does: that makes an Input with [NewInput], and hands its Source to
+// newReader. A live sampler need not interpret the kernel's records itself. It
+// implements perf.Records, and perf.Replay makes the Source.
+package source

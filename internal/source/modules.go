@@ -1,0 +1,115 @@
+package source
+
+import (
+	"bytes"
+	"debug/elf"
+	"path"
+	"strings"
+
+	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
+	"example.com/unspool/internal/source/procmaps"
+	"example.com/unspool/machine"
+	"example.com/unspool/module"
+)
+
+const (
+	// VDSOName is the kernel's label for the library that it maps into every process.
+	VDSOName = "[vdso]"
+	// MaxVDSOSize is far above the two to four pages of a real one.
+	MaxVDSOSize = 1 << 20
+
+	// MaxCachedModules bounds the modules that a long capture shares among its
+	// address spaces. Past that they are made anew, which costs only time.
+	MaxCachedModules = 1 << 14
+	maxCachedImages  = 16
+)
+
+// Ref says where to look for a file that the capture recorded. The build ID may be empty.
+func (in *Input) Ref(recorded string, id module.BuildID) objfile.Ref {
+	ref := objfile.Ref{Path: recorded, BuildID: string(id), Root: in.Options.Root}
+	// What has the path of a deleted file now is another file, unless a build ID
+	// shows otherwise. Without one the suffix stays, and so nothing is found.
+	if id != "" {
+		ref.Path = TrimDeleted(recorded)
+	}
+	if procmaps.IsFile(recorded) && !path.IsAbs(recorded) {
+		ref.Path = in.Locate(ref.Path)
+		ref.Root = ""
+	}
+	if in.IsExecutable(recorded, id) {
+		in.useExecutable(&ref)
+	}
+	return ref
+}
+
+// A moduleKey is an objfile.Ref in a comparable form.
+type moduleKey struct{ path, buildID, root, first, fallbacks string }
+
+// Module returns the module for ref, and the same one for an equal ref. It opens no file.
+func (in *Input) Module(ref objfile.Ref) *module.Module {
+	key := moduleKey{
+		path:      ref.Path,
+		buildID:   ref.BuildID,
+		root:      ref.Root,
+		first:     strings.Join(ref.First, "\x00"),
+		fallbacks: strings.Join(ref.Fallbacks, "\x00"),
+	}
+	if m := in.modules[key]; m != nil {
+		return m
+	}
+	if in.modules == nil || len(in.modules) == MaxCachedModules {
+		in.modules = map[moduleKey]*module.Module{}
+	}
+	m := bridge.ModuleOf(bridge.StoreOf(in.Store).Handle(ref))
+	in.modules[key] = m
+	return m
+}
+
+// FailedModule returns a module that gives err whenever it is used. It stands
+// for a file that is known to be wrong, so that a stack which needs it says why it ended.
+func (in *Input) FailedModule(ref objfile.Ref, err error) *module.Module {
+	return bridge.ModuleOf(bridge.StoreOf(in.Store).Failed(ref, err))
+}
+
+// Image returns a module for a copy of data, or nil if that is not ELF.
+func (in *Input) Image(name string, data []byte) *module.Module {
+	if !bytes.HasPrefix(data, []byte(elf.ELFMAG)) {
+		return nil
+	}
+	if m := in.images[string(data)]; m != nil {
+		return m
+	}
+	if in.images == nil || len(in.images) == maxCachedImages {
+		in.images = map[string]*module.Module{}
+	}
+	content := string(data)
+	m := in.Store.Image(name, strings.NewReader(content), int64(len(content)))
+	in.images[content] = m
+	return m
+}
+
+// VDSO returns the mapping of the vDSO that mem holds at [start, end).
+func (in *Input) VDSO(mem machine.Memory, start, end uint64) module.Mapping {
+	data := make([]byte, min(end-start, MaxVDSOSize))
+	n, _ := mem.ReadMemory(data, start) // if nothing can be read, the mapping has no module
+	return module.Mapping{Start: start, End: end, Name: VDSOName, Module: in.Image(VDSOName, data[:n])}
+}
+
+// BuildIDOf opens m, and returns the build ID of the file that it finds.
+func BuildIDOf(m *module.Module) (id string, err error) {
+	err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error {
+		id = o.Main.BuildID
+		return nil
+	})
+	return id, err
+}
+
+// HasFile opens the module of m, and reports whether it has one that is usable.
+func HasFile(m module.Mapping) bool {
+	if m.Module == nil {
+		return false
+	}
+	_, _, err := bridge.HandleOf(m.Module).CodeIDs()
+	return err == nil
+}

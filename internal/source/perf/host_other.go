@@ -1,0 +1,7 @@
+//go:build !linux
+
+package perf
+
+import "os"
+
+func statOpened(*os.File) fileStatus { return fileStatus{} }
