@@ -56,6 +56,25 @@ func ExampleProcess() {
 	// Output: cat: main thread true, has callers true
 }
 
+// The address space of another process, which is not stopped. A profiler puts such a Space
+// in each unwind.Thread that it fills.
+func ExampleSpaceOf() {
+	pid, stop := startCat()
+	defer stop()
+
+	space, err := capture.SpaceOf(pid, nil, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for m := range space.All() {
+		if m.Name == "[vdso]" {
+			_, err := m.Module.Info()
+			fmt.Println(m.Name, "can be read:", err == nil)
+		}
+	}
+	// Output: [vdso] can be read: true
+}
+
 // A program names an address of its own.
 func ExampleSelf() {
 	space, err := capture.Self(module.NewStore(nil))

@@ -24,7 +24,7 @@ import (
 //
 // Off Linux it returns [errors.ErrUnsupported]. A process cannot stop itself: see [Self].
 func Process(ctx context.Context, pid int, store *module.Store, opts *Options) (*Reader, error) {
-	in := newInput(fmt.Sprintf("process %d", pid), store, opts)
+	in := newInput(processName(pid), store, opts)
 	if err := in.OpenExecutable(); err != nil {
 		return nil, in.Named(err)
 	}
@@ -34,6 +34,36 @@ func Process(ctx context.Context, pid int, store *module.Store, opts *Options) (
 	}
 	return newReader(in, Live, src), nil
 }
+
+// SpaceOf returns the address space of a running process as it is now, without
+// stopping or tracing it. It is for a profiler that gets registers and stacks in
+// another way. Call it again once the process has mapped more code.
+//
+// As with [Process], and unlike [module.Store.ReadMaps], the Space has the vDSO,
+// files are found through the process's own mount namespace, deleted ones too, and
+// generated code is named from its perf map. The files are opened before SpaceOf
+// returns, so the Space stays usable after the process has exited.
+//
+// It needs permission to read /proc/PID/maps. Without permission to trace the
+// process too, the files' build IDs cannot be checked, and opts.Warn is told so.
+// The other options that apply are Root and Executable.
+//
+// If there is no such process, the error wraps [fs.ErrNotExist]. Off Linux it wraps
+// [errors.ErrUnsupported].
+func SpaceOf(pid int, store *module.Store, opts *Options) (*module.Space, error) {
+	in := newInput(processName(pid), store, opts)
+	if err := in.OpenExecutable(); err != nil {
+		return nil, in.Named(err)
+	}
+	space, err := live.SpaceOf(in, pid)
+	if err != nil {
+		return nil, in.Named(err)
+	}
+	in.Finish()
+	return space, nil
+}
+
+func processName(pid int) string { return fmt.Sprintf("process %d", pid) }
 
 // Self returns the address space of the calling process as it is now, in which to
 // symbolize its own addresses, such as those from runtime.Callers or from C.

@@ -9,16 +9,10 @@ import (
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source/procmaps"
-	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
 
 const (
-	// VDSOName is the kernel's label for the library that it maps into every process.
-	VDSOName = "[vdso]"
-	// MaxVDSOSize is far above the two to four pages of a real one.
-	MaxVDSOSize = 1 << 20
-
 	// MaxCachedModules bounds the modules that a long capture shares among its
 	// address spaces. Past that they are made anew, which costs only time.
 	MaxCachedModules = 1 << 14
@@ -87,13 +81,6 @@ func (in *Input) Image(name string, data []byte) *module.Module {
 	m := in.Store.Image(name, strings.NewReader(content), int64(len(content)))
 	in.images[content] = m
 	return m
-}
-
-// VDSO returns the mapping of the vDSO that mem holds at [start, end).
-func (in *Input) VDSO(mem machine.Memory, start, end uint64) module.Mapping {
-	data := make([]byte, min(end-start, MaxVDSOSize))
-	n, _ := mem.ReadMemory(data, start) // if nothing can be read, the mapping has no module
-	return module.Mapping{Start: start, End: end, Name: VDSOName, Module: in.Image(VDSOName, data[:n])}
 }
 
 // BuildIDOf opens m, and returns the build ID of the file that it finds.

@@ -23,9 +23,9 @@ var errNoMemory = errors.New("the process has no readable memory there")
 type process struct {
 	in   *source.Input
 	pid  int
-	tid  int    // a living thread, to look through: a main thread that has exited shows nothing
-	root string // where its paths lead; empty if that is where ours do
-	mem  *os.File
+	tid  int      // a living thread, to look through: a main thread that has exited shows nothing
+	root string   // where its paths lead; empty if that is where ours do
+	mem  *os.File // nil if we may not read it
 
 	maps  []byte // the text of /proc/PID/maps, as last read
 	rows  []procmaps.Row

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"strings"
 
@@ -12,10 +13,38 @@ import (
 	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/internal/source/jit"
 	"example.com/unspool/internal/source/procmaps"
+	"example.com/unspool/machine"
 	"example.com/unspool/module"
 )
 
-// OwnSpace returns the address space of the calling process.
+// SpaceOf returns the address space of a process, which goes on running. The ID may
+// be that of any of its threads.
+func SpaceOf(in *source.Input, id int) (*module.Space, error) {
+	pid, err := processOf(id)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{in: in, pid: pid}
+	if err := p.findThread(); err != nil {
+		return nil, err
+	}
+	p.findRoot()
+	// Reading its memory takes the right to trace it. A profiler may well lack that
+	// and still be allowed to read its maps.
+	memoryErr := p.openMemory()
+	defer p.close()
+	if err := p.readMaps(); err != nil {
+		return nil, err
+	}
+	if memoryErr != nil {
+		in.Warnf("its memory cannot be read, so its files are not checked by build ID: %w", memoryErr)
+	}
+	p.openFiles()
+	return p.spaceWithPerfMap(), nil
+}
+
+// OwnSpace returns the address space of the calling process. Its files are opened
+// only when they are needed, since the links in /proc will still be there.
 func OwnSpace(in *source.Input) (*module.Space, error) {
 	p := &process{in: in, pid: os.Getpid(), tid: os.Getpid()}
 	// A process that is not dumpable cannot open its own memory, and does without
@@ -52,7 +81,7 @@ func (p *process) codeMappings() (mappings []module.Mapping) {
 			continue
 		}
 		if row.Path == source.VDSOName {
-			mappings = append(mappings, p.in.VDSO(p, row.Start, row.End))
+			mappings = append(mappings, p.vdso(row))
 			continue
 		}
 		// This is a wider test than procmaps.IsFile, for even a memfd may hold a program.
@@ -63,6 +92,20 @@ func (p *process) codeMappings() (mappings []module.Mapping) {
 		mappings = append(mappings, module.Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: modules[file]})
 	}
 	return mappings
+}
+
+// vdso returns the mapping of the vDSO. If the process's memory cannot be read, our
+// own vDSO stands in: the kernel gives every 64-bit process the same one.
+func (p *process) vdso(row procmaps.Row) module.Mapping {
+	var mem machine.Memory = p
+	if p.mem == nil {
+		own := source.OwnVDSO()
+		is64Bit := row.Start > math.MaxUint32
+		if is64Bit && uint64(len(own)) == row.End-row.Start {
+			mem = &machine.Bytes{Addr: row.Start, Data: own}
+		}
+	}
+	return p.in.VDSO(mem, row.Start, row.End)
 }
 
 // recordedPath returns a mapping's path as the kernel shows it.

@@ -1,7 +1,6 @@
 package perf
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -12,7 +11,6 @@ import (
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/perf/perfdata"
-	"example.com/unspool/internal/source/procmaps"
 )
 
 // This file asks this machine about a recording that may have been made on it. Off
@@ -99,27 +97,6 @@ var runningKernelBuildID = sync.OnceValue(func() string {
 	notes, _ := os.ReadFile("/sys/kernel/notes")
 	return objfile.BuildIDIn(notes, noteAlignment)
 })
-
-// ownVDSO returns a copy of this process's vDSO, or nil.
-var ownVDSO = sync.OnceValue(func() []byte {
-	maps, _ := os.ReadFile("/proc/self/maps")
-	for row, err := range procmaps.Rows(bytes.NewReader(maps)) {
-		if err == nil && row.Path == source.VDSOName {
-			return readOwnMemory(row.Start, row.End)
-		}
-	}
-	return nil
-})
-
-func readOwnMemory(start, end uint64) []byte {
-	memory, err := os.Open("/proc/self/mem")
-	if err != nil {
-		return nil
-	}
-	defer func() { _ = memory.Close() }()
-	data, _ := io.ReadAll(io.NewSectionReader(memory, int64(start), int64(end-start)))
-	return data
-}
 
 // readPrefix returns what can be read of the first n bytes of a file.
 func readPrefix(path string, n int64) []byte {

@@ -20,7 +20,7 @@ func (f *files) vdsoModule(r *perfdata.Mmap) *module.Module {
 		candidates = append(candidates, readPrefix(path, source.MaxVDSOSize))
 	}
 	// With no build ID to check it by, our own must be of the same kernel and size.
-	own := ownVDSO()
+	own := source.OwnVDSO()
 	if id != "" || (f.isOfRunningKernel() && uint64(len(own)) == r.Len) {
 		candidates = append(candidates, own)
 	}
