@@ -2,12 +2,15 @@ package machine
 
 // The numbers are those of "DWARF for the Arm 64-bit Architecture".
 var aarch64 = layout{
-	name:    "arm64",
-	names:   append(numbered(31), "sp"),
-	aliases: map[string]Reg{"fp": 29, "lr": 30, "ip0": 16, "ip1": 17, "pc": 32, "vg": 46},
-	sp:      31,
-	pc:      32,
-	vg:      46,
+	name:       "arm64",
+	otherNames: []string{"aarch64"},
+
+	regNames: append(numbered(31), "sp"),
+	aliases:  map[string]Reg{"fp": 29, "lr": 30, "ip0": 16, "ip1": 17, "pc": 32, "vg": 46},
+	sp:       31,
+	pc:       32,
+	pcName:   "pc",
+	vg:       46,
 
 	// enum perf_event_arm_regs: x0-x30 sp pc, a gap, and vg at bit 46.
 	perf:   inOrder(47),

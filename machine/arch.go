@@ -7,6 +7,7 @@ package machine
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -29,38 +30,47 @@ const noReg Reg = 0xffff
 
 // A layout is all that this package knows of one architecture.
 type layout struct {
-	name    string
-	names   []string       // the general registers, by DWARF number
-	aliases map[string]Reg // other names, and registers that are not general
-	sp      Reg
-	pc      Reg // noReg if DWARF has none
-	vg      Reg // the SVE vector length, or noReg
+	name       string   // what Arch.String returns
+	otherNames []string // what Go and uname call the architecture
 
-	// The registers in the kernel's two orders, and the place of the program
-	// counter in each.
-	perf, ptrace     []Reg
-	perfPC, ptracePC int
+	regNames []string       // the general registers, by DWARF number
+	aliases  map[string]Reg // other names, and registers that are not general
+	sp       Reg
+	pc       Reg // noReg if DWARF has no number for it
+	pcName   string
+	vg       Reg // the SVE vector length, or noReg
+
+	// The kernel hands out registers in two orders. The program counter's index in
+	// each is given apart, because it may have no DWARF number.
+	perf     []Reg
+	perfPC   int
+	ptrace   []Reg
+	ptracePC int
 }
 
-var layouts = [...]*layout{0: {pc: noReg, vg: noReg}, AMD64: &x86, ARM64: &aarch64, RISCV64: &riscv}
+// unsupported is the layout of an Arch that names no architecture. It has no registers.
+var unsupported = layout{pc: noReg, vg: noReg}
+
+var layouts = [...]*layout{0: &unsupported, AMD64: &x86, ARM64: &aarch64, RISCV64: &riscv}
 
 func (a Arch) layout() *layout {
 	if int(a) < len(layouts) {
 		return layouts[a]
 	}
-	return layouts[0]
+	return &unsupported
 }
 
 // ParseArch accepts the names that String returns, and the Go and uname
 // spellings ("amd64", "x86_64", "aarch64"), in either case.
 func ParseArch(name string) (Arch, error) {
-	switch strings.ToLower(name) {
-	case "x86-64", "x86_64", "amd64":
-		return AMD64, nil
-	case "arm64", "aarch64":
-		return ARM64, nil
-	case "riscv64":
-		return RISCV64, nil
+	lower := strings.ToLower(name)
+	for a, l := range layouts {
+		if l == &unsupported {
+			continue
+		}
+		if lower == l.name || slices.Contains(l.otherNames, lower) {
+			return Arch(a), nil
+		}
 	}
 	return 0, fmt.Errorf("unsupported architecture %q: want x86-64, arm64 or riscv64", name)
 }
@@ -78,10 +88,8 @@ func (a Arch) String() string {
 func (a Arch) Reg(name string) (Reg, bool) {
 	l := a.layout()
 	name = strings.ToLower(name)
-	for r, n := range l.names {
-		if n == name {
-			return Reg(r), true
-		}
+	if i := slices.Index(l.regNames, name); i >= 0 {
+		return Reg(i), true
 	}
 	r, ok := l.aliases[name]
 	return r, ok
@@ -91,14 +99,11 @@ func (a Arch) Reg(name string) (Reg, bool) {
 // in unwinding is named by its number: "r72".
 func (a Arch) RegName(r Reg) string {
 	switch l := a.layout(); {
-	case int(r) < len(l.names):
-		return l.names[r]
-	case r == noReg:
-	case r == l.pc && a == AMD64:
-		return "rip"
-	case r == l.pc:
-		return "pc"
-	case r == l.vg:
+	case int(r) < len(l.regNames):
+		return l.regNames[r]
+	case r == l.pc && l.pc != noReg:
+		return l.pcName
+	case r == l.vg && l.vg != noReg:
 		return "vg"
 	}
 	return "r" + strconv.Itoa(int(r))

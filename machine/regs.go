@@ -7,7 +7,8 @@ import (
 	"math/bits"
 )
 
-// Where Regs keeps what is not a general register.
+// Regs keeps each general register in the slot of its DWARF number, which is below
+// 32. The other registers come after them.
 const (
 	vgSlot = 32 + iota
 	pcSlot
@@ -19,12 +20,12 @@ const (
 // architecture and no registers.
 type Regs struct {
 	arch Arch
-	// From the layout, so that the common calls inline.
-	general, sp  uint8
-	pcReg, vgReg Reg
+	// These are copied from the layout, so that the common calls can be inlined.
+	numGeneral, sp uint8
+	pcReg, vgReg   Reg
 
-	known uint64 // a bit for each slot of val
-	val   [noSlot]uint64
+	known uint64         // a bit for each slot of val but the PC's, which is always known
+	val   [noSlot]uint64 // zero where unknown, so that == compares only what is known
 }
 
 // NewRegs returns a set in which only PC and SP are known.
@@ -37,29 +38,34 @@ func NewRegs(a Arch, pc, sp uint64) Regs {
 
 func emptyRegs(a Arch) Regs {
 	l := a.layout()
-	return Regs{arch: a, general: uint8(len(l.names)), sp: uint8(l.sp), pcReg: l.pc, vgReg: l.vg}
+	return Regs{arch: a, numGeneral: uint8(len(l.regNames)), sp: uint8(l.sp), pcReg: l.pc, vgReg: l.vg}
 }
 
 // PerfRegs reads a PERF_SAMPLE_REGS_USER block: one value per set bit of mask,
 // which must include the program counter and the stack pointer.
 func PerfRegs(a Arch, mask uint64, values []uint64) (Regs, error) {
 	l := a.layout()
-	if l.name == "" {
+	if l == &unsupported {
 		return Regs{}, fmt.Errorf("machine: unsupported architecture %v", a)
 	}
 	if n := bits.OnesCount64(mask); n != len(values) {
 		return Regs{}, fmt.Errorf("machine: perf register mask %#x names %d registers, but there are %d values", mask, n, len(values))
 	}
 	r := emptyRegs(a)
-	for i, rest := 0, mask; rest != 0; i, rest = i+1, rest&(rest-1) {
-		switch bit := bits.TrailingZeros64(rest); {
+	rest := mask
+	for _, v := range values {
+		bit := bits.TrailingZeros64(rest)
+		rest &= rest - 1 // clears that bit
+		switch {
 		case bit == l.perfPC:
-			r.val[pcSlot] = values[i]
+			r.SetPC(v)
 		case bit < len(l.perf):
-			r.Set(l.perf[bit], values[i])
+			r.Set(l.perf[bit], v)
 		}
 	}
-	if _, ok := r.Get(l.sp); !ok || mask>>l.perfPC&1 == 0 {
+	_, hasSP := r.Get(l.sp)
+	hasPC := mask&(1<<l.perfPC) != 0
+	if !hasSP || !hasPC {
 		return Regs{}, fmt.Errorf("machine: perf register mask %#x lacks the program counter or the stack pointer", mask)
 	}
 	return r, nil
@@ -68,7 +74,7 @@ func PerfRegs(a Arch, mask uint64, values []uint64) (Regs, error) {
 // PtraceRegs reads the NT_PRSTATUS register set, as PTRACE_GETREGSET gives it.
 func PtraceRegs(a Arch, regset []byte) (Regs, error) {
 	l := a.layout()
-	if l.name == "" {
+	if l == &unsupported {
 		return Regs{}, fmt.Errorf("machine: unsupported architecture %v", a)
 	}
 	if len(regset) < 8*len(l.ptrace) {
@@ -76,8 +82,9 @@ func PtraceRegs(a Arch, regset []byte) (Regs, error) {
 	}
 	r := emptyRegs(a)
 	for i, reg := range l.ptrace {
-		if v := binary.LittleEndian.Uint64(regset[8*i:]); i == l.ptracePC {
-			r.val[pcSlot] = v
+		v := binary.LittleEndian.Uint64(regset[8*i:])
+		if i == l.ptracePC {
+			r.SetPC(v)
 		} else {
 			r.Set(reg, v)
 		}
@@ -117,7 +124,7 @@ func (r *Regs) Get(reg Reg) (v uint64, known bool) {
 func (r *Regs) Set(reg Reg, v uint64) {
 	if slot := r.slot(reg); slot != noSlot {
 		r.val[slot] = v
-		r.known |= 1 << slot &^ (1 << pcSlot)
+		r.known |= (1 << slot) &^ (1 << pcSlot)
 	}
 }
 
@@ -148,9 +155,12 @@ func (r *Regs) All() iter.Seq2[Reg, uint64] {
 // slot returns the index of reg in r.val, or noSlot.
 func (r *Regs) slot(reg Reg) uint8 {
 	switch {
-	case reg < Reg(r.general):
+	case reg < Reg(r.numGeneral):
 		return uint8(reg)
-	case reg == noReg || reg == 0: // the latter in the zero Regs
+	case reg == noReg || reg == 0:
+		// Either could match below by mistake: vgReg and pcReg are noReg where the
+		// architecture lacks them, and 0 in the zero Regs.
+		return noSlot
 	case reg == r.vgReg:
 		return vgSlot
 	case reg == r.pcReg:
@@ -158,14 +168,3 @@ func (r *Regs) slot(reg Reg) uint8 {
 	}
 	return noSlot
 }
-
-// An Outcome is the result of stepping from a frame to its caller.
-type Outcome uint8
-
-// The outcomes of a step.
-const (
-	Declined    Outcome = iota // no answer; the registers are unchanged
-	Called                     // PC is now a return address
-	Interrupted                // PC is now the instruction that a signal stopped
-	Outermost                  // there is no caller
-)

@@ -2,8 +2,9 @@ package machine
 
 // The numbers are those of the RISC-V psABI, "DWARF Register Numbers".
 var riscv = layout{
-	name:  "riscv64",
-	names: numbered(32),
+	name: "riscv64",
+
+	regNames: numbered(32),
 	aliases: map[string]Reg{
 		"zero": 0, "ra": 1, "lr": 1, "sp": 2, "gp": 3, "tp": 4, "t0": 5, "t1": 6, "t2": 7,
 		"s0": 8, "fp": 8, "s1": 9,
@@ -16,6 +17,8 @@ var riscv = layout{
 	vg: noReg,
 
 	// Both orders are pc, x1-x31: the program counter takes the place of x0.
-	perf:   inOrder(32),
-	ptrace: inOrder(32),
+	perf:     inOrder(32),
+	perfPC:   0,
+	ptrace:   inOrder(32),
+	ptracePC: 0,
 }

@@ -2,14 +2,17 @@ package machine
 
 // The numbers are those of the x86-64 psABI, "DWARF Register Number Mapping".
 var x86 = layout{
-	name: "x86-64",
-	names: []string{
+	name:       "x86-64",
+	otherNames: []string{"x86_64", "amd64"},
+
+	regNames: []string{
 		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
 		"r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
 	},
 	aliases: map[string]Reg{"rip": 16, "pc": 16, "sp": 7, "fp": 6},
 	sp:      7,
 	pc:      16,
+	pcName:  "rip",
 	vg:      noReg,
 
 	// enum perf_event_x86_regs: ax bx cx dx si di bp sp ip flags cs ss ds es fs gs r8-r15.
