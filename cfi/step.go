@@ -52,7 +52,7 @@ func (t *Table) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (machi
 		return machine.Declined, fmt.Errorf("cfi: %w", err)
 	}
 	*regs = s.step.Regs
-	rule.DropScratch(regs, s.step.Scratch)
+	s.step.Scratch.ForgetIn(regs)
 	if s.row.Signed {
 		regs.SetPC(regs.PC() &^ rule.DefaultPACMask)
 	}

@@ -7,28 +7,34 @@ import (
 	"example.com/unspool/internal/tables/dwarfcfi"
 )
 
-func ehFrameRule(s *site, r *frameRule) (bool, error) {
-	t, err := elfcfi.EHFrame(s.object)
-	if t == nil {
+// ehFrameRule fills r from .eh_frame. See tableMethods.
+func ehFrameRule(q *ruleQuery, r *frameRule) (found bool, err error) {
+	table, err := elfcfi.EHFrame(q.file)
+	if table == nil {
 		return false, err
 	}
-	return callFrameRule(t, s, r)
+	return cfiRule(table, q, r)
 }
 
-func debugFrameRule(s *site, r *frameRule) (bool, error) {
-	t, err := elfcfi.DebugFrame(s.object)
-	if t == nil {
+// debugFrameRule fills r from .debug_frame. See tableMethods.
+func debugFrameRule(q *ruleQuery, r *frameRule) (found bool, err error) {
+	table, err := elfcfi.DebugFrame(q.file)
+	if table == nil {
 		return false, err
 	}
-	return callFrameRule(t, s, r)
+	return cfiRule(table, q, r)
 }
 
-func callFrameRule(t *dwarfcfi.Table, s *site, r *frameRule) (bool, error) {
-	if err := t.Row(s.row, s.addr()); errors.Is(err, dwarfcfi.ErrNotCovered) {
+// cfiRule fills r from either table. It leaves the row in q.row, as the checks
+// that follow need the bounds of the row and of its function.
+func cfiRule(table *dwarfcfi.Table, q *ruleQuery, r *frameRule) (found bool, err error) {
+	err = table.Row(q.row, q.addr())
+	if errors.Is(err, dwarfcfi.ErrNotCovered) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
-	s.row.Compile(&r.Rule, s.arch)
+	q.row.Compile(&r.Rule, q.arch)
 	return true, nil
 }

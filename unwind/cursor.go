@@ -1,49 +1,66 @@
 package unwind
 
-import (
-	"example.com/unspool/internal/unwinding/rule"
-	"example.com/unspool/machine"
-)
+import "example.com/unspool/machine"
 
 // A Cursor steps through frames, recovering every register it can.
 // It is for one goroutine, and must not be copied; the zero value is ready for Reset.
 type Cursor struct {
-	w        walker // one frame ahead
-	recorded []Frame
-	more     bool // w has a frame to arrive at
+	// The path runs one frame ahead, because a frame's CFA is known only once the
+	// step to its caller has been taken.
+	path     fullPath
+	more     bool    // the path has another frame to offer
+	recorded []Frame // those that are still to come
 
+	// These describe the current frame.
 	frame Frame
 	regs  machine.Regs
 	cfa   uint64
-	end   End
+
+	end End // is zero until Next has returned false
 }
 
 // Reset places c before the first frame of t. The memory that t refers to must
 // not change while c is in use.
 func (c *Cursor) Reset(u *Unwinder, t *Thread) {
-	c.w.reset(u, t)
-	c.w.end, c.more = t.hasRegisters()
-	c.recorded, c.frame, c.regs, c.cfa, c.end = t.Recorded, Frame{}, machine.Regs{}, 0, End{}
-	if limit := u.frameLimit(); len(c.recorded) > limit {
-		c.recorded, c.w.end, c.more = c.recorded[:limit], End{Reason: FrameLimit}, false
+	c.path.reset(u, t)
+	c.recorded = t.Recorded
+	switch limit := u.frameLimit(); {
+	case len(t.Recorded) > limit:
+		c.recorded = t.Recorded[:limit]
+		c.path.stop(FrameLimit, 0, nil)
+	case !t.hasRegisters():
+		c.path.end = t.endWithoutRegisters()
 	}
+	c.more = !c.path.ended()
+	c.frame = Frame{}
+	c.regs = machine.Regs{}
+	c.cfa = 0
+	c.end = End{}
 }
 
 // Next moves to the next frame outwards, and reports whether there is one.
 func (c *Cursor) Next() bool {
-	w := &c.w
 	if len(c.recorded) > 0 {
-		c.frame, c.recorded = c.recorded[0], c.recorded[1:]
+		c.frame = c.recorded[0]
+		c.recorded = c.recorded[1:]
 		return true
 	}
-	if !c.more || !w.arrive() {
-		c.more, c.end = false, w.end
+	p := &c.path
+	if c.more {
+		p.acceptFrame()
+		c.more = !p.ended()
+	}
+	if !c.more {
+		c.end = p.end
 		return false
 	}
-	c.frame, c.regs = w.frame, w.regs
-	rule.DropScratch(&c.regs, w.scratch)
-	c.more = w.leave()
-	c.cfa = w.cfa
+	c.frame = p.frame
+	c.regs = p.regs
+	p.scratch.ForgetIn(&c.regs)
+
+	p.stepToCaller()
+	c.more = !p.ended()
+	c.cfa = p.calleeCFA
 	return true
 }
 

@@ -10,53 +10,78 @@ import (
 )
 
 // stepper returns the Stepper of the frame's mapping, or nil.
-func (w *walker) stepper() module.Stepper {
-	if w.region.mapping == nil || !w.u.allows(Custom) {
+func (p *fullPath) stepper() module.Stepper {
+	if p.region.mapping == nil || !p.u.allows(Custom) {
 		return nil
 	}
-	return w.region.mapping.Stepper
+	return p.region.mapping.Stepper
 }
 
-// stepCustom asks a Stepper. If it answered, ok is the result for leave.
-func (w *walker) stepCustom(stepper module.Stepper) (ok, answered bool) {
-	regs := &w.step.Regs
-	*regs, w.mem.Failed = w.regs, false
-	rule.DropScratch(regs, w.scratch)
-	outcome, err := stepper.Step(regs, &w.mem, w.frame.Addr())
+// stepCustom asks a Stepper for the caller, and reports whether it answered. If it
+// did, p has moved to the caller or the stack has ended.
+func (p *fullPath) stepCustom(stepper module.Stepper) (answered bool) {
+	// The Stepper gets a copy, as it may change registers and then decline.
+	regs := &p.step.Regs
+	*regs = p.regs
+	p.scratch.ForgetIn(regs)
+	p.mem.Failed = false
+	outcome, err := stepper.Step(regs, &p.mem, p.frame.Addr())
 	switch {
 	case err != nil:
-		return w.stepperFailed(err), true
+		p.stopAtStepperError(err)
 	case outcome == machine.Declined:
-		return false, false
+		return false
 	case outcome == machine.Outermost:
-		if _, byRecord := stepper.(FramePointers); byRecord {
-			return w.stop(ZeroLink, 0, nil), true
-		}
-		return w.stop(Complete, 0, nil), true
-	case outcome > machine.Outermost || regs.Arch() != w.arch:
-		return w.stop(BadRule, w.frame.PC, fmt.Errorf("the Stepper of %q gave outcome %d and registers for %v", w.region.mapping.Name, outcome, regs.Arch())), true
+		p.stop(outermostReason(stepper), 0, nil)
+	case outcome > machine.Outermost || regs.Arch() != p.arch:
+		err = fmt.Errorf("the Stepper of %q gave outcome %d and registers for %v", p.region.mapping.Name, outcome, regs.Arch())
+		p.stop(BadRule, p.frame.PC, err)
+	default:
+		p.enterCustomCaller(regs, outcome == machine.Interrupted)
 	}
-	exact, floor := outcome == machine.Interrupted, regs.SP()
-	if !exact {
-		regs.SetPC(regs.PC() & w.mask)
-	}
-	if w.cfa, w.scratch = floor, 0; floor == 0 {
-		floor = w.floor
-	}
-	if regs.PC() == w.frame.PC && *regs == w.regs {
-		return w.stop(NoProgress, w.frame.PC, nil), true
-	}
-	return w.enter(regs, floor, Custom, exact, true), true
+	return true
 }
 
-func (w *walker) stepperFailed(err error) bool {
-	if ours, ok := errors.AsType[*rule.Error](err); ok {
-		return w.stopAtFault(ours.Fault)
+// outermostReason says how a stack ends when stepper finds no caller.
+func outermostReason(stepper module.Stepper) Reason {
+	// FramePointers has seen only a zero, which is no proof of the end.
+	if _, followsRecords := stepper.(FramePointers); followsRecords {
+		return ZeroLink
 	}
-	if !w.mem.Failed {
-		return w.stop(BadRule, w.frame.PC, err)
+	return Complete
+}
+
+// enterCustomCaller makes the registers that a Stepper gave the next frame.
+func (p *fullPath) enterCustomCaller(regs *machine.Regs, exact bool) {
+	if !exact {
+		regs.SetPC(regs.PC() & p.addressMask)
 	}
-	w.stopUnreadable(w.mem.FailedAt)
-	w.end.Err = err
-	return false
+	p.calleeCFA = regs.SP()
+	p.scratch = 0 // The Stepper vouches for every register that it has left known.
+	minSP := regs.SP()
+	if minSP == 0 {
+		minSP = p.minSP
+	}
+	if regs.PC() == p.frame.PC && *regs == p.regs {
+		p.stop(NoProgress, p.frame.PC, nil)
+		return
+	}
+	const mayChangeStacks = true // A Stepper may know of coroutines.
+	p.enterCaller(regs, minSP, Custom, exact, mayChangeStacks)
+}
+
+// stopAtStepperError ends the stack with the Reason that lies behind err.
+func (p *fullPath) stopAtStepperError(err error) {
+	// The Steppers of this library say exactly what they lacked.
+	if ruleErr, ok := errors.AsType[*rule.Error](err); ok {
+		p.stopAtFault(ruleErr.Fault)
+		return
+	}
+	// For any other, a read that failed during the step is taken to be the cause.
+	if p.mem.Failed {
+		p.stopUnreadable(p.mem.FailedAt)
+		p.end.Err = err
+		return
+	}
+	p.stop(BadRule, p.frame.PC, err)
 }

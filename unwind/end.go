@@ -26,7 +26,9 @@ const (
 	FrameLimit                        // Options.MaxFrames was reached
 )
 
-var reasons = [...]struct{ name, sentence, at string }{
+// reasons holds the words for each Reason. addrFormat follows the sentence if the
+// End has an address.
+var reasons = [...]struct{ name, sentence, addrFormat string }{
 	Complete:        {"complete", "the thread's outermost frame was reached", ""},
 	ZeroLink:        {"zero-link", "a return address or frame pointer is zero, which usually marks the outermost frame", ""},
 	RecordedOnly:    {"recorded-only", "only recorded addresses were captured, and no registers to go on from", ""},
@@ -78,8 +80,8 @@ func (e End) String() string {
 	}
 	r := reasons[e.Reason]
 	s := r.sentence
-	if e.Addr != 0 && r.at != "" {
-		s += fmt.Sprintf(r.at, e.Addr)
+	if e.Addr != 0 && r.addrFormat != "" {
+		s += fmt.Sprintf(r.addrFormat, e.Addr)
 	}
 	if e.Err != nil {
 		s += ": " + e.Err.Error()

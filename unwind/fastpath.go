@@ -6,189 +6,267 @@ import (
 	"unsafe"
 
 	"example.com/unspool/internal/base/prefetch"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
-// A sprinter is the hot loop. It tracks only PC, SP and FP, applies only cached
-// short rules, and reads only the copy of the stack. It decides nothing: at
-// anything else it stops, short of the frame in question, for the walker.
-type sprinter struct {
-	// The next frame, which has not been appended yet, and the step that found it.
-	pc, sp, fp uint64
-	exact      bool
-	last       shortRule
+// A fastPath is the hot loop. It tracks only PC, SP and FP, applies only short
+// rules that are in the cache, and reads only the copy of the stack.
+//
+// It never judges a frame. At anything out of the ordinary it stops without
+// appending the frame, and leaves it to the fullPath. That is why Append gives
+// the same frames as a Cursor, which has only a fullPath.
+type fastPath struct {
+	// These describe the next frame, which has not been appended yet.
+	pc       uint64
+	sp       uint64 // only a lower bound if lastStep.spUnknown()
+	fp       uint64 // may be unknownFP
+	exact    bool
+	lastStep shortRule // the rule that led to the frame
 
-	missed bool // it stopped because the frame's rule is not cached
+	// Stacks often go back and forth between two modules, so two windows are kept.
+	window     window
+	prevWindow window
 
-	window
-	before   window // stacks often go back and forth between two modules
-	slots    *slot
-	slotMask uint64
-	mask     uint64 // the bits of a return address
-
+	// The cache's table of return addresses and the copy of the stack are held as
+	// bare pointers, so that the inner loop has no bounds checks but its own.
+	entries   *cacheEntry
+	indexMask uint64
 	stack     *byte
 	stackAddr uint64
-	stackLast int64 // the offset of the last word; negative if there is none
+	lastWord  int64 // the offset of the stack's last word; negative if it has none
 
-	arch  machine.Arch
-	space space
-	cache *cache
+	addressMask uint64
+	arch        machine.Arch
+	space       bridge.Ranges
+	cache       *cache
 }
 
-// A window is the addresses whose keys follow from one mapping.
+// A window is a range of addresses in one mapping. Within it, the cache key of
+// an address is a shift and an addition, with no search of the address space.
 type window struct {
 	first, size uint64
-	key         cacheKey // of address 0, as a return address
+	keyOfZero   cacheKey // the key that address 0 would have as a return address
 }
 
-// unknownFP stands for a frame pointer that is not known. Being odd, it stops
-// the sprinter at any rule that uses it.
+func (w *window) holds(pc uint64) bool { return pc-w.first < w.size }
+
+// returnKey returns the cache key of pc as a return address.
+func (w *window) returnKey(pc uint64) cacheKey { return w.keyOfZero + cacheKey(pc)<<keyShift }
+
+// A fastStop is why the fast path stopped.
+type fastStop uint8
+
+const (
+	needsFullPath    fastStop = iota // the next frame is not one for the fast path
+	ruleNotCached                    // the next frame's rule has not been compiled yet
+	reachedOutermost                 // the stack is complete
+)
+
+// unknownFP stands for a frame pointer that is not known. Being odd, it fails the
+// test of alignment, and so stops the fast path at any rule that uses it.
 const unknownFP = 0xf9d3_6c1b_5a47_e82f
 
 // prefetchBytes is about as much as the processor can have under way at once.
 const prefetchBytes = 2048
 
-func (s *sprinter) start(u *Unwinder, t *Thread) {
-	s.arch, s.mask, s.space, s.cache = t.Regs.Arch(), t.addressMask(), spaceOf(t.Space), &u.cache
-	s.stack, s.stackAddr, s.stackLast = unsafe.SliceData(t.Stack.Data), t.Stack.Addr, int64(len(t.Stack.Data))-8
+// start places p at the first frame of t.
+func (p *fastPath) start(u *Unwinder, t *Thread) {
+	p.arch = t.Regs.Arch()
+	p.addressMask = t.addressMask()
+	p.space = bridge.RangesOf(t.Space)
+	p.cache = &u.cache
+
+	stack := t.Stack.Data
+	p.stack = unsafe.SliceData(stack)
+	p.stackAddr = t.Stack.Addr
+	p.lastWord = int64(len(stack)) - wordSize
+
 	// Where each return address lies is known only once the one before has been
 	// read, so misses in the processor's cache would come one after another.
-	if offset := t.Regs.SP() - t.Stack.Addr; offset < uint64(len(t.Stack.Data)) {
-		prefetch.Bytes(t.Stack.Data[offset:min(offset+prefetchBytes, uint64(len(t.Stack.Data)))])
+	size := uint64(len(stack))
+	if offset := t.Regs.SP() - t.Stack.Addr; offset < size {
+		prefetch.Bytes(stack[offset:min(offset+prefetchBytes, size)])
 	}
-	s.load(&t.Regs, t.Regs.SP(), Registers, true, false)
+	p.moveTo(&t.Regs, t.Regs.SP(), Registers, true, false)
 }
 
-// resume goes on from the frame that w has just found.
-func (s *sprinter) resume(w *walker) {
-	s.load(&w.regs, w.floor, w.frame.Method, w.frame.Exact, w.guessed)
-}
-
-func (s *sprinter) load(regs *machine.Regs, floor uint64, m Method, exact, guessed bool) {
-	s.pc, s.sp, s.fp, s.exact, s.last = regs.PC(), floor, unknownFP, exact, stepBy(m, regs.SP() != 0, guessed)
-	if fp, known := regs.Get(rule.ABIOf(s.arch).FP); known {
-		s.fp = fp
+// moveTo makes regs the next frame, which the given method has found.
+func (p *fastPath) moveTo(regs *machine.Regs, minSP uint64, method Method, exact, guessed bool) {
+	p.pc = regs.PC()
+	p.sp = minSP
+	p.exact = exact
+	p.lastStep = stepBy(method, regs.SP() != 0, guessed)
+	p.fp = unknownFP
+	if fp, known := regs.Get(rule.ABIOf(p.arch).FP); known {
+		p.fp = fp
 	}
 }
 
 // frame returns the next frame.
-func (s *sprinter) frame() Frame {
-	f := Frame{PC: s.pc, SP: s.sp, Method: s.last.method(), Exact: s.exact}
-	if s.last.rulesOut(usesSP) {
+func (p *fastPath) frame() Frame {
+	f := Frame{PC: p.pc, SP: p.sp, Method: p.lastStep.method(), Exact: p.exact}
+	if p.lastStep.spUnknown() {
 		f.SP = 0
 	}
 	return f
 }
 
-// run appends up to room frames, and reports whether the last was the outermost.
-func (s *sprinter) run(dst []Frame, room int) (_ []Frame, complete bool) {
-	t, exact := s.cache.tables[0].Load(), s.cache.tables[1].Load()
-	s.missed = false
-	if t == nil || exact == nil || s.stackLast < 0 || s.sp-s.stackAddr > uint64(s.stackLast) {
-		return dst, false
+// appendFrames appends up to room frames, and says why it stopped.
+func (p *fastPath) appendFrames(dst []Frame, room int) ([]Frame, fastStop) {
+	returns := p.cache.tables[returnTable].Load()
+	interrupted := p.cache.tables[interruptedTable].Load()
+	if returns == nil || interrupted == nil || !p.spIsInCopy() {
+		return dst, needsFullPath
 	}
-	s.slots, s.slotMask = unsafe.SliceData(t.slots), uint64(len(t.slots)-1)
+	p.entries = unsafe.SliceData(returns.entries)
+	p.indexMask = uint64(len(returns.entries) - 1)
+
+	// Each pass does what the inner loop has no registers to spare for: it changes
+	// windows, grows dst, and looks up a first frame that may be an interrupted one.
 	for room > 0 {
-		if s.pc-s.first >= s.size {
-			if s.window, s.before = s.before, s.window; s.pc-s.first >= s.size && !s.open() {
+		if !p.window.holds(p.pc) {
+			p.window, p.prevWindow = p.prevWindow, p.window
+			if !p.window.holds(p.pc) && !p.openWindow() {
 				break
 			}
 		}
 		if len(dst) == cap(dst) {
-			dst = slices.Grow(dst, min(room, max(len(dst), 16)))
+			const minGrowth = 16
+			dst = slices.Grow(dst, min(room, max(len(dst), minGrowth)))
 		}
-		from, key := t, s.key+s.pc<<keyShift
-		if s.exact {
-			from, key = exact, key+1
+		table, key := returns, p.window.returnKey(p.pc)
+		if p.exact {
+			table, key = interrupted, key+interruptedTable
 		}
-		i, found := from.probe(key)
-		if s.missed = !found; s.missed {
-			break
+		i, found := table.probe(key)
+		if !found {
+			return dst, ruleNotCached
 		}
+
 		out := dst[len(dst):][:min(room, cap(dst)-len(dst))]
-		n, stop := s.dash(out, shortRule(from.slots[i].short.Load()))
+		n, refused := p.appendInWindow(out, table.entries[i].shortRule())
 		if n > 0 {
-			out[0].Exact, s.exact = s.exact, false
-			dst, room = dst[:len(dst)+n], room-n
+			// Only the first frame can be exact: a short rule finds a return address.
+			out[0].Exact = p.exact
+			p.exact = false
+			dst = dst[:len(dst)+n]
+			room -= n
 		}
-		if stop&outermost != 0 && !s.last.rulesOut(stop&unvetted) && room > 0 {
-			return append(dst, s.frame()), true
-		} else if stop != 0 && len(dst) < cap(dst) {
+
+		// The outermost frame needs no step, so it can be appended here, unless its
+		// PC is a guess that the full path has yet to check.
+		if refused.has(outermost) && room > 0 {
+			needsCheck := p.lastStep.wasGuess() && refused.has(callUnchecked)
+			if !needsCheck {
+				return append(dst, p.frame()), reachedOutermost
+			}
+		}
+		// If dst is full, that may be all that kept the rule from being applied.
+		if refused != noShortRule && len(dst) < cap(dst) {
 			break
 		}
 	}
-	return dst, false
+	return dst, needsFullPath
 }
 
-// open finds the window of s.pc. A mapping's first byte is left out: as a
-// return address it belongs to the mapping before.
-func (s *sprinter) open() bool {
+// spIsInCopy reports whether a word can be read at p.sp from the copy of the stack.
+func (p *fastPath) spIsInCopy() bool {
+	return p.lastWord >= 0 && p.sp-p.stackAddr <= uint64(p.lastWord)
+}
+
+// openWindow sets p.window to the one that holds p.pc, and reports whether there
+// is one.
+func (p *fastPath) openWindow() bool {
 	var r region
-	if !r.find(s.space, s.pc) || r.mapping.Stepper != nil || !r.holds(s.pc) || s.pc == r.start {
+	if !r.find(p.space, p.pc) || !r.holds(p.pc) {
 		return false
 	}
-	s.window = window{r.start + 1, r.end - r.start - 1, keyOf(r.origin, s.arch, false)}
+	// A Stepper comes before any cached rule, and only the full path asks it.
+	if r.mapping.Stepper != nil {
+		return false
+	}
+	// The mapping's first byte is left out: as a return address it belongs to a
+	// call at the end of the mapping before.
+	if p.pc == r.start {
+		return false
+	}
+	first := r.start + 1
+	p.window = window{first: first, size: r.end - first, keyOfZero: keyOf(r.codeID(0), p.arch, false)}
 	return true
 }
 
-// dash fills out with frames, starting with the given rule, for as long as they
-// lie in the window and are cached. If it stops sooner it returns the rule that
-// it stopped at.
+// appendInWindow fills out with frames, starting with the next one, whose rule is
+// short. It returns their number, and the rule that it would not apply. That is
+// noShortRule if it stopped because a PC lies outside the window or is not cached.
 //
 // Each frame waits on two loads, of its rule and of its return address, and all
 // else is kept out of their way: few enough variables to stay in registers, no
 // calls, and no bounds checks but those written here. The stack is addressed by
-// offset, and 0 <= sp <= fpAt <= at <= stackLast holds at both loads.
-func (s *sprinter) dash(out []Frame, rule shortRule) (n int, stop shortRule) {
-	pc, sp, last := s.pc, s.sp-s.stackAddr, s.last
-	for !last.rulesOut(rule) {
-		at := sp + rule.returnAt()
-		if rule&usesFP != 0 {
-			if at = s.fp - s.stackAddr + rule.returnAt(); s.fp%8 != 0 {
-				break
+// offset, and 0 <= sp <= fpSlot <= returnSlot <= lastWord holds at both of its
+// loads. The tests below give the outer bounds, and packOffsets the inner one.
+func (p *fastPath) appendInWindow(out []Frame, short shortRule) (n int, refused shortRule) {
+	pc, sp, last := p.pc, p.sp-p.stackAddr, p.lastStep
+	for !last.forbidsNext(short) {
+		returnSlot := sp + short.returnOffset()
+		if short&usesFP != 0 {
+			returnSlot = p.fp - p.stackAddr + short.returnOffset()
+			if p.fp%wordSize != 0 {
+				break // The frame pointer is unknown, or points to no frame.
 			}
 		}
-		fpAt := at + rule.fpAt()
-		if at > uint64(s.stackLast) || int64(fpAt) < int64(sp) || uint(n) >= uint(len(out)) {
+		fpSlot := returnSlot + short.fpOffset()
+		if returnSlot > uint64(p.lastWord) || int64(fpSlot) < int64(sp) {
+			break // The slots lie past the copy, or below the frame.
+		}
+		if uint(n) >= uint(len(out)) {
 			break
 		}
-		out[n] = Frame{PC: pc, SP: sp + s.stackAddr, Method: last.method()}
-		if last.rulesOut(usesSP) {
+		out[n] = Frame{PC: pc, SP: sp + p.stackAddr, Method: last.method()}
+		if last.spUnknown() {
 			out[n].SP = 0
 		}
 		n++
 
-		pc, sp, last = s.word(at)&s.mask, at+rule.cfaAt(), rule
-		s.fp ^= (s.fp ^ s.word(fpAt)) & rule.fpMask() // a branch here would be mispredicted
-		if rule&losesFP != 0 {
-			s.fp = unknownFP
+		// Step to the caller. Whether a function saves FP is as good as random, so
+		// a mask chooses the value: a branch would be mispredicted.
+		pc = p.word(returnSlot) & p.addressMask
+		sp = returnSlot + short.cfaOffset()
+		last = short
+		p.fp ^= (p.fp ^ p.word(fpSlot)) & short.savesFPMask()
+		if short&losesFP != 0 {
+			p.fp = unknownFP
 		}
-		if pc-s.first >= s.size {
-			rule = 0
+
+		// Find the caller's rule. This is table.probe without its bounds checks.
+		if !p.window.holds(pc) {
+			short = noShortRule
 			break
 		}
-		key := s.key + pc<<keyShift
-		i := home(key, s.slotMask)
-		slot := s.slot(i)
-		for slot.key.Load() != key {
-			if slot.key.Load() == 0 {
-				s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-				return n, 0
+		key := p.window.returnKey(pc)
+		i := key.firstIndex(p.indexMask)
+		entry := p.entry(i)
+		for entry.key.Load() != uint64(key) {
+			if entry.key.Load() == noKey {
+				p.pc, p.sp, p.lastStep = pc, sp+p.stackAddr, last
+				return n, noShortRule
 			}
-			i = (i + 1) & s.slotMask
-			slot = s.slot(i)
+			i = (i + 1) & p.indexMask
+			entry = p.entry(i)
 		}
-		rule = shortRule(slot.short.Load())
+		short = shortRule(entry.short.Load())
 	}
-	s.pc, s.sp, s.last = pc, sp+s.stackAddr, last
-	return n, rule
+	p.pc, p.sp, p.lastStep = pc, sp+p.stackAddr, last
+	return n, short
 }
 
-func (s *sprinter) slot(i uint64) *slot {
-	return (*slot)(unsafe.Add(unsafe.Pointer(s.slots), uintptr(i)*unsafe.Sizeof(slot{})))
+// entry returns an entry of the cache. i must be at most p.indexMask.
+func (p *fastPath) entry(i uint64) *cacheEntry {
+	return (*cacheEntry)(unsafe.Add(unsafe.Pointer(p.entries), uintptr(i)*unsafe.Sizeof(cacheEntry{})))
 }
 
-func (s *sprinter) word(offset uint64) uint64 {
-	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(s.stack), offset))[:])
+// word reads from the copy of the stack. offset must be at most p.lastWord.
+func (p *fastPath) word(offset uint64) uint64 {
+	return binary.LittleEndian.Uint64((*[wordSize]byte)(unsafe.Add(unsafe.Pointer(p.stack), offset))[:])
 }

@@ -8,64 +8,88 @@ import (
 	"example.com/unspool/machine"
 )
 
-// maxStackReach is how far past the end of the copy an address may lie and
-// still be taken for part of the same stack.
+// maxStackReach is how far apart two addresses may lie and still be taken for
+// parts of one stack.
 const maxStackReach = 64 << 20
 
-// fail ends the stack because r could not be applied.
-func (w *walker) fail(fault rule.Fault, r *frameRule) bool {
-	if w.region.mapping == nil && !r.trampoline { // r was only a guess at a bad call
-		return w.stop(Unmapped, w.frame.PC, nil)
+// stopAtFailedRule ends the stack because r could not be applied.
+func (p *fullPath) stopAtFailedRule(r *frameRule, fault rule.Fault) {
+	// Outside every mapping r was only badCallRule's guess, and the PC is the real fault.
+	if p.region.mapping == nil && !r.trampoline {
+		p.stop(Unmapped, p.frame.PC, nil)
+		return
 	}
-	return w.stopAtFault(fault)
+	p.stopAtFault(fault)
 }
 
-func (w *walker) stopAtFault(fault rule.Fault) bool {
-	switch fault.Kind {
-	case rule.Unreadable:
-		return w.stopUnreadable(fault.Addr)
-	case rule.Unknown:
-		if w.unread.Has(fault.Reg) {
-			// The copy may have ended inside the very frame that led to another stack.
-			w.moved = w.moved && w.unreadAt-w.mem.Stack.Addr > uint64(len(w.mem.Stack.Data))+maxSignalFrame
-			return w.stopUnreadable(w.unreadAt)
-		}
-		if int(fault.Reg) < len(unknownRegister[0]) {
-			return w.stop(UnknownRegister, w.frame.PC, &unknownRegister[w.arch][fault.Reg])
-		}
-		return w.stop(UnknownRegister, w.frame.PC, fault.Err(w.arch))
+// stopAtFault ends the stack with the Reason that lies behind fault.
+func (p *fullPath) stopAtFault(fault rule.Fault) {
+	switch {
+	case fault.Kind == rule.Unreadable:
+		p.stopUnreadable(fault.Addr)
+	case fault.Kind == rule.Unknown && p.unread.Has(fault.Reg):
+		p.stopAtUnreadRegister()
+	case fault.Kind == rule.Unknown:
+		p.stop(UnknownRegister, p.frame.PC, unknownRegisterError(p.arch, fault))
+	default:
+		p.stop(BadRule, p.frame.PC, fault.Err(p.arch))
 	}
-	return w.stop(BadRule, w.frame.PC, fault.Err(w.arch))
 }
 
-// unknownRegister holds the errors ready, as samples with few registers are
+// stopAtUnreadRegister ends the stack for want of a register whose slot could not
+// be read, some frames ago. The missing memory is the cause.
+func (p *fullPath) stopAtUnreadRegister() {
+	// The copy may have ended inside the very signal frame that led to another
+	// stack. Then it is the copy that was too short.
+	stack := &p.mem.Stack
+	if p.unreadAt-stack.Addr <= uint64(len(stack.Data))+maxSignalFrame {
+		p.changedStacks = false
+	}
+	p.stopUnreadable(p.unreadAt)
+}
+
+// stopUnreadable ends the stack for want of the memory at addr. It tells a copy
+// that was too short from a stack that was never copied, as the remedies differ.
+func (p *fullPath) stopUnreadable(addr uint64) {
+	err := p.mem.Err
+	if errors.Is(err, io.EOF) {
+		err = nil // It would add nothing to the Reason.
+	}
+	stack := &p.mem.Stack
+	start, size := stack.Addr, uint64(len(stack.Data))
+	if size == 0 {
+		start = p.minSP
+	}
+	spIsInCopy := size > 0 && p.minSP-start <= size
+	isJustPastCopy := addr-start < size+maxStackReach
+	// A thread that is read wholly through its Memory has no copy that could run out.
+	reliesOnCopy := size > 0 || stack.Addr != 0 || p.mem.Rest == nil
+	switch {
+	case p.changedStacks && !spIsInCopy:
+		p.stop(OtherStack, addr, err)
+	case isJustPastCopy && reliesOnCopy:
+		p.stop(Truncated, addr, err)
+	default:
+		p.stop(Unreadable, addr, err)
+	}
+}
+
+// unknownRegisterError returns fault, whose kind is rule.Unknown, as an error.
+func unknownRegisterError(a machine.Arch, fault rule.Fault) error {
+	if fault.Reg <= maxUsualRegister {
+		return &unknownRegisterErrors[a][fault.Reg]
+	}
+	return fault.Err(a)
+}
+
+// unknownRegisterErrors holds the errors ready, as samples with few registers are
 // common and must not allocate.
-var unknownRegister = func() (errs [machine.RISCV64 + 1][48]rule.Error) {
+var unknownRegisterErrors = func() (errs [len(architectures)][maxUsualRegister + 1]rule.Error) {
 	for a := range errs {
 		for reg := range errs[a] {
-			errs[a][reg] = rule.Error{Arch: machine.Arch(a), Fault: rule.Fault{Kind: rule.Unknown, Reg: machine.Reg(reg)}}
+			fault := rule.Fault{Kind: rule.Unknown, Reg: machine.Reg(reg)}
+			errs[a][reg] = rule.Error{Arch: machine.Arch(a), Fault: fault}
 		}
 	}
 	return errs
 }()
-
-// stopUnreadable ends the stack for want of the memory at addr, and tells a copy
-// that was too short from a stack that was never copied.
-func (w *walker) stopUnreadable(addr uint64) bool {
-	err := w.mem.Err
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	stack := &w.mem.Stack
-	start, size := stack.Addr, uint64(len(stack.Data))
-	if size == 0 {
-		start = w.floor
-	}
-	switch {
-	case w.moved && (size == 0 || w.floor-start > size):
-		return w.stop(OtherStack, addr, err)
-	case addr-start < size+maxStackReach && (size > 0 || w.mem.Rest == nil || stack.Addr != 0):
-		return w.stop(Truncated, addr, err)
-	}
-	return w.stop(Unreadable, addr, err)
-}

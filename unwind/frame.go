@@ -4,20 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-
-	"example.com/unspool/machine"
-	"example.com/unspool/module"
 )
-
-// A Thread is everything one unwind reads.
-type Thread struct {
-	Regs     machine.Regs // the zero value if there are only Recorded frames
-	Space    *module.Space
-	Stack    machine.Bytes  // read directly, first
-	Memory   machine.Memory // everything else; may be nil
-	PACMask  uint64         // arm64 bits to clear from return addresses; 0 infers them
-	Recorded []Frame        // frames already walked (the kernel's); they come first
-}
 
 // Method is how a frame was found.
 type Method uint8
@@ -36,8 +23,15 @@ const (
 )
 
 var methodNames = [...]string{
-	Registers: "registers", Recorded: "recorded", Custom: "custom", Signal: "signal", CFI: "cfi",
-	GoTable: "go-table", SFrame: "sframe", Instructions: "instructions", FramePointer: "frame-pointer",
+	Registers:    "registers",
+	Recorded:     "recorded",
+	Custom:       "custom",
+	Signal:       "signal",
+	CFI:          "cfi",
+	GoTable:      "go-table",
+	SFrame:       "sframe",
+	Instructions: "instructions",
+	FramePointer: "frame-pointer",
 }
 
 // String returns a stable name, such as "cfi" or "frame-pointer".
@@ -62,9 +56,9 @@ func ParseMethod(name string) (Method, error) {
 type Frame struct {
 	PC, SP uint64 // SP is 0 if unknown, as in a recorded frame
 	Method Method
-	// Exact says that PC is the instruction to run next in its own right, and
-	// not one after a call: where the thread was interrupted, or the start of a
-	// signal trampoline.
+	// Exact says that no call comes before PC: it is where the thread was
+	// interrupted, or the start of a signal trampoline. Otherwise PC is a return
+	// address.
 	Exact bool
 }
 

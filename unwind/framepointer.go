@@ -8,62 +8,63 @@ import (
 	"example.com/unspool/machine"
 )
 
-// recordRules follow a frame record: the caller's frame pointer, and after it
-// the return address.
-var recordRules = [...]frameRule{
-	machine.AMD64:   recordRule(machine.AMD64, 16),
-	machine.ARM64:   recordRule(machine.ARM64, 16),
-	machine.RISCV64: recordRule(machine.RISCV64, 0), // s0 points past the record
-}
+// recordSize is the size of a frame record, which the frame pointer leads to. It
+// holds the caller's frame pointer, and after that the return address.
+const recordSize = 2 * wordSize
 
-func recordRule(a machine.Arch, fpToEnd int32) frameRule {
+// recordRule returns the rule that follows a frame record which ends its frame,
+// fpToEnd bytes above the frame pointer. A record does not say where the other
+// registers are saved, so they are lost.
+func recordRule(a machine.Arch, fpToEnd int32) *frameRule {
 	abi := rule.ABIOf(a)
-	r := frameRule{method: FramePointer}
+	r := &frameRule{method: FramePointer}
 	r.CFA = rule.Loc{Kind: rule.RegPlus, Reg: abi.FP, Offset: fpToEnd}
-	r.Return = rule.Loc{Kind: rule.AtCFA, Offset: -8}
+	r.Return = rule.Loc{Kind: rule.AtCFA, Offset: -wordSize}
 	for reg := range abi.NumRegs {
 		r.Regs[reg].Kind = rule.Lost
 	}
-	r.Regs[abi.FP] = rule.Loc{Kind: rule.AtCFA, Offset: -16}
-	if a != machine.ARM64 { // there the record may be anywhere in the frame
-		r.Regs[abi.SP].Kind = rule.Default
-	}
+	r.Regs[abi.FP] = rule.Loc{Kind: rule.AtCFA, Offset: -recordSize}
+	r.Regs[abi.SP].Kind = rule.Default
 	return r
 }
 
-// riscvLeafRule is for a GCC leaf, which saves only s0 and leaves the return address in ra.
-var riscvLeafRule = func() frameRule {
-	r, abi := recordRule(machine.RISCV64, 0), rule.ABIOf(machine.RISCV64)
-	r.Return, r.Regs[abi.FP].Offset = rule.Loc{Kind: rule.RegPlus, Reg: abi.Link}, -8
-	return r
-}()
-
 var errNoRecord = errors.New("the frame pointer does not point to a frame record")
 
-// chooseRecord returns the rule for the record that regs point to, or nil if the
-// frame pointer is none: a record is aligned, and lies at or above floor.
-func chooseRecord(regs *machine.Regs, mem *rule.Memory, floor uint64, exact bool) *frameRule {
-	a := regs.Arch()
-	fp, known := regs.Get(rule.ABIOf(a).FP)
-	r := &recordRules[a]
+// chooseRecord returns the rule for the record that the frame pointer leads to, or
+// nil if there can be no record there.
+func chooseRecord(regs *machine.Regs, mem *rule.Memory, minSP uint64, exact bool) *frameRule {
+	arch := archOf(regs.Arch())
+	fp, known := regs.Get(rule.ABIOf(regs.Arch()).FP)
 	if !known {
-		return r // which will say so
+		return arch.record // Applying it will say which register is missing.
 	}
-	if a == machine.RISCV64 && exact {
-		// A leaf's last slot holds a frame pointer, a little above its own, where
-		// any other function has a code address.
-		const maxFrameSize = 1 << 20
-		if last, ok := mem.Word(fp - 8); ok && last%16 == 0 && last-fp < maxFrameSize {
-			r = &riscvLeafRule
-		}
+	r := arch.record
+	// Only an interrupted function can be a leaf.
+	if exact && arch.leafRecord != nil && isLeafRecord(mem, fp) {
+		r = arch.leafRecord
 	}
-	if record := fp + uint64(r.CFA.Offset-16); fp%8 != 0 || record < floor || record > record+16 {
+	start := fp + uint64(r.CFA.Offset-recordSize)
+	isAligned := fp%wordSize == 0
+	wrapsAround := start+recordSize < start
+	if !isAligned || start < minSP || wrapsAround {
 		return nil
 	}
 	return r
 }
 
-// FramePointers is the frame-pointer walker alone. It is a module.Stepper.
+// isLeafRecord reports whether the record that ends at fp is a leaf's. Its last slot
+// then holds the caller's frame pointer, which is aligned and a little above fp,
+// where any other function has a code address.
+func isLeafRecord(mem *rule.Memory, fp uint64) bool {
+	const (
+		stackAlignment = 16
+		maxFrameSize   = 1 << 20
+	)
+	last, ok := mem.Word(fp - wordSize)
+	return ok && last%stackAlignment == 0 && last-fp < maxFrameSize
+}
+
+// FramePointers is the frame-pointer method alone. It is a module.Stepper.
 type FramePointers struct{}
 
 // Step follows the frame record that the frame pointer points to, and takes a
@@ -79,76 +80,91 @@ func (FramePointers) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (
 	if known && fp == 0 {
 		return machine.Outermost, nil
 	}
-	w := walkers.Get().(*walker)
-	defer w.release()
-	w.mem.Rest = mem
-	r := chooseRecord(regs, &w.mem, regs.SP(), addr == regs.PC())
+
+	// The fullPath only lends its scratch space, so that a step does not allocate.
+	p := borrowFullPath()
+	defer p.release()
+	p.mem.Rest = mem
+	exact := addr == regs.PC()
+	r := chooseRecord(regs, &p.mem, regs.SP(), exact)
 	if r == nil {
 		return machine.Declined, nil
 	}
-	if err := r.Apply(&w.step, regs, &w.mem, false).Err(regs.Arch()); err != nil {
-		return machine.Declined, fmt.Errorf("unwind: %w", err)
+	fault := r.Apply(&p.step, regs, &p.mem, false)
+	if fault.Kind != rule.OK {
+		return machine.Declined, fmt.Errorf("unwind: %w", fault.Err(regs.Arch()))
 	}
-	caller := &w.step.Regs
+
+	caller := &p.step.Regs
 	if caller.PC() == 0 {
 		return machine.Outermost, nil
 	}
-	if regs.Arch() == machine.ARM64 {
-		if next, _ := caller.Get(abi.FP); next == fp { // with no SP, nothing else would end the loop
-			return machine.Declined, nil
-		}
+	// Without SP, nothing else would stop a walk at a record that points to itself.
+	callerFP, _ := caller.Get(abi.FP)
+	if callerFP == fp && r.Regs[abi.SP].Kind == rule.Lost {
+		return machine.Declined, nil
+	}
+	if archOf(regs.Arch()).signing != nil {
 		caller.SetPC(caller.PC() &^ rule.DefaultPACMask)
 	}
 	*regs = *caller
 	return machine.Called, nil
 }
 
-// stepFramePointer leaves the frame by its record.
-func (w *walker) stepFramePointer() bool {
-	fp, known := w.regs.Get(w.abi.FP)
-	trusted := w.trustsLinks(w.frame, FramePointer)
-	r := chooseRecord(&w.regs, &w.mem, w.floor, w.frame.Exact)
+// stepFramePointer moves p to the caller by the frame record, or ends the stack.
+func (p *fullPath) stepFramePointer() {
+	fp, known := p.regs.Get(p.abi.FP)
+	trusted := p.trustsGuess(p.frame, FramePointer)
+	r := chooseRecord(&p.regs, &p.mem, p.minSP, p.frame.Exact)
+	pointsBack := p.minSP-fp < maxStackReach // into the part of the stack already walked
 	switch {
 	case trusted && known && fp == 0:
-		return w.stop(ZeroLink, 0, nil)
-	case trusted && r == nil && w.floor-fp < maxStackReach:
-		return w.stop(NoProgress, fp, nil)
-	case r != nil && w.apply(r):
-		return true
-	case r != nil && trusted && w.end.Reason != Unreadable:
-		return false
-	}
-	return w.stop(NoRule, w.frame.PC, errNoRecord)
-}
-
-// trustsLinks reports whether what method finds for f is taken at its word even
-// when it leads nowhere. The frame pointer is not, as a last resort in a file:
-// the register may hold anything, and a zero there is no sign of the end.
-func (w *walker) trustsLinks(f Frame, method Method) bool {
-	e := w.space.Find(f.Addr())
-	return e != nil && (method != FramePointer || f.Method == FramePointer || e.Value.Value.Module == nil || !w.u.readsFiles())
-}
-
-// recordServes reports whether the frame record can stand in for a rule that
-// failed: the size of an SVE frame is unknown without the vector length.
-func (w *walker) recordServes(r *frameRule, fault rule.Fault) bool {
-	const vg = 46
-	return fault.Kind == rule.Unknown && fault.Reg == vg && w.arch == machine.ARM64 &&
-		r.Regs[w.abi.FP].Kind > rule.Same && w.u.allows(FramePointer)
-}
-
-// recoverSP works out the stack pointer that an arm64 frame record did not give.
-// If r says where this frame has its own record, that is where x29 points.
-// Otherwise the callee's record is taken to have ended its frame, as is usual in
-// clang's and hand-written code. Either is a guess.
-func (w *walker) recoverSP(r *frameRule) {
-	sp, record := w.floor, r.Regs[w.abi.FP]
-	fp, known := w.regs.Get(w.abi.FP)
-	if known && record.Kind == rule.AtCFA && r.CFA.Kind == rule.RegPlus && r.CFA.Reg == w.abi.SP {
-		if own := fp - uint64(record.Offset) - uint64(r.CFA.Offset); own-w.floor < maxStackReach {
-			sp = own
+		p.stop(ZeroLink, 0, nil)
+	case trusted && r == nil && pointsBack:
+		p.stop(NoProgress, fp, nil)
+	case r == nil:
+		p.stop(NoRule, p.frame.PC, errNoRecord)
+	default:
+		p.stepByRule(r)
+		// If the step failed, the likelier cause may be that the register held no
+		// frame pointer: it was in doubt anyway, or it points nowhere near the stack.
+		if p.ended() && (!trusted || p.end.Reason == Unreadable) {
+			p.stop(NoRule, p.frame.PC, errNoRecord)
 		}
 	}
-	w.regs.SetSP(sp)
-	w.guessed = !r.Interrupted
+}
+
+// recordCanReplace reports whether the frame record can stand in for r, which has
+// failed. The size of a frame that holds scalable vectors depends on their length,
+// which few captures have, but such a function saves a record as well.
+func (p *fullPath) recordCanReplace(r *frameRule, fault rule.Fault) bool {
+	vectorLength := archOf(p.arch).vectorLength
+	lacksVectorLength := vectorLength != 0 && fault.Kind == rule.Unknown && fault.Reg == vectorLength
+	return lacksVectorLength && r.Regs[p.abi.FP].IsRestored() && p.u.allows(FramePointer)
+}
+
+// recoverSP guesses the stack pointer that the callee's frame record did not give,
+// because r needs it.
+func (p *fullPath) recoverSP(r *frameRule) {
+	// For want of better, the callee's record is taken to have ended its frame, as is
+	// usual in clang's and in hand-written code.
+	sp := p.minSP
+
+	// If r says where this function saves FP, its own record is there, and that is
+	// where FP points. SP then follows from
+	//
+	//	fp = CFA + savedFP.Offset = sp + r.CFA.Offset + savedFP.Offset
+	savedFP := r.Regs[p.abi.FP]
+	fp, known := p.regs.Get(p.abi.FP)
+	if known && savedFP.Kind == rule.AtCFA && r.CFA.IsOffsetFrom(p.abi.SP) {
+		fromRecord := fp - uint64(savedFP.Offset) - uint64(r.CFA.Offset)
+		if fromRecord-p.minSP < maxStackReach {
+			sp = fromRecord
+		}
+	}
+	p.regs.SetSP(sp)
+
+	// The caller's PC is then a guess too. But an interrupted PC follows no call, so
+	// it cannot be checked.
+	p.guessed = !r.Interrupted
 }

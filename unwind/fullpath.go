@@ -1,242 +1,278 @@
 package unwind
 
 import (
-	"errors"
+	"sync"
 
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 	"example.com/unspool/sourceline"
 )
 
-// A walker takes every kind of step, with every register. It alternates between
-// arrive, which accepts a frame and finds its rule, and leave, which applies the
-// rule. Either returns false when the stack has ended, as end then says.
-type walker struct {
-	u     *Unwinder
-	arch  machine.Arch
-	abi   *rule.ABI
-	mask  uint64
-	space space
-	mem   rule.Memory
+// A fullPath takes every kind of step, with every register. It is used like this:
+//
+//	p.reset(u, t)
+//	for {
+//		p.acceptFrame()  // unless p.ended(), p.frame is a frame and p.rule its rule
+//		p.stepToCaller() // unless p.ended(), p.frame is what may be its caller
+//	}
+//
+// Either call may end the stack, and none may follow once it has.
+type fullPath struct {
+	u           *Unwinder
+	arch        machine.Arch
+	abi         *rule.ABI
+	addressMask uint64
+	space       bridge.Ranges
+	mem         rule.Memory
 
 	position
-	region region // of the frame; its mapping is nil if there is none
+
+	// acceptFrame sets these for the frame.
+	region region // its mapping is nil if the PC lies in none
 	rule   *frameRule
 	short  shortRule
-	cfa    uint64 // of the frame last left; 0 if unknown
-	end    End
 
-	// After a jump only PC, SP and FP are known. Most rules need no more; for the
-	// rest, catchUp walks again from the last position that had everything.
-	partial    bool
+	calleeCFA uint64 // of the frame that stepToCaller last left; 0 if unknown
+	end       End
+
+	// After adoptFastPosition only PC, SP and FP are known. Most rules need no
+	// more. For the others, checkpoint is the last position that had everything.
+	onlyPCSPFP bool
 	checkpoint position
 
-	// Scratch space, here to keep it off the heap.
-	step     rule.Step
-	site     site
-	compiled frameRule
-	names    [1]sourceline.Location
-	row      dwarfcfi.Row
+	// These are scratch space. As local variables they would escape to the heap.
+	step      rule.Step
+	query     ruleQuery
+	compiled  frameRule
+	locations [1]sourceline.Location
+	row       dwarfcfi.Row
 }
 
 // A position is all that one frame passes on to the next.
 type position struct {
-	frame   Frame
-	callee  Frame // the frame before
-	count   int   // frames accepted so far
-	regs    machine.Regs
-	scratch rule.RegSet // in regs, but not to be relied on; see frame.Step
-	floor   uint64      // SP, or a lower bound if that is unknown
-	guessed bool        // frame.PC must be vetted
-	moved   bool        // the walk has changed stacks
-	cycle   cycleFinder
+	frame    Frame
+	callee   Frame // the frame before
+	accepted int   // the number of frames so far, the recorded ones included
 
-	// Registers that were ever lost for want of memory, and where the last was.
+	regs    machine.Regs
+	scratch rule.RegSet // registers whose values in regs cannot be relied on; see rule.Step
+	minSP   uint64      // SP, or a lower bound if that is unknown
+
+	guessed       bool // frame.PC is a guess, which acceptFrame must check
+	changedStacks bool // some step has led to another stack
+	cycle         cycleFinder
+
+	// unread holds the registers that were ever lost because their slots could not
+	// be read, and unreadAt is the last such slot. If a rule later needs one of them,
+	// the stack has ended for want of memory.
 	unread   rule.RegSet
 	unreadAt uint64
 }
 
-func (w *walker) reset(u *Unwinder, t *Thread) {
-	w.u, w.arch, w.abi = u, t.Regs.Arch(), rule.ABIOf(t.Regs.Arch())
-	w.mask, w.space, w.mem = t.addressMask(), spaceOf(t.Space), rule.Memory{Stack: t.Stack, Rest: t.Memory}
-	w.position = position{count: len(t.Recorded), regs: t.Regs, floor: t.Regs.SP()}
-	w.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: true}
-	w.region, w.end, w.partial = region{}, End{}, false
+// fullPaths keeps Append from allocating.
+var fullPaths = sync.Pool{New: func() any { return new(fullPath) }}
+
+// borrowFullPath returns a fullPath from the pool. The caller must release it.
+func borrowFullPath() *fullPath { return fullPaths.Get().(*fullPath) }
+
+// release returns p to the pool, without its hold on the caller's memory.
+func (p *fullPath) release() {
+	p.u = nil
+	p.space = bridge.Ranges{}
+	p.mem = rule.Memory{}
+	p.region = region{}
+	p.end = End{}
+	fullPaths.Put(p)
 }
 
-// release returns w to the pool, without its hold on the caller's memory.
-func (w *walker) release() {
-	w.u, w.space, w.mem, w.region, w.end = nil, space{}, rule.Memory{}, region{}, End{}
-	walkers.Put(w)
+// reset places p at the first frame of t, which it has yet to accept.
+func (p *fullPath) reset(u *Unwinder, t *Thread) {
+	p.u = u
+	p.arch = t.Regs.Arch()
+	p.abi = rule.ABIOf(p.arch)
+	p.addressMask = t.addressMask()
+	p.space = bridge.RangesOf(t.Space)
+	p.mem = rule.Memory{Stack: t.Stack, Rest: t.Memory}
+
+	p.position = position{accepted: len(t.Recorded), regs: t.Regs, minSP: t.Regs.SP()}
+	p.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: true}
+	p.region = region{}
+	p.end = End{}
+	p.onlyPCSPFP = false
 }
 
-func (w *walker) stop(reason Reason, addr uint64, err error) bool {
-	w.end = End{reason, addr, err}
-	return false
+// stop ends the stack.
+func (p *fullPath) stop(reason Reason, addr uint64, err error) {
+	p.end = End{Reason: reason, Addr: addr, Err: err}
 }
 
-// jump moves w to the frame at which s stopped.
-func (w *walker) jump(s *sprinter, callee Frame, count int) {
-	if !w.partial {
-		w.checkpoint, w.partial = w.position, true
-	}
-	w.frame, w.callee, w.count = s.frame(), callee, count
-	w.floor, w.guessed = s.sp, s.last.rulesOut(unvetted)
-	rule.DropScratch(&w.regs, w.abi.General())
-	w.regs.SetPC(s.pc)
-	if !s.last.rulesOut(usesSP) {
-		w.regs.SetSP(s.sp)
-	}
-	if s.fp != unknownFP {
-		w.regs.Set(w.abi.FP, s.fp)
-	}
-}
+// ended reports whether the stack has ended, as p.end then says.
+func (p *fullPath) ended() bool { return p.end.Reason != 0 }
 
-// catchUp recovers the registers that a jump lost, if the frame needs them.
-func (w *walker) catchUp() bool {
-	needsFew := w.short&notShort == 0 || w.rule.method == 0 || w.rule.trampoline
-	if !w.partial || needsFew && w.stepper() == nil {
-		return true
-	}
-	count := w.count
-	for w.position, w.partial = w.checkpoint, false; w.arrive(); {
-		if w.count == count {
-			return true
-		}
-		if !w.leave() {
-			break
-		}
-	}
-	return false // only if the memory has changed meanwhile
-}
-
-var errBadGuess = errors.New("what would be its return address is not one")
-
-// arrive accepts w.frame, unless it cannot be a frame, and finds its rule.
-func (w *walker) arrive() bool {
-	f := &w.frame
+// acceptFrame counts p.frame as a frame and finds its rule, or ends the stack if
+// it cannot be a frame.
+func (p *fullPath) acceptFrame() {
+	f := &p.frame
+	// An exact PC of zero is a frame: the program has called a null pointer.
 	if f.PC == 0 && !f.Exact {
-		if w.guessed && !w.trustsLinks(w.callee, f.Method) {
-			return w.badGuess()
-		}
-		return w.stop(ZeroLink, 0, nil)
+		p.stopAtZeroReturnAddress()
+		return
 	}
-	slot := w.findRule()
-	switch {
-	case w.guessed && !w.vet(slot):
-		return w.badGuess()
-	case w.region.mapping == nil && !f.Exact && !w.rule.trampoline:
-		return w.stop(Unmapped, f.PC, nil)
-	case w.count >= w.u.frameLimit():
-		return w.stop(FrameLimit, 0, nil)
+	entry := p.findRule()
+	if p.guessed && !p.guessIsPlausible(entry) {
+		p.stopAtBadGuess()
+		return
 	}
-	f.Exact = f.Exact || w.rule.trampoline
-	w.count++
-	return true
+	// A return address must lie in a mapping, but a thread can be interrupted
+	// anywhere, and a capture may leave out the mapping of a trampoline.
+	exact := f.Exact || p.rule.trampoline
+	if p.region.mapping == nil && !exact {
+		p.stop(Unmapped, f.PC, nil)
+		return
+	}
+	if p.accepted >= p.u.frameLimit() {
+		p.stop(FrameLimit, 0, nil)
+		return
+	}
+	f.Exact = exact
+	p.accepted++
 }
 
-// badGuess ends the stack at the callee, whose rule was a guess that failed.
-func (w *walker) badGuess() bool {
-	var r region
-	if !r.find(w.space, w.callee.Addr()) {
-		return w.stop(Unmapped, w.callee.PC, nil)
-	} else if r.err != nil && w.u.readsFiles() {
-		return w.stop(NoModule, w.callee.PC, r.err)
-	}
-	return w.stop(NoRule, w.callee.PC, errBadGuess)
-}
-
-// leave moves w to the caller of its frame.
-func (w *walker) leave() bool {
-	w.cfa, w.guessed = 0, false
-	if stepper := w.stepper(); stepper != nil {
-		if ok, answered := w.stepCustom(stepper); answered {
-			return ok
+// stepToCaller moves p from the accepted frame to its caller, or ends the stack.
+func (p *fullPath) stepToCaller() {
+	p.calleeCFA = 0
+	p.guessed = false
+	if stepper := p.stepper(); stepper != nil {
+		answered := p.stepCustom(stepper)
+		if answered {
+			return
 		}
 	}
-	switch r := w.rule; {
-	case r.afterClone && w.isNewThread():
-		return w.stop(Complete, 0, nil)
-	case r.method == 0 && w.region.err != nil:
-		return w.stop(NoModule, w.frame.PC, w.region.err)
-	case r.method == 0:
-		return w.stop(r.reason, w.frame.PC, r.err)
+	switch r := p.rule; {
+	case r.afterClone && p.isNewThread():
+		p.stop(Complete, 0, nil)
+	case !r.exists() && p.region.err != nil:
+		// The file that cannot be used is why no method had an answer.
+		p.stop(NoModule, p.frame.PC, p.region.err)
+	case !r.exists():
+		p.stop(r.reason, p.frame.PC, r.err)
 	case r.stackSwitch.Exists():
-		return w.cross(r)
+		p.stepAcrossStackSwitch(r)
 	case r.Outermost:
-		return w.stop(Complete, 0, nil)
-	case r.generated:
-		return w.stepGenerated(r)
+		p.stop(Complete, 0, nil)
+	case r.checkAgainstStack:
+		p.stepGenerated(r)
 	case r.method == FramePointer:
-		return w.stepFramePointer()
+		p.stepFramePointer()
 	default:
-		return w.apply(r)
+		p.stepByRule(r)
 	}
 }
 
-// apply steps by r.
-func (w *walker) apply(r *frameRule) bool {
-	if w.regs.SP() == 0 && w.floor != 0 && (r.CFA.Reg != w.abi.FP || r.CFA.Kind != rule.RegPlus) {
-		w.recoverSP(r)
+// stepByRule moves p to the caller that r finds, or ends the stack.
+func (p *fullPath) stepByRule(r *frameRule) {
+	spUnknown := p.regs.SP() == 0 && p.minSP != 0
+	if spUnknown && !r.CFA.IsOffsetFrom(p.abi.FP) {
+		p.recoverSP(r)
 	}
-	if fault := r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact); fault.Kind != rule.OK {
-		if w.recordServes(r, fault) {
-			return w.stepFramePointer()
+	step := &p.step
+	fault := r.Apply(step, &p.regs, &p.mem, p.frame.Exact)
+	if fault.Kind != rule.OK {
+		if p.recordCanReplace(r, fault) {
+			p.stepFramePointer()
+		} else {
+			p.stopAtFailedRule(r, fault)
 		}
-		return w.fail(fault, r)
+		return
 	}
-	s := &w.step
+
+	caller := &step.Regs
+	// Only a return address is signed.
 	if !r.Interrupted {
-		s.Regs.SetPC(s.Regs.PC() & w.mask)
+		caller.SetPC(caller.PC() & p.addressMask)
 	}
-	floor, inRegister := s.Regs.SP(), r.Return.Kind == rule.RegPlus
-	if floor == 0 {
-		floor = s.CFA
+	minSP := caller.SP()
+	if minSP == 0 {
+		minSP = step.CFA
 	}
-	// The stack pointer rises, unless the frame is empty or the rule changes stacks.
-	changesStacks := r.Interrupted || r.stackSwitch.Exists() || r.Regs[w.abi.SP].Kind > rule.Same
-	if !changesStacks && (floor < w.floor || floor == w.floor && r.Return.Kind == rule.AtCFA && !w.frame.Exact) ||
-		inRegister && !w.frame.Exact && s.Regs.PC() == w.frame.PC {
-		return w.stop(NoProgress, w.frame.PC, nil)
+	mayChangeStacks := r.mayChangeStacks(p.abi)
+	if p.returnsToItself(r, caller.PC()) || (!mayChangeStacks && p.failsToRise(r, minSP)) {
+		p.stop(NoProgress, p.frame.PC, nil)
+		return
 	}
-	w.scratch = w.scratch&^s.Restored | s.Scratch
-	if s.Unread != 0 {
-		w.unread, w.unreadAt = w.unread|s.Unread, s.UnreadAt
+
+	p.scratch = (p.scratch &^ step.Restored) | step.Scratch
+	if step.Unread != 0 {
+		p.unread |= step.Unread
+		p.unreadAt = step.UnreadAt
 	}
-	w.guessed = w.guessed || r.guesses()
-	w.partial = w.partial && !r.trampoline
-	if r.Regs[w.abi.SP].Kind != rule.Lost {
-		w.cfa = s.CFA
+	if r.isGuess() {
+		p.guessed = true
 	}
-	return w.enter(&s.Regs, floor, r.method, r.Interrupted, changesStacks)
+	// A signal frame has restored every register.
+	if r.trampoline {
+		p.onlyPCSPFP = false
+	}
+	// The CFA of a rule that loses SP is only a lower bound of the real one.
+	if r.Regs[p.abi.SP].Kind != rule.Lost {
+		p.calleeCFA = step.CFA
+	}
+	p.enterCaller(caller, minSP, r.method, r.Interrupted, mayChangeStacks)
+}
+
+// failsToRise reports whether a caller at minSP does not lie above the frame, as
+// it must on one stack. Then the rule or the stack is wrong.
+func (p *fullPath) failsToRise(r *frameRule, minSP uint64) bool {
+	wentDown := minSP < p.minSP
+	// A function that made a call, and keeps its return address on the stack,
+	// cannot have an empty frame.
+	stoodStill := minSP == p.minSP && r.Return.Kind == rule.AtCFA && !p.frame.Exact
+	return wentDown || stoodStill
+}
+
+// returnsToItself reports whether r has read a stale register, which would give
+// the same return address for ever.
+func (p *fullPath) returnsToItself(r *frameRule, callerPC uint64) bool {
+	inRegister := r.Return.Kind == rule.RegPlus
+	return inRegister && !p.frame.Exact && callerPC == p.frame.PC
 }
 
 // maxSignalFrame is more than the kernel puts on a stack for a signal handler.
 const maxSignalFrame = 16 << 10
 
-// enter makes regs the next frame.
-func (w *walker) enter(regs *machine.Regs, floor uint64, method Method, exact, mayChangeStacks bool) bool {
-	if floor <= w.floor && w.cycle.repeats(regs.PC(), floor) {
-		return w.stop(NoProgress, regs.PC(), nil)
+// enterCaller makes regs the next frame, or ends the stack if it has been there before.
+func (p *fullPath) enterCaller(regs *machine.Regs, minSP uint64, method Method, exact, mayChangeStacks bool) {
+	// Every cycle has a step that does not go up the stack, so only those are watched.
+	if minSP <= p.minSP && p.cycle.repeats(regs.PC(), minSP) {
+		p.stop(NoProgress, regs.PC(), nil)
+		return
 	}
-	w.moved = w.moved || mayChangeStacks && floor-w.floor > maxSignalFrame
-	w.regs, w.floor, w.callee = *regs, floor, w.frame
-	w.frame = Frame{PC: regs.PC(), SP: regs.SP(), Method: method, Exact: exact}
-	return true
+	// The difference wraps round, so any move down counts as well as a long one up.
+	if mayChangeStacks && minSP-p.minSP > maxSignalFrame {
+		p.changedStacks = true
+	}
+	p.regs = *regs
+	p.minSP = minSP
+	p.callee = p.frame
+	p.frame = Frame{PC: regs.PC(), SP: regs.SP(), Method: method, Exact: exact}
 }
 
-// A cycleFinder is Brent's algorithm, over the steps that do not go up the stack.
+// A cycleFinder finds a cycle in constant space, by Brent's algorithm: it
+// remembers the frame of each step whose number is a power of two.
 type cycleFinder struct {
 	pc, sp uint64
 	steps  uint64
 }
 
+// repeats counts a step, and reports whether it has led to the remembered frame.
 func (c *cycleFinder) repeats(pc, sp uint64) bool {
 	if c.steps > 0 && c.pc == pc && c.sp == sp {
 		return true
 	}
-	if c.steps++; c.steps&(c.steps-1) == 0 {
+	c.steps++
+	if isPowerOfTwo := c.steps&(c.steps-1) == 0; isPowerOfTwo {
 		c.pc, c.sp = pc, sp
 	}
 	return false

@@ -1,102 +1,124 @@
 package unwind
 
 import (
-	"math"
-
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
 
-// Code with no file is as a rule a JIT compiler's. It keeps a frame pointer but
-// not the ABI, and a capture may hold its names without its bytes. So a rule for
-// it is held against the stack each time.
+// Code with no file is usually a JIT compiler's. It keeps a frame pointer but not
+// the ABI, and a capture may hold its names without its bytes. So a guessed rule for
+// it can be right for one stack and wrong for the next, and is checked against each.
 
-// maxPrologue is how far into a generated function its frame record is made, in
-// bytes: V8 and the JVM first make a check of 14 and of 7. Until then nothing is
-// on the stack that an earlier call could have left there.
-const maxPrologue = 16
+// isGenerated reports whether r is a mapping that never had a file.
+func (r *region) isGenerated() bool { return r.mapping != nil && r.mapping.Module == nil }
 
-// pushedRule is for an x86-64 function between "push %rbp" and "mov %rsp,%rbp".
-var pushedRule = func() frameRule {
-	r := recordRule(machine.AMD64, 16)
-	r.CFA.Reg = rule.ABIOf(machine.AMD64).SP
-	return r
-}()
-
-// doubtful reports whether r, found for code with no file, is for stepGenerated.
-func (r *frameRule) doubtful(a machine.Arch, exact bool) bool {
-	if r.method == FramePointer {
+// isDoubtfulInGeneratedCode reports whether a step by r must be left to stepGenerated.
+func (r *frameRule) isDoubtfulInGeneratedCode(a machine.Arch, exact bool) bool {
+	switch r.method {
+	case FramePointer:
+		// An interrupted function may not have made its frame record yet.
 		return exact
+	case Instructions:
+		// A rule that does not go by the frame pointer may have missed a frame.
+		return !r.Outermost && r.CFA.Reg != rule.ABIOf(a).FP
 	}
-	return r.method == Instructions && !r.Outermost && r.CFA.Reg != rule.ABIOf(a).FP
+	return false
 }
 
-// stepGenerated leaves a frame of generated code, whose rule is r.
-func (w *walker) stepGenerated(r *frameRule) bool {
+// stepGenerated moves p to the caller of generated code, whose rule is r, or ends
+// the stack.
+func (p *fullPath) stepGenerated(r *frameRule) {
 	if r.method == FramePointer {
-		if r = w.prologueRule(); r == nil {
-			return w.stepFramePointer()
+		r = p.prologueRule()
+		if r == nil {
+			p.stepFramePointer()
+			return
 		}
 	}
 	// Analysis cannot see a frame that a callee has made for its caller, as in
 	// V8's baseline code. What it then takes for a return address is data.
-	if w.u.allows(FramePointer) && w.leads(r) == toData {
-		// A signal trampoline may be in no mapping, so r keeps the last word.
-		if record := chooseRecord(&w.regs, &w.mem, w.floor, w.frame.Exact); record != nil && w.leads(record) == toCode {
-			return w.apply(record)
+	if p.u.allows(FramePointer) && p.tryRule(r) == leadsToData {
+		// That could also be a signal trampoline in no mapping, so r gives way only
+		// to a record that does better.
+		record := chooseRecord(&p.regs, &p.mem, p.minSP, p.frame.Exact)
+		if record != nil && p.tryRule(record) == leadsToCode {
+			r = record
 		}
 	}
-	return w.apply(r)
+	p.stepByRule(r)
 }
 
-// A lead is what the return address that a rule finds points to.
-type lead uint8
+// A trialResult is what the return address that a rule finds points to.
+type trialResult uint8
 
 const (
-	nowhere lead = iota // the rule cannot be applied
-	toData
-	toCode
+	leadsNowhere trialResult = iota // the rule cannot be applied
+	leadsToData
+	leadsToCode
 )
 
-func (w *walker) leads(r *frameRule) lead {
-	switch {
-	case r.Apply(&w.step, &w.regs, &w.mem, w.frame.Exact).Kind != rule.OK:
-		return nowhere
-	case w.space.Find(w.step.Regs.PC()&w.mask-1) == nil && w.space.Find(w.step.Regs.PC()&w.mask) == nil: // a trampoline may start its mapping
-		return toData
+// tryRule says where r would lead, without moving p.
+func (p *fullPath) tryRule(r *frameRule) trialResult {
+	fault := r.Apply(&p.step, &p.regs, &p.mem, p.frame.Exact)
+	if fault.Kind != rule.OK {
+		return leadsNowhere
 	}
-	return toCode
+	// A call may end its mapping, and a trampoline may start one.
+	pc := p.step.Regs.PC() & p.addressMask
+	if p.space.Find(pc-1) != nil || p.space.Find(pc) != nil {
+		return leadsToCode
+	}
+	return leadsToData
 }
 
 // prologueRule returns the rule of a function that was interrupted before it had
-// made its frame record, which the frame pointer would skip the caller of. It
-// has only the function's start to go by, and returns nil if that is far or unknown.
-func (w *walker) prologueRule() *frameRule {
-	offset := w.offsetInFunction(w.frame.PC)
-	if offset > maxPrologue || offset > 0 && w.arch != machine.AMD64 ||
-		offset == 0 && w.offsetInFunction(w.frame.PC+1) != 1 { // a Resolver need not give offsets
+// made its frame record, or nil if that does not seem to be so. There the frame
+// pointer is still the caller's, and following it would skip the caller.
+func (p *fullPath) prologueRule() *frameRule {
+	if !p.mayBeInPrologue() {
 		return nil
 	}
-	fp, _ := w.regs.Get(w.abi.FP)
-	r := &w.compiled
-	*r = frameRule{Rule: rule.Entry(w.arch), method: FramePointer}
-	if top, ok := w.mem.Word(w.regs.SP()); ok && top == fp && w.arch == machine.AMD64 {
-		r = &pushedRule
+	r := &p.compiled
+	*r = frameRule{Rule: rule.Entry(p.arch), method: FramePointer}
+
+	// If FP is on top of the stack, the function has just pushed it.
+	fp, _ := p.regs.Get(p.abi.FP)
+	top, readable := p.mem.Word(p.regs.SP())
+	if pushed := archOf(p.arch).pushedRecord; pushed != nil && readable && top == fp {
+		r = pushed
 	}
-	if w.leads(r) != toCode {
+	if p.tryRule(r) != leadsToCode {
 		return nil
 	}
 	return r
 }
 
-// offsetInFunction asks the mapping's Resolver. Without an answer it returns the
-// largest offset.
-func (w *walker) offsetInFunction(addr uint64) uint64 {
-	defer clear(w.names[:])
-	if m := w.region.mapping; m.Resolver != nil && addr < m.End {
-		if found, _ := m.Resolver.Resolve(w.names[:0], addr); len(found) > 0 {
-			return found[len(found)-1].Offset
-		}
+// mayBeInPrologue reports whether the frame's PC is near the start of its function.
+// Without the code there is nothing else to go by.
+func (p *fullPath) mayBeInPrologue() bool {
+	offset, known := p.offsetInFunction(p.frame.PC)
+	if !known || offset > archOf(p.arch).maxPrologue {
+		return false
 	}
-	return math.MaxUint64
+	if offset > 0 {
+		return true
+	}
+	// A Resolver that gives no offsets says zero for every address.
+	next, known := p.offsetInFunction(p.frame.PC + 1)
+	return known && next == 1
+}
+
+// offsetInFunction asks the mapping's Resolver how far addr lies into its function.
+func (p *fullPath) offsetInFunction(addr uint64) (offset uint64, known bool) {
+	m := p.region.mapping
+	if m.Resolver == nil || addr >= m.End {
+		return 0, false
+	}
+	defer clear(p.locations[:]) // A pooled fullPath must not keep the names alive.
+	found, _ := m.Resolver.Resolve(p.locations[:0], addr)
+	if len(found) == 0 {
+		return 0, false
+	}
+	// The others are inlined into the last.
+	return found[len(found)-1].Offset, true
 }

@@ -7,13 +7,13 @@ import (
 	"example.com/unspool/internal/unwinding/gorule"
 )
 
-// goTableRule fills r for Go code. See tableMethods.
-func goTableRule(s *site, r *frameRule) (found bool, err error) {
-	t, err := pclntab.Of(s.object)
-	if t == nil {
-		return false, errors.Unwrap(err) // the caller adds the file's name
+// goTableRule fills r from a Go program's pclntab. See tableMethods.
+func goTableRule(q *ruleQuery, r *frameRule) (found bool, err error) {
+	table, err := pclntab.Of(q.file)
+	if table == nil {
+		return false, errors.Unwrap(err) // The caller adds the file's name.
 	}
-	r.stackSwitch, found = gorule.Find(&r.Rule, s.object.Main, t, s.addr(), s.exact)
+	r.stackSwitch, found = gorule.Find(&r.Rule, q.file.Main, table, q.addr(), q.exact)
 	return found, nil
 }
 
@@ -22,26 +22,28 @@ var (
 	errUnsettled = errors.New("the Go runtime is changing the registers of the interrupted code")
 )
 
-// cross leaves a frame whose rule has a stack switch, with all registers at hand.
-func (w *walker) cross(r *frameRule) bool {
-	regs := w.regs
-	switch r.stackSwitch.Cross(&w.regs, &w.mem) {
+// stepAcrossStackSwitch steps from a function of Go's runtime that has left the
+// stack on which it was called. r applies only once the registers are back there.
+func (p *fullPath) stepAcrossStackSwitch(r *frameRule) {
+	before := p.regs
+	switch r.stackSwitch.Cross(&p.regs, &p.mem) {
 	case gorule.Outermost:
-		w.stop(Complete, 0, nil)
+		p.stop(Complete, 0, nil)
 	case gorule.Stranded:
-		w.stop(OtherStack, 0, nil)
+		p.stop(OtherStack, 0, nil)
 	case gorule.Departed:
-		w.stop(OtherStack, 0, errDeparted)
+		p.stop(OtherStack, 0, errDeparted)
 	case gorule.Unsettled:
-		w.stop(NoRule, w.frame.PC, errUnsettled)
+		p.stop(NoRule, p.frame.PC, errUnsettled)
 	case gorule.Crossed:
-		if w.apply(r) {
-			return true
-		}
-		if w.end.Reason != NoProgress {
-			w.end.Reason = OtherStack
+		p.stepByRule(r)
+		// Whatever the rule could not find, it lies on the other stack.
+		if p.ended() && p.end.Reason != NoProgress {
+			p.end.Reason = OtherStack
 		}
 	}
-	w.regs = regs // a Cursor stays at this frame
-	return false
+	// The path stays at this frame, so it gets back the registers that Cross changed.
+	if p.ended() {
+		p.regs = before
+	}
 }

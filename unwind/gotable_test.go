@@ -27,16 +27,16 @@ func TestGoFramesHaveShortRules(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		s := site{arch: o.Main.Arch, object: o}
+		q := ruleQuery{arch: o.Main.Arch, file: o}
 		for fn := range table.Functions() {
 			if fn.Name == self.Name() {
-				s.bias = uint64(self.Entry()) - fn.Start
+				q.bias = uint64(self.Entry()) - fn.Start
 			}
 		}
 		for _, pc := range pcs {
-			s.pc = uint64(pc)
+			q.pc = uint64(pc)
 			r := frameRule{method: GoTable}
-			if found, err := goTableRule(&s, &r); !found || r.shorten(s.arch, s.exact)&notShort != 0 {
+			if found, err := goTableRule(&q, &r); !found || r.shorten(q.arch, q.exact).has(notShort) {
 				t.Errorf("at %#x: found %v, %v: %+v", pc, found, err, r)
 			}
 		}

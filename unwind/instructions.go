@@ -3,89 +3,91 @@ package unwind
 import (
 	"example.com/unspool/internal/unwinding/codeflow"
 	"example.com/unspool/internal/unwinding/rule"
-	"example.com/unspool/machine"
 )
 
-// A verdict is what analysis makes of the code at a site.
+// A verdict is what analysis makes of the code at an address.
 type verdict uint8
 
 const (
-	unsure         verdict = iota // the frame pointer may be tried
-	derived                       // the rule is filled
-	noFramePointer                // no rule, and following the frame pointer would go wrong
+	unsure         verdict = iota // there is no rule, and the frame pointer may be tried
+	ruleDerived                   // the rule is filled
+	noFramePointer                // there is no rule, and the frame pointer would mislead
 )
 
 // instructionRule fills r.Rule by analysis of code that no table covers.
-func instructionRule(s *site, r *frameRule) verdict {
-	if s.object == nil {
-		// A JIT keeps to conventions of its own, and as a rule a frame pointer.
-		if a := s.captured.analyzer(s); a != nil && a.Rule(&r.Rule, s.addr()) {
-			return derived
+func instructionRule(q *ruleQuery, r *frameRule) verdict {
+	if q.file == nil {
+		analyzer := q.captured.analyzer(q)
+		if analyzer != nil && analyzer.Rule(&r.Rule, q.addr()) {
+			return ruleDerived
 		}
+		// A JIT compiler has conventions of its own, which can defeat the analysis,
+		// but it usually keeps a frame pointer.
 		return unsure
 	}
-	a, err := codeflow.Of(s.object)
-	switch {
-	case err != nil || !a.Holds(s.addr()):
+	analyzer, err := codeflow.Of(q.file)
+	if err != nil || !analyzer.Holds(q.addr()) {
 		return unsure
-	case a.Rule(&r.Rule, s.addr()):
-		return derived
 	}
-	return noFramePointer // had the code made a frame record, there would be a rule
+	if analyzer.Rule(&r.Rule, q.addr()) {
+		return ruleDerived
+	}
+	// Had the code made a frame record, the analysis would have found a rule.
+	return noFramePointer
 }
 
-// correctRule replaces a table's rule, and its method, if the code shows it to
-// be wrong. The code is read only at an interrupted address, or for a rule that
-// makes no sense on its face.
-func correctRule(s *site, r *frameRule) {
-	var start, end uint64
-	if r.method == CFI {
-		start, end = s.row.FuncStart, s.row.FuncEnd
-	}
-	if !codeflow.Implausible(s.arch, &r.Rule, !s.exact) && (!s.exact || !doubtsRule(s, r)) {
+// correctRule replaces a table's rule, and its method, if the code shows it to be
+// wrong. Analysis is slow and nearly every table is right, so it needs a cause: a
+// rule that makes no sense on its face, or a doubt about an interrupted address.
+// Tables are written for exceptions, and so are least reliable away from calls.
+func correctRule(q *ruleQuery, r *frameRule) {
+	inDoubt := codeflow.Implausible(q.arch, &r.Rule, !q.exact) || (q.exact && codeCastsDoubt(q, r))
+	if !inDoubt {
 		return
 	}
-	if a, err := codeflow.Of(s.object); err == nil && a.Correct(&r.Rule, s.addr(), start, end) {
+	analyzer, err := codeflow.Of(q.file)
+	if err != nil {
+		return
+	}
+	var funcStart, funcEnd uint64 // Only CFI gives them.
+	if r.method == CFI {
+		funcStart, funcEnd = q.row.FuncStart, q.row.FuncEnd
+	}
+	corrected := analyzer.Correct(&r.Rule, q.addr(), funcStart, funcEnd)
+	if corrected {
 		r.method = Instructions
 	}
 }
 
-// doubtsRule takes a quick look at the code of an interrupted address.
-func doubtsRule(s *site, r *frameRule) bool {
-	f, row := s.object.Main, s.row
+// codeCastsDoubt reports whether a quick look at the code of an interrupted address
+// gives cause to doubt r.
+func codeCastsDoubt(q *ruleQuery, r *frameRule) bool {
+	elf, row := q.file.Main, q.row
 	if r.method == CFI {
-		// The table of arm64's start-up code leaves out its first instruction, and
+		// The table of glibc's _start for arm64 leaves out its first instruction, and
 		// takes in a stub that leads to main.
-		if row.FuncStart == f.Entry {
+		if row.FuncStart == elf.Entry {
 			return true
 		}
-		// Some of glibc's assembly has an entry with nothing in it.
-		empty := row.Start == row.FuncStart && row.End == row.FuncEnd && r.CFA == rule.Entry(s.arch).CFA
-		if empty && s.glance.OpensFrame(s.arch, f.At(row.FuncStart), row.FuncStart) {
+		// Some of glibc's assembly opens a frame, but has an FDE with nothing in it.
+		isOnlyRow := row.Start == row.FuncStart && row.End == row.FuncEnd
+		isEmptyFDE := isOnlyRow && r.CFA == rule.Entry(q.arch).CFA
+		if isEmptyFDE && q.lookahead.OpensFrame(q.arch, elf.At(row.FuncStart), row.FuncStart) {
 			return true
 		}
-		// Reading the code costs a page fault or a cache miss. x86-64's compilers are
-		// exact, and a table that omits epilogues has no row after the prologue's.
-		if s.arch == machine.AMD64 && row.End != row.FuncEnd {
+		// Reading the code costs a page fault or a cache miss, so it is spared where
+		// it can be. A table that omits epilogues has no row after the prologue's.
+		isLastRow := row.End == row.FuncEnd
+		if !isLastRow && archOf(q.arch).exactTables {
 			return false
 		}
 	}
-	return s.glance.Contradicts(s.arch, &r.Rule, s.addr(), f.At)
+	return q.lookahead.Contradicts(q.arch, &r.Rule, q.addr(), elf.At)
 }
 
-// strayRule fills r for an interrupted address in no mapping: after a call
-// through a bad pointer the caller is intact.
-func strayRule(s *site, r *frameRule) bool {
-	r.Rule, r.method = rule.Entry(s.arch), Instructions
-	return true
-}
-
-// mayBeReturnAddress reports whether s.pc follows a call, or its code cannot be read.
-func mayBeReturnAddress(s *site) bool {
-	for n := codeflow.MaxCallSize; n > 0; n-- { // fewer, at the very start of the code
-		if before := s.code(s.pc-uint64(n), n); before != nil {
-			return s.glance.EndsInCall(s.arch, before, s.pc)
-		}
-	}
-	return true
+// badCallRule fills r for a thread that was interrupted in no mapping. Most likely
+// it has called a bad pointer, and things stand as at any function's entry.
+func badCallRule(q *ruleQuery, r *frameRule) {
+	r.Rule = rule.Entry(q.arch)
+	r.method = Instructions
 }

@@ -9,11 +9,12 @@ import (
 	"example.com/unspool/machine"
 )
 
-// Code with no file is analysed a tile at a time, with a tile's margin on
+// Code with no file has no symbols to say where functions start, and its mapping
+// may be huge. So it is analysed a tile at a time, with a margin of one tile on
 // either side so that a function which crosses the edge is seen whole.
 const (
 	tileSize = 16 << 10
-	maxTiles = 64 // kept by one Unwinder; then it starts again
+	maxTiles = 64 // An Unwinder that has this many drops them all.
 )
 
 // capturedCode holds the analyses of code that was read from memory.
@@ -27,52 +28,73 @@ type tileKey struct {
 	addr uint64
 }
 
+// A tile is a copy of some code, margins included, with its analysis.
 type tile struct {
-	codeflow.Text
+	text     codeflow.Text
 	analyzer *codeflow.Analyzer
 }
 
-// analyzer returns one for the code around s, or nil if that was not captured.
-// Processes have different code at one address, and a JIT rewrites its own, so a
-// tile serves only while the bytes are the same.
-func (c *capturedCode) analyzer(s *site) *codeflow.Analyzer {
-	text := readTile(s)
+func newTile(a machine.Arch, text codeflow.Text) *tile {
+	source := codeflow.Source{Arch: a, Texts: []codeflow.Text{text}, Generated: true}
+	return &tile{text: text, analyzer: codeflow.New(source)}
+}
+
+// matches reports whether t was made from the same bytes at the same address.
+func (t *tile) matches(text codeflow.Text) bool {
+	return t.text.Addr == text.Addr && bytes.Equal(t.text.Code, text.Code)
+}
+
+// analyzer returns one for the code around q, or nil if that was not captured.
+func (c *capturedCode) analyzer(q *ruleQuery) *codeflow.Analyzer {
+	text := readTile(q)
 	if len(text.Code) == 0 {
 		return nil
 	}
-	key := tileKey{s.arch, max(s.addr()&^(tileSize-1), s.start)} // a JIT may map each function apart
+	// A JIT may map each function by itself, so several mappings can share a tile.
+	tileStart := q.addr() &^ (tileSize - 1)
+	key := tileKey{arch: q.arch, addr: max(tileStart, q.start)}
+
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	t := c.tiles[key]
-	if t == nil || t.Addr != text.Addr || !bytes.Equal(t.Code, text.Code) {
-		if c.tiles == nil || len(c.tiles) == maxTiles {
-			c.tiles = map[tileKey]*tile{}
-		}
-		t = &tile{text, codeflow.New(codeflow.Source{Arch: s.arch, Texts: []codeflow.Text{text}, Generated: true})}
-		c.tiles[key] = t
+	// Processes have different code at one address, and a JIT rewrites its own, so a
+	// tile serves only while the bytes are the same.
+	if t := c.tiles[key]; t != nil && t.matches(text) {
+		return t.analyzer
 	}
+	if c.tiles == nil || len(c.tiles) == maxTiles {
+		c.tiles = map[tileKey]*tile{}
+	}
+	t := newTile(q.arch, text)
+	c.tiles[key] = t
 	return t.analyzer
 }
 
-// readTile returns as much of the tile of s, and of its margins, as can be read
-// without a break.
-func readTile(s *site) codeflow.Text {
-	addr := s.addr()
-	if addr < s.start || addr >= s.end || s.code(addr, 1) == nil {
+// readTile returns as much of the tile of q, and of its margins, as can be read
+// without a gap on either side of q's address.
+func readTile(q *ruleQuery) codeflow.Text {
+	addr := q.addr()
+	if addr < q.start || addr >= q.end || q.code(addr, 1) == nil {
 		return codeflow.Text{}
 	}
-	offset := addr & (tileSize - 1)
-	before, after := min(tileSize+offset, addr-s.start), min(2*tileSize-offset, s.end-addr)
+	offsetInTile := addr % tileSize
+	before := int(min(tileSize+offsetInTile, addr-q.start))
+	after := int(min(2*tileSize-offsetInTile, q.end-addr))
+	start := addr - uint64(before)
 	code := make([]byte, before+after)
-	readsFrom := func(skip int) bool {
-		n, _ := s.memory.ReadMemory(code[skip:before], addr-before+uint64(skip))
-		return n == int(before)-skip
+
+	// A short read says where readable memory ends, but not where it starts. That
+	// takes a search for the first byte from which a read reaches addr.
+	readUpToAddr := func(skip int) (complete bool) {
+		n, _ := q.memory.ReadMemory(code[skip:before], start+uint64(skip))
+		return n == before-skip
 	}
 	skip := 0
-	if !readsFrom(0) {
-		skip = sort.Search(int(before), readsFrom)
-		readsFrom(skip)
+	if !readUpToAddr(0) {
+		skip = sort.Search(before, readUpToAddr)
+		readUpToAddr(skip) // The search may have ended on a read that failed.
 	}
-	n, _ := s.memory.ReadMemory(code[before:], addr)
-	return codeflow.Text{Addr: addr - before + uint64(skip), Code: code[skip : int(before)+min(max(n, 0), int(after))]}
+
+	n, _ := q.memory.ReadMemory(code[before:], addr)
+	n = min(max(n, 0), after) // The Memory is the user's, and may miscount.
+	return codeflow.Text{Addr: start + uint64(skip), Code: code[skip : before+n]}
 }

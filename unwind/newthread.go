@@ -1,48 +1,67 @@
 package unwind
 
-import "example.com/unspool/machine"
+import (
+	"slices"
 
-// A thread that has not run yet stands just after its parent's clone system
-// call. No rule can say so, as the parent stands at the same address: only the
-// registers tell them apart.
-
-const (
-	sysClone  = 220 // on arm64 and riscv64
-	sysClone3 = 435
+	"example.com/unspool/machine"
 )
 
-// cloneCalls has the code that ends in such a call, and its registers. On x86-64
-// the result has overwritten the number, which must be read from the code.
-var cloneCalls = [...]struct {
-	code                   []string
-	number, result, second machine.Reg
-}{
-	machine.AMD64:   {code: []string{"\xb8\x38\x00\x00\x00\x0f\x05", "\xb8\xb3\x01\x00\x00\x0f\x05"}, result: 0, second: 4},
-	machine.ARM64:   {code: []string{"\x01\x00\x00\xd4"}, number: 8, result: 0, second: 1},
-	machine.RISCV64: {code: []string{"\x73\x00\x00\x00"}, number: 17, result: 10, second: 11},
+// A thread that has not run yet stands just after its parent's clone system call,
+// on an empty stack. No rule can say that it has no caller, as the parent stands at
+// the same address: only the registers tell them apart. So the rule is marked when
+// it is compiled, and the registers are looked at on each step.
+
+// A cloneCall describes the clone and clone3 system calls of one architecture.
+type cloneCall struct {
+	code []string // the instructions that end in the call, in each of their forms
+
+	// Where code matches any system call, numberReg must hold one of numbers.
+	numbers   []uint64
+	numberReg machine.Reg
+
+	result    machine.Reg
+	secondArg machine.Reg
+
+	// outsideFDE says that the C library ends its FDE before the call, so that no
+	// address which CFI covers needs a look.
+	outsideFDE bool
 }
 
-// mayFollowClone reports whether s is interrupted right after what may be a clone.
-func mayFollowClone(s *site, r *frameRule) bool {
-	// The Go table has its own way, and on x86-64 the FDE ends before the call.
-	if !s.exact || r.method == GoTable || s.arch == machine.AMD64 && r.method == CFI {
+// mayFollowClone reports whether q, whose rule is r, was interrupted right after
+// what may be a clone.
+func mayFollowClone(q *ruleQuery, r *frameRule) bool {
+	// Go's clone is a stack switch, which its rule already has.
+	if !q.exact || r.method == GoTable {
 		return false
 	}
-	for _, code := range cloneCalls[s.arch].code {
-		if string(s.code(s.pc-uint64(len(code)), len(code))) == code {
+	clone := &archOf(q.arch).clone
+	if r.method == CFI && clone.outsideFDE {
+		return false
+	}
+	for _, code := range clone.code {
+		before := q.code(q.pc-uint64(len(code)), len(code))
+		if string(before) == code {
 			return true
 		}
 	}
 	return false
 }
 
-// isNewThread reports whether the registers are those of a child on a stack of
-// its own. The second argument is that stack, and is zero for a fork; for clone3,
-// which the C libraries use only with a stack, it is a size.
-func (w *walker) isNewThread() bool {
-	c := &cloneCalls[w.arch]
-	number, _ := w.regs.Get(c.number)
-	result, known := w.regs.Get(c.result)
-	second, _ := w.regs.Get(c.second)
-	return known && result == 0 && second != 0 && (w.arch == machine.AMD64 || number == sysClone || number == sysClone3)
+// isNewThread reports whether the registers are those of a child of clone, on a
+// stack of its own.
+func (p *fullPath) isNewThread() bool {
+	clone := &archOf(p.arch).clone
+	number, _ := p.regs.Get(clone.numberReg)
+	isClone := clone.numbers == nil || slices.Contains(clone.numbers, number)
+
+	result, known := p.regs.Get(clone.result)
+	isChild := known && result == 0
+
+	// The second argument of clone is the new stack. It is zero for a fork, whose
+	// child has its parent's callers. That of clone3 is a size and never zero, but
+	// the C libraries use clone3 only with a stack.
+	secondArg, _ := p.regs.Get(clone.secondArg)
+	hasOwnStack := secondArg != 0
+
+	return isClone && isChild && hasOwnStack
 }

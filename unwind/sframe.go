@@ -3,10 +3,10 @@ package unwind
 import "example.com/unspool/internal/tables/sframe"
 
 // sframeRule fills r from .sframe. See tableMethods.
-func sframeRule(s *site, r *frameRule) (bool, error) {
-	t, err := sframe.Of(s.object)
-	if t == nil {
+func sframeRule(q *ruleQuery, r *frameRule) (found bool, err error) {
+	table, err := sframe.Of(q.file)
+	if table == nil {
 		return false, err
 	}
-	return t.Rule(&r.Rule, s.addr())
+	return table.Rule(&r.Rule, q.addr())
 }

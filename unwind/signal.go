@@ -10,92 +10,94 @@ import (
 // A trampoline is the code that a signal handler returns to. It is known by its
 // bytes, as its unwind table may be missing or restore too little.
 type trampoline struct {
-	load    string // puts the number of rt_sigreturn in a register
-	syscall string
+	loadNumber string // puts the number of rt_sigreturn in a register
+	syscall    string
 }
 
-// A signalFrame is the kernel's struct rt_sigframe, as the trampoline finds it
-// at the stack pointer.
+// A signalFrame describes the kernel's struct rt_sigframe. The offsets are from
+// the stack pointer, as the trampoline finds it.
 type signalFrame struct {
 	trampolines []trampoline
-	regsAt      int32         // where the saved registers start
-	regs        []machine.Reg // their order; nil for the order of DWARF
-	pcAt        int32
-}
-
-var signalFrames = [...]signalFrame{
-	machine.AMD64: {
-		trampolines: []trampoline{{"\x48\xc7\xc0\x0f\x00\x00\x00", "\x0f\x05"}, {"\xb8\x0f\x00\x00\x00", "\x0f\x05"}},
-		// struct sigcontext: r8-r15 rdi rsi rbp rbx rdx rax rcx rsp rip.
-		regsAt: 40, regs: []machine.Reg{8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7}, pcAt: 168,
-	},
-	machine.ARM64: {
-		trampolines: []trampoline{{"\x68\x11\x80\xd2", "\x01\x00\x00\xd4"}}, // mov x8, #139; svc #0
-		regsAt:      312, pcAt: 568,
-	},
-	machine.RISCV64: {
-		trampolines: []trampoline{{"\x93\x08\xb0\x08", "\x73\x00\x00\x00"}}, // li a7, 139; ecall
-		regsAt:      304, pcAt: 304,                                         // pc has the place of x0
-	},
+	regs        []machine.Reg // the order of the saved registers; nil if it is DWARF's
+	regsOffset  int32
+	pcOffset    int32
 }
 
 var errSignalForbidden = errors.New("it is a signal trampoline, and the signal method is not allowed")
 
-// crossesSignal replaces r, which a table may have filled, if s is a trampoline.
-func (u *Unwinder) crossesSignal(s *site, r *frameRule) bool {
-	if u.allows(Signal) {
-		return signalRule(s, r)
-	}
-	if r.Interrupted || !u.readsFiles() || !signalFrames[s.arch].isTrampoline(s) {
+// trampolineRule replaces r, which a table may have filled, if q is in a signal
+// trampoline. It reports whether it did.
+func (u *Unwinder) trampolineRule(q *ruleQuery, r *frameRule) bool {
+	// Without the Signal method, a table that describes the signal frame still
+	// serves. And a user who allows only frame pointers gets a plain walk of them.
+	if !u.allows(Signal) && (r.Interrupted || !u.readsFiles()) {
 		return false
 	}
-	// No call precedes it, so the rule of the byte before is another function's.
-	*r = frameRule{trampoline: true, reason: NoRule, err: errSignalForbidden}
+	frame := &archOf(q.arch).signal
+	if !frame.isTrampoline(q) {
+		return false
+	}
+	if u.allows(Signal) {
+		frame.fillRule(r, rule.ABIOf(q.arch))
+	} else {
+		// No call comes before a trampoline, so r is the rule of another function.
+		*r = frameRule{trampoline: true, reason: NoRule, err: errSignalForbidden}
+	}
 	return true
 }
 
-func signalRule(s *site, r *frameRule) bool {
-	f := &signalFrames[s.arch]
-	if !f.isTrampoline(s) {
-		return false
+// fillRule sets r to the rule that restores every register from the signal frame.
+func (f *signalFrame) fillRule(r *frameRule, abi *rule.ABI) {
+	savedAt := func(offset int32) rule.Loc {
+		return rule.Loc{Kind: rule.AtReg, Reg: abi.SP, Offset: offset}
 	}
 	*r = frameRule{method: Signal, trampoline: true}
-	abi := rule.ABIOf(s.arch)
-	saved := func(at int32) rule.Loc { return rule.Loc{Kind: rule.AtReg, Reg: abi.SP, Offset: at} }
 	for i := range abi.NumRegs {
-		reg, at := machine.Reg(i), f.regsAt+8*int32(i)
+		reg := machine.Reg(i)
 		if f.regs != nil {
 			reg = f.regs[i]
 		}
-		if at != f.pcAt {
-			r.Regs[reg] = saved(at)
+		// The PC may have the slot of a register that is always zero.
+		if offset := f.regsOffset + wordSize*int32(i); offset != f.pcOffset {
+			r.Regs[reg] = savedAt(offset)
 		}
 	}
-	r.CFA, r.Return, r.Interrupted = r.Regs[abi.SP], saved(f.pcAt), true
-	return true
+	r.CFA = r.Regs[abi.SP]
+	r.Return = savedAt(f.pcOffset)
+	r.Interrupted = true
 }
 
-// insideFunction reports whether r, from a table, shows an address to lie
-// in an ordinary function. That spares reading the code, which is a miss in every
-// cache. A trampoline's own FDE covers a few instructions.
-func insideFunction(s *site, r *frameRule) bool {
+// isInOrdinaryFunction reports whether r, from a table, shows that q is in no
+// trampoline. That spares reading the code, which is a miss in every cache.
+func isInOrdinaryFunction(q *ruleQuery, r *frameRule) bool {
+	if r.method != CFI || r.Interrupted {
+		return false
+	}
+	// A trampoline's own FDE covers a few instructions.
 	const maxTrampolineFDE = 64
-	return r.method == CFI && !r.Interrupted &&
-		s.row.FuncEnd-s.row.FuncStart > maxTrampolineFDE && s.pc-s.bias < s.row.FuncEnd
+	isLong := q.row.FuncEnd-q.row.FuncStart > maxTrampolineFDE
+	// A return address is looked up one byte early. For a trampoline that finds the
+	// FDE of the function before, which ends at the PC.
+	holdsPC := q.pc-q.bias < q.row.FuncEnd
+	return isLong && holdsPC
 }
 
-// isTrampoline reports whether s is at a trampoline's first instruction, or was
+// isTrampoline reports whether q is at a trampoline's first instruction, or was
 // interrupted at its second.
-func (f *signalFrame) isTrampoline(s *site) bool {
+func (f *signalFrame) isTrampoline(q *ruleQuery) bool {
 	for _, t := range f.trampolines {
-		if t.startsAt(s, s.pc) || s.exact && t.startsAt(s, s.pc-uint64(len(t.load))) {
+		if t.startsAt(q, q.pc) {
+			return true
+		}
+		if q.exact && t.startsAt(q, q.pc-uint64(len(t.loadNumber))) {
 			return true
 		}
 	}
 	return false
 }
 
-func (t trampoline) startsAt(s *site, addr uint64) bool {
-	code := s.code(addr, len(t.load)+len(t.syscall))
-	return code != nil && string(code[:len(t.load)]) == t.load && string(code[len(t.load):]) == t.syscall
+func (t trampoline) startsAt(q *ruleQuery, addr uint64) bool {
+	n := len(t.loadNumber)
+	code := q.code(addr, n+len(t.syscall))
+	return code != nil && string(code[:n]) == t.loadNumber && string(code[n:]) == t.syscall
 }

@@ -12,7 +12,17 @@
 // doubt, the stack ends.
 package unwind
 
-import "sync"
+// Where things are:
+//
+//	append.go    the loop, which hands a stack between fastpath.go and fullpath.go
+//	rule.go      the answer for one address; shortrule.go packs it into a word
+//	lookup.go    finds a rule in cache.go, or has compile.go ask the methods for it
+//	guess.go     checks a return address that was guessed
+//	fault.go     says why a stack ends when a rule cannot be applied
+//	arch.go      all that is particular to an architecture
+//
+// Each method has a file of its own: custom.go, signal.go, gotable.go, cfi.go,
+// sframe.go, instructions.go and framepointer.go.
 
 // Defaults for Options.
 const (
@@ -22,20 +32,21 @@ const (
 
 // Options configure an Unwinder.
 type Options struct {
-	// Methods are those allowed, in no order; nil means all. Registers and
-	// Recorded are always allowed.
+	// Methods lists the methods that may be used, or is nil to allow them all.
+	// Its order does not matter. Registers and Recorded are always allowed.
 	Methods []Method
-	// MaxFrames ends a longer stack as FrameLimit. Zero allows an overflowed
-	// 8 MiB stack.
+	// MaxFrames ends a longer stack as FrameLimit. Zero or less allows an
+	// overflowed 8 MiB stack.
 	MaxFrames int
-	// CacheBytes bounds the cache of rules. Zero means 16 MiB.
+	// CacheBytes bounds the cache of rules. Zero or less means 16 MiB: the
+	// cache is always in use and always bounded.
 	CacheBytes int64
 }
 
 // An Unwinder is safe for concurrent use and serves any number of processes
-// and architectures. Rules are cached by module and offset; those for code
-// with no file, by the identity that Space.Map gave its mapping.
-// The zero value has the default options.
+// and architectures. What it learns about a file serves every process that maps
+// the file. What it learns about code with no file lasts until Space.Map maps
+// that range anew. The zero value has the default options.
 type Unwinder struct {
 	forbidden methodSet
 	maxFrames int
@@ -43,6 +54,7 @@ type Unwinder struct {
 	captured  capturedCode
 }
 
+// A methodSet has one bit for each Method.
 type methodSet uint32
 
 // New returns an Unwinder with an empty cache.
@@ -51,7 +63,8 @@ func New(opts *Options) *Unwinder {
 	if opts == nil {
 		return u
 	}
-	u.maxFrames, u.cache.maxBytes = opts.MaxFrames, opts.CacheBytes
+	u.maxFrames = opts.MaxFrames
+	u.cache.maxBytes = opts.CacheBytes
 	if opts.Methods != nil {
 		u.forbidden = ^methodSet(0)
 		for _, m := range opts.Methods {
@@ -73,51 +86,4 @@ func (u *Unwinder) frameLimit() int {
 		return defaultMaxFrames
 	}
 	return u.maxFrames
-}
-
-var walkers = sync.Pool{New: func() any { return new(walker) }}
-
-// Append appends t's frames to dst, innermost first: the frames a Cursor
-// gives. With room in dst and a warm cache it does not allocate.
-func (u *Unwinder) Append(dst []Frame, t *Thread) ([]Frame, End) {
-	first, limit := len(dst), u.frameLimit()
-	if dst = append(dst, t.Recorded[:min(len(t.Recorded), limit)]...); len(t.Recorded) > limit {
-		return dst, End{Reason: FrameLimit}
-	}
-	if end, ok := t.hasRegisters(); !ok {
-		return dst, end
-	}
-	var s sprinter
-	s.start(u, t)
-	dst, complete := s.run(dst, limit-(len(dst)-first))
-	if complete {
-		return dst, End{Reason: Complete}
-	}
-
-	// The sprinter has met something that it leaves to the walker. They take
-	// turns from here.
-	w := walkers.Get().(*walker)
-	defer w.release()
-	w.reset(u, t)
-	for !complete {
-		if s.missed && w.prime(s.frame()) {
-			before := len(dst)
-			if dst, complete = s.run(dst, limit-(len(dst)-first)); len(dst) > before {
-				continue
-			}
-		}
-		if count := len(dst) - first; count > w.count {
-			w.jump(&s, dst[len(dst)-1], count)
-		}
-		if !w.arrive() {
-			return dst, w.end
-		}
-		dst = append(dst, w.frame)
-		if !w.catchUp() || !w.leave() {
-			return dst, w.end
-		}
-		s.resume(w)
-		dst, complete = s.run(dst, limit-w.count)
-	}
-	return dst, End{Reason: Complete}
 }

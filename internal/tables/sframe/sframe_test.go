@@ -75,7 +75,7 @@ func apply(t *testing.T, r *rule.Rule, arch machine.Arch, pc uint64) outcome {
 	if fault := r.Apply(&step, &regs, &rule.Memory{Rest: endless{regs.SP()}}, true); fault.Kind != rule.OK {
 		t.Fatalf("at %#x: %v", pc, fault.Err(arch))
 	}
-	rule.DropScratch(&step.Regs, step.Scratch)
+	step.Scratch.ForgetIn(&step.Regs)
 	return outcome{interrupted: r.Interrupted, regs: step.Regs}
 }
 

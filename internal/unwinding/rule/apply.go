@@ -1,10 +1,6 @@
 package rule
 
-import (
-	"math/bits"
-
-	"example.com/unspool/machine"
-)
+import "example.com/unspool/machine"
 
 // A Step is what applying a Rule gives.
 type Step struct {
@@ -17,21 +13,20 @@ type Step struct {
 	Restored RegSet // found anew by the rule
 	Scratch  RegSet // carried over with no promise behind them
 
-	// Registers that are unknown because their slots could not be read, and one such slot.
+	// Unread holds the registers that are unknown because their slots could not be
+	// read, and UnreadAt is one such slot.
 	Unread   RegSet
 	UnreadAt uint64
 }
 
-// DropScratch forgets the registers in set.
-func DropScratch(regs *machine.Regs, set RegSet) {
-	for ; set != 0; set &= set - 1 {
-		regs.Forget(machine.Reg(bits.TrailingZeros32(uint32(set))))
-	}
+func (s *Step) restore(reg machine.Reg, v uint64) {
+	s.Regs.Set(reg, v)
+	s.Restored |= 1 << reg
 }
 
 // Apply works out the caller's registers. exact says that the callee was
-// interrupted, and so may be in its epilogue. Only the CFA and the return
-// address are required: any other register that cannot be found becomes unknown.
+// interrupted, and so may be in its epilogue. Only the CFA, the return address and
+// SP are required: any other register that cannot be found becomes unknown.
 func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fault {
 	abi := ABIOf(regs.Arch())
 	e := evaluator{rule: r, regs: regs, mem: mem}
@@ -40,61 +35,41 @@ func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fau
 		return fault
 	}
 	e.cfa = cfa
-	ret := r.Return
-	if ret.Kind == AtCFA && exact && abi.RedZone == 0 && e.popped(abi, ret) {
-		ret = Loc{Kind: RegPlus, Reg: abi.Link}
+
+	// An epilogue that has popped the return address has put it in the link register.
+	returnLoc := r.Return
+	if exact && abi.HasLinkRegister() && e.isPopped(abi, returnLoc) {
+		returnLoc = Loc{Kind: RegPlus, Reg: abi.Link}
 	}
-	pc, fault := e.value(ret)
+	pc, fault := e.value(returnLoc)
 	if fault.Kind != OK {
 		return fault
 	}
 
-	out.Regs, out.CFA, out.Restored, out.Scratch = *regs, cfa, 1<<abi.SP, abi.General()&^(abi.CalleeSaved|1<<abi.SP)
-	out.Unread = 0
-	out.Regs.SetSP(cfa)
-	for i, loc := range r.Regs[:abi.NumRegs] {
-		if loc.Kind == Default {
-			continue
-		}
-		reg := machine.Reg(i)
-		out.Scratch &^= 1 << reg
-		if loc.Kind == Same || exact && loc.Kind == AtCFA && e.popped(abi, loc) {
-			continue
-		}
-		if loc.Kind == AtCFA { // nearly all are
-			if v, ok := mem.Word(cfa + uint64(loc.Offset)); ok {
-				out.Regs.Set(reg, v)
-				out.Restored |= 1 << reg
-				continue
-			}
-		}
-		v, fault := e.value(loc)
-		switch {
-		case fault.Kind == OK:
-			out.Regs.Set(reg, v)
-			out.Restored |= 1 << reg
-		case reg == abi.SP && loc.Kind != Lost:
-			return fault
-		case fault.Kind == Unreadable:
-			out.Unread, out.UnreadAt = out.Unread|1<<reg, fault.Addr
-			fallthrough
-		default:
-			out.Regs.Forget(reg)
-		}
+	fault = e.restoreRegisters(out, abi, exact)
+	if fault.Kind != OK {
+		return fault
 	}
-	// A call overwrote the link register, unless it linked through another one.
-	// Keeping it would let the caller pass for a leaf that returns to itself.
-	if link, known := out.Regs.Get(abi.Link); known && link == pc && !r.Interrupted || r.spendsLink(abi) {
+	// Keeping a spent link register would let the caller pass for a leaf that
+	// returns to itself.
+	if abi.HasLinkRegister() && r.spendsLink(abi, &out.Regs, pc) {
 		out.Regs.Forget(abi.Link)
 	}
 	out.Regs.SetPC(pc)
 	return Fault{}
 }
 
-// spendsLink reports whether the return address came from memory and the rule
-// has nothing else to say of the link register.
-func (r *Rule) spendsLink(abi *ABI) bool {
-	return int(abi.Link) < abi.NumRegs && r.Regs[abi.Link].Kind == Default && r.Return.Kind != RegPlus
+// spendsLink reports whether the call overwrote the caller's link register. Every
+// call does, except one that links through another register, as those of riscv64's
+// millicode do. caller holds the restored registers, and pc is the return address.
+func (r *Rule) spendsLink(abi *ABI, caller *machine.Regs, pc uint64) bool {
+	// A signal is no call: the kernel saved the register as it was.
+	link, known := caller.Get(abi.Link)
+	holdsReturnAddress := known && link == pc && !r.Interrupted
+	// If the return address came from memory and the rule says nothing of the link
+	// register, that holds whatever the callee left in it.
+	isLeftOver := r.Regs[abi.Link].Kind == Default && r.Return.Kind != RegPlus
+	return holdsReturnAddress || isLeftOver
 }
 
 // An evaluator finds values in one frame.
@@ -105,6 +80,49 @@ type evaluator struct {
 	cfa  uint64
 }
 
+// restoreRegisters fills out with all but the caller's PC. It fails only if the
+// rule says where SP is, and that cannot be found.
+func (e *evaluator) restoreRegisters(out *Step, abi *ABI, exact bool) Fault {
+	out.Regs = *e.regs
+	out.Regs.SetSP(e.cfa)
+	out.CFA = e.cfa
+	out.Restored = 1 << abi.SP
+	out.Scratch = abi.General() &^ (abi.CalleeSaved | 1<<abi.SP)
+	out.Unread = 0
+	for i, loc := range e.rule.Regs[:abi.NumRegs] {
+		if loc.Kind == Default {
+			continue
+		}
+		reg := machine.Reg(i)
+		out.Scratch &^= 1 << reg
+		if loc.Kind == Same || (exact && e.isPopped(abi, loc)) {
+			continue
+		}
+		// Nearly every register is saved at the CFA, and this is quicker than e.value.
+		if loc.Kind == AtCFA {
+			if v, ok := e.mem.Word(e.cfa + uint64(loc.Offset)); ok {
+				out.restore(reg, v)
+				continue
+			}
+		}
+		v, fault := e.value(loc)
+		if fault.Kind == OK {
+			out.restore(reg, v)
+			continue
+		}
+		if reg == abi.SP && loc.Kind != Lost {
+			return fault
+		}
+		out.Regs.Forget(reg)
+		if fault.Kind == Unreadable {
+			out.Unread |= 1 << reg
+			out.UnreadAt = fault.Addr
+		}
+	}
+	return Fault{}
+}
+
+// frameAddress returns the CFA.
 func (e *evaluator) frameAddress() (uint64, Fault) {
 	switch loc := e.rule.CFA; loc.Kind {
 	case RegPlus, AtReg:
@@ -115,21 +133,35 @@ func (e *evaluator) frameAddress() (uint64, Fault) {
 	return 0, malformed("the rule does not define the CFA")
 }
 
-// popped reports whether a slot lies below the stack pointer, where an epilogue
-// has left it behind: tables often go on naming it, but the register holds the
-// value again. In the red zone the slot may be in use, so it wins if it is there.
-func (e *evaluator) popped(abi *ABI, loc Loc) bool {
-	sp, slot := e.regs.SP(), e.cfa+uint64(loc.Offset)
-	if slot >= sp || e.cfa < sp || e.rule.Interrupted {
+// isPopped reports whether loc is a slot that an epilogue has left behind, below
+// the stack pointer. Tables often go on naming it, but the register holds the value
+// again, and the slot may have been overwritten or left out of the capture:
+//
+//	pop %rbx
+//	ret      # GCC's table still says that rbx is at CFA-16
+func (e *evaluator) isPopped(abi *ABI, loc Loc) bool {
+	if loc.Kind != AtCFA {
+		return false
+	}
+	sp := e.regs.SP()
+	slot := e.cfa + uint64(loc.Offset)
+	if slot >= sp {
+		return false
+	}
+	// Where the rule leads to another stack, lying below SP means nothing.
+	if e.cfa < sp || e.rule.Interrupted {
 		return false
 	}
 	if sp-slot > abi.RedZone {
 		return true
 	}
+	// A leaf may save registers in the red zone, so a slot there is believed if it
+	// was captured.
 	_, readable := e.mem.Word(slot)
 	return !readable
 }
 
+// value returns the value that loc describes.
 func (e *evaluator) value(loc Loc) (v uint64, fault Fault) {
 	switch loc.Kind {
 	case AtCFA, CFAPlus:
@@ -142,7 +174,7 @@ func (e *evaluator) value(loc Loc) (v uint64, fault Fault) {
 	default:
 		return 0, malformed("the rule does not say where the return address is")
 	}
-	if fault.Kind == OK && (loc.Kind == AtCFA || loc.Kind == AtReg || loc.Kind == AtExpr) {
+	if fault.Kind == OK && loc.inMemory() {
 		return e.load(v)
 	}
 	return v, fault

@@ -1,6 +1,7 @@
 package rule
 
 import (
+	"math"
 	"unsafe"
 
 	"example.com/unspool/internal/base/binread"
@@ -65,6 +66,10 @@ const (
 	opNop        = 0x96
 )
 
+// inFamily reports whether op is one of the 32 operations that are numbered from
+// first, such as DW_OP_lit0 to DW_OP_lit31.
+func inFamily(op, first uint8) bool { return op >= first && op < first+32 }
+
 // An exprMachine runs one expression. Its first fault stops it.
 type exprMachine struct {
 	evaluator
@@ -75,9 +80,10 @@ type exprMachine struct {
 	fault Fault
 }
 
-// evaluate runs an expression. A register's starts with the CFA on its stack.
+// evaluate runs an expression. One that finds a register starts with the CFA on its
+// stack, and one that finds the CFA starts with nothing.
 func (e *evaluator) evaluate(expr string, pushCFA bool) (uint64, Fault) {
-	code := unsafe.Slice(unsafe.StringData(expr), len(expr)) // only read
+	code := unsafe.Slice(unsafe.StringData(expr), len(expr)) // It is only read, so it need not be copied.
 	m := exprMachine{evaluator: *e, code: code, r: binread.New(code)}
 	if pushCFA {
 		m.push(e.cfa)
@@ -95,6 +101,7 @@ func (e *evaluator) evaluate(expr string, pushCFA bool) (uint64, Fault) {
 	return v, m.fault
 }
 
+// fail records f, unless there has been a fault already. f may be of the kind OK.
 func (m *exprMachine) fail(f Fault) {
 	if m.fault.Kind == OK {
 		m.fault = f
@@ -126,7 +133,8 @@ func (m *exprMachine) pop() uint64 {
 }
 
 func (m *exprMachine) pushRegister(number uint64, offset int64) {
-	v, fault := m.register(machine.Reg(min(number, 0xffff)))
+	// A number that is too large must not wrap round to that of a real register.
+	v, fault := m.register(machine.Reg(min(number, math.MaxUint16)))
 	m.fail(fault)
 	m.push(v + uint64(offset))
 }
@@ -144,16 +152,18 @@ func (m *exprMachine) deref(size uint8) {
 	m.push(v)
 }
 
+// execute runs one operation, whose operands are next in m.r.
 func (m *exprMachine) execute(op uint8) {
 	if v, ok := constant(op, &m.r); ok {
 		m.push(v)
 		return
 	}
 	switch {
-	case op >= opReg0 && op < opReg0+32: // not allowed here, but libgcc takes it for the value
+	case inFamily(op, opReg0):
+		// DWARF does not allow this here, but libgcc takes it for the register's value.
 		m.pushRegister(uint64(op-opReg0), 0)
 		return
-	case op >= opBreg0 && op < opBreg0+32:
+	case inFamily(op, opBreg0):
 		m.pushRegister(uint64(op-opBreg0), m.r.SLEB())
 		return
 	}
@@ -194,15 +204,28 @@ func (m *exprMachine) execute(op uint8) {
 	case opPlusUconst:
 		m.push(m.pop() + m.r.ULEB())
 	case opSkip, opBra:
-		if offset := int16(m.r.U16()); !m.r.Failed() && (op == opSkip || m.pop() != 0) {
-			m.r = binread.At(m.code, uint64(m.r.Pos()+int(offset)))
-		}
+		m.branch(op)
 	default:
 		m.binary(op)
 	}
 }
 
-// constant reads the operand of an operation that pushes a constant.
+// branch runs DW_OP_skip, or DW_OP_bra, which is taken unless it pops a zero.
+func (m *exprMachine) branch(op uint8) {
+	offset := int16(m.r.U16())
+	if m.r.Failed() {
+		return // A new reader would forget the failure.
+	}
+	if op == opBra {
+		condition := m.pop()
+		if condition == 0 {
+			return
+		}
+	}
+	m.r = binread.At(m.code, uint64(m.r.Pos()+int(offset)))
+}
+
+// constant returns the constant that op pushes, and reports whether it pushes one.
 func constant(op uint8, r *binread.Reader) (uint64, bool) {
 	switch op {
 	case opConst1u:
@@ -224,12 +247,13 @@ func constant(op uint8, r *binread.Reader) (uint64, bool) {
 	case opConsts:
 		return uint64(r.SLEB()), true
 	}
-	return uint64(op - opLit0), op >= opLit0 && op < opLit0+32
+	return uint64(op - opLit0), inFamily(op, opLit0)
 }
 
 // binary replaces the top two values with the result of op. Division and
 // comparison are signed (DWARF 5, 2.5.1.4 and 2.5.1.5).
 func (m *exprMachine) binary(op uint8) {
+	// The other operations in this range have been dealt with by execute.
 	if op < opAnd || op > opNe {
 		m.fail(malformed("a DWARF expression has an operation that call frame information may not use"))
 		return
@@ -268,9 +292,24 @@ func (m *exprMachine) binary(op uint8) {
 	m.push(a)
 }
 
+// compare returns 1 if the relation op holds between a and b, and else 0.
 func compare(op uint8, a, b int64) uint64 {
-	if op == opEq && a == b || op == opNe && a != b || op == opLt && a < b ||
-		op == opLe && a <= b || op == opGt && a > b || op == opGe && a >= b {
+	var holds bool
+	switch op {
+	case opEq:
+		holds = a == b
+	case opNe:
+		holds = a != b
+	case opLt:
+		holds = a < b
+	case opLe:
+		holds = a <= b
+	case opGt:
+		holds = a > b
+	case opGe:
+		holds = a >= b
+	}
+	if holds {
 		return 1
 	}
 	return 0

@@ -11,10 +11,10 @@ type FaultKind uint8
 
 // The kinds of Fault.
 const (
-	OK         FaultKind = iota
-	Unreadable           // memory at Addr
-	Unknown              // the value of Reg
-	Malformed            // the rule, as Detail says
+	OK         FaultKind = iota // the rule was applied
+	Unreadable                  // the memory at Addr cannot be read
+	Unknown                     // the value of Reg is not known
+	Malformed                   // the rule makes no sense, as Detail says
 )
 
 // A Fault is a failure to apply a rule. It is a plain value, as stacks that are
@@ -33,10 +33,11 @@ func (f Fault) Err(a machine.Arch) error {
 	if f.Kind == OK {
 		return nil
 	}
-	return &Error{f, a}
+	return &Error{Fault: f, Arch: a}
 }
 
-// An Error is a Fault that has crossed a public interface.
+// An Error is a Fault as an error, for where it must pass through a public interface
+// such as module.Stepper. The unwinder unwraps it again to say why the stack ended.
 type Error struct {
 	Fault Fault
 	Arch  machine.Arch

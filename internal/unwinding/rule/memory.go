@@ -13,17 +13,18 @@ type Memory struct {
 	Stack machine.Bytes
 	Rest  machine.Memory // may be nil
 
-	// The last read that failed: where, and what Rest said.
-	Failed   bool
-	FailedAt uint64
-	Err      error
+	Failed   bool   // some read has failed since this was last cleared
+	FailedAt uint64 // the first byte that the last such read did not get
+	Err      error  // what Rest said when it was last read
 
 	word [8]byte // a local buffer would escape through the interface
 }
 
 // Word reads the eight bytes at addr.
 func (m *Memory) Word(addr uint64) (uint64, bool) {
-	if offset, n := addr-m.Stack.Addr, uint64(len(m.Stack.Data)); offset < n && n-offset >= 8 {
+	offset := addr - m.Stack.Addr
+	size := uint64(len(m.Stack.Data))
+	if offset < size && size-offset >= 8 {
 		return binary.LittleEndian.Uint64(m.Stack.Data[offset:]), true
 	}
 	return m.sized(addr, 8)
@@ -32,7 +33,8 @@ func (m *Memory) Word(addr uint64) (uint64, bool) {
 // sized reads a number of at most eight bytes.
 func (m *Memory) sized(addr uint64, size uint8) (uint64, bool) {
 	m.word = [8]byte{}
-	if n, _ := m.ReadMemory(m.word[:size], addr); n < int(size) {
+	n, _ := m.ReadMemory(m.word[:size], addr)
+	if n < int(size) {
 		return 0, false
 	}
 	return binary.LittleEndian.Uint64(m.word[:]), true
@@ -47,11 +49,13 @@ func (m *Memory) ReadMemory(p []byte, addr uint64) (int, error) {
 	if m.Rest != nil {
 		var more int
 		more, m.Err = m.Rest.ReadMemory(p[n:], addr+uint64(n))
-		if n += min(max(more, 0), len(p)-n); n == len(p) {
+		n += min(max(more, 0), len(p)-n) // Rest is the user's, and may miscount.
+		if n == len(p) {
 			return n, nil
 		}
 		err = cmp.Or(m.Err, err)
 	}
-	m.Failed, m.FailedAt = true, addr+uint64(n)
+	m.Failed = true
+	m.FailedAt = addr + uint64(n)
 	return n, err
 }
