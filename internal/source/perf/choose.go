@@ -147,7 +147,7 @@ func (f *files) bestListedID(path string) string {
 	if len(ids) > 1 {
 		onHost := f.buildIDAt(path)
 		for _, id := range ids {
-			if sameBuildID(onHost, id) {
+			if objfile.BuildIDMatches(onHost, id) {
 				return id
 			}
 		}
@@ -158,7 +158,7 @@ func (f *files) bestListedID(path string) string {
 // withoutIDOf returns a copy of ids without the build ID of this machine's file at path.
 func (f *files) withoutIDOf(path string, ids []string) []string {
 	onHost := f.buildIDAt(path)
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return sameBuildID(onHost, id) })
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return objfile.BuildIDMatches(onHost, id) })
 }
 
 // buildIDAt returns the build ID of this machine's file at path, or "".

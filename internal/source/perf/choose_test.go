@@ -1,6 +1,7 @@
 package perf_test
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"os"
@@ -138,5 +139,21 @@ func TestPerfVDSO(t *testing.T) {
 		}
 	}
 	cachePerfFile(t, p.BuildID, "vdso", getPerfFile(t, p.Program))
+	readPerf(t, rec.File(), capture.Options{}).check(t, "", p.stack())
+}
+
+// An old perf pads a build ID of fewer than 20 bytes with zeros.
+func TestPerfPaddedBuildID(t *testing.T) {
+	t.Setenv("PERF_BUILDID_DIR", t.TempDir())
+	p := x86PerfProgram(t)
+	image := getPerfFile(t, p.Program)
+	note := bytes.Index(image, []byte("\x14\x00\x00\x00\x03\x00\x00\x00GNU\x00")) // its size, NT_GNU_BUILD_ID and owner
+	image[note] = 16
+	padded := p.BuildID[:32] + "00000000"
+	cachePerfFile(t, padded, "vdso", image)
+
+	p.mmap.Path = "[vdso]"
+	rec := p.recording()
+	rec.BuildIDs = [][]byte{perftest.BuildID(perftest.User, "[vdso]", padded)}
 	readPerf(t, rec.File(), capture.Options{}).check(t, "", p.stack())
 }

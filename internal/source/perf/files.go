@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/objfile/bridge"
@@ -164,7 +163,7 @@ func (f *files) isOfThisMachine() bool {
 // It goes by the best evidence that there is.
 func (f *files) isOfRunningKernel() bool {
 	if id := f.onlyListedID(kernelName); id != "" && runningKernelBuildID() != "" {
-		return sameBuildID(runningKernelBuildID(), id)
+		return objfile.BuildIDMatches(runningKernelBuildID(), id)
 	}
 	if f.header.Release != "" {
 		return f.namesThisMachine()
@@ -175,9 +174,4 @@ func (f *files) isOfRunningKernel() bool {
 func (f *files) namesThisMachine() bool {
 	name, release := thisMachine()
 	return name == f.header.Hostname && release == f.header.Release
-}
-
-// sameBuildID allows for perf keeping only 20 bytes.
-func sameBuildID(whole, recorded string) bool {
-	return whole == recorded || (len(recorded) == 40 && strings.HasPrefix(whole, recorded))
 }

@@ -37,5 +37,5 @@ func (f *files) vdsoModule(r *perfdata.Mmap) *module.Module {
 // opensWithID reports whether m is usable, and has the build ID if one is given.
 func opensWithID(m *module.Module, id string) bool {
 	found, err := source.BuildIDOf(m)
-	return err == nil && (id == "" || sameBuildID(found, id))
+	return err == nil && (id == "" || objfile.BuildIDMatches(found, id))
 }
