@@ -15,6 +15,7 @@ import (
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/source/perf"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/perftest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -23,12 +24,12 @@ import (
 
 // cachePerfFile puts a file in the build ID cache.
 func cachePerfFile(t *testing.T, id, kind string, data []byte) {
-	putPerfFile(t, filepath.Join(os.Getenv("PERF_BUILDID_DIR"), ".build-id", id[:2], id[2:], kind), data)
+	capturetest.PutFile(t, filepath.Join(os.Getenv("PERF_BUILDID_DIR"), ".build-id", id[:2], id[2:], kind), data)
 }
 
 func TestPerfBuildIDs(t *testing.T) {
 	p, other := x86PerfProgram(t), testbins.Get(t, machine.AMD64, "calls-fp")
-	p.mmap.Path = putPerfFile(t, filepath.Join(t.TempDir(), "app"), getPerfFile(t, other.Program))
+	p.mmap.Path = capturetest.PutFile(t, filepath.Join(t.TempDir(), "app"), capturetest.Contents(t, other.Program))
 	entry := perftest.BuildID(perftest.User, p.mmap.Path, p.BuildID)
 	inHeader, late := p.recording(), p.recording()
 	inHeader.BuildIDs = [][]byte{entry}
@@ -45,7 +46,7 @@ func TestPerfBuildIDs(t *testing.T) {
 				t.Errorf("with another file at the path, the stack ends: %v", end)
 			}
 			readPerf(t, data, capture.Options{Executable: p.Program}).check(t, "", p.stack())
-			cachePerfFile(t, p.BuildID, "elf", getPerfFile(t, p.Program))
+			cachePerfFile(t, p.BuildID, "elf", capturetest.Contents(t, p.Program))
 			readPerf(t, data, capture.Options{}).check(t, "", p.stack())
 		})
 	}
@@ -64,9 +65,9 @@ func TestPerfInodes(t *testing.T) {
 	}
 	t.Setenv("PERF_BUILDID_DIR", t.TempDir())
 	p, other := x86PerfProgram(t), testbins.Get(t, machine.AMD64, "calls-fp")
-	right, wrong, root := getPerfFile(t, p.Program), getPerfFile(t, other.Program), t.TempDir()
+	right, wrong, root := capturetest.Contents(t, p.Program), capturetest.Contents(t, other.Program), t.TempDir()
 	p.mmap.Path, p.mmap.PID, p.sample.PID = filepath.Join(t.TempDir(), "app"), 1<<30, 1<<30
-	putPerfFile(t, root+p.mmap.Path, right)
+	capturetest.PutFile(t, root+p.mmap.Path, right)
 	cachePerfFile(t, p.BuildID, "elf", right)
 	cachePerfFile(t, other.BuildID, "elf", wrong)
 	const refused = "?"
@@ -96,7 +97,7 @@ func TestPerfInodes(t *testing.T) {
 		{name: "another machine, no build ID", onHost: right, otherInode: true, foreign: true, want: p.stack(), warning: "used unchecked"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			inode := perf.InodeAt(putPerfFile(t, p.mmap.Path, test.onHost))
+			inode := perf.InodeAt(capturetest.PutFile(t, p.mmap.Path, test.onHost))
 			p.mmap.Major, p.mmap.Minor, p.mmap.Inode = int(inode.Major), int(inode.Minor), inode.Number
 			p.mmap.Generation = 1 // as "perf inject" makes it up
 			if test.otherInode {
@@ -112,7 +113,7 @@ func TestPerfInodes(t *testing.T) {
 			for _, id := range test.listed {
 				rec.BuildIDs = append(rec.BuildIDs, perftest.BuildID(perftest.User, p.mmap.Path, id))
 			}
-			path := putPerfFile(t, filepath.Join(t.TempDir(), "perf.data"), rec.File())
+			path := capturetest.PutFile(t, filepath.Join(t.TempDir(), "perf.data"), rec.File())
 			if test.newer {
 				if err := os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)); err != nil {
 					t.Fatal(err)
@@ -138,7 +139,7 @@ func TestPerfVDSO(t *testing.T) {
 			t.Errorf("with only this kernel's vDSO, the stack ends: %v", end)
 		}
 	}
-	cachePerfFile(t, p.BuildID, "vdso", getPerfFile(t, p.Program))
+	cachePerfFile(t, p.BuildID, "vdso", capturetest.Contents(t, p.Program))
 	readPerf(t, rec.File(), capture.Options{}).check(t, "", p.stack())
 }
 
@@ -146,7 +147,7 @@ func TestPerfVDSO(t *testing.T) {
 func TestPerfPaddedBuildID(t *testing.T) {
 	t.Setenv("PERF_BUILDID_DIR", t.TempDir())
 	p := x86PerfProgram(t)
-	image := getPerfFile(t, p.Program)
+	image := capturetest.Contents(t, p.Program)
 	note := bytes.Index(image, []byte("\x14\x00\x00\x00\x03\x00\x00\x00GNU\x00")) // its size, NT_GNU_BUILD_ID and owner
 	image[note] = 16
 	padded := p.BuildID[:32] + "00000000"

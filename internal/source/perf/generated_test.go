@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/perftest"
 	"example.com/unspool/sourceline"
 	"example.com/unspool/unwind"
@@ -62,7 +63,7 @@ func TestJitDumpOverTime(t *testing.T) {
 					e.Sample(perftest.Sample{Time: time * test.scale, PID: 7, TID: 7, Callchain: []uint64{perftest.ContextUser, 0x1008, 0x1108, 0x1808}}))
 			}
 			root := t.TempDir()
-			putPerfFile(t, root+"/tmp/jit-7.dump", jitTestDump(test.flags))
+			capturetest.PutFile(t, root+"/tmp/jit-7.dump", jitTestDump(test.flags))
 			readPerf(t, rec.File(), capture.Options{Root: root}).check(t, test.warning, test.want...)
 		})
 	}
@@ -73,10 +74,10 @@ func TestJitDumpLinesFramesAndCode(t *testing.T) {
 	rec := jitRecording(e)
 	stack := binary.LittleEndian.AppendUint64(make([]byte, 24), 0x1110)
 	rec.Add(e.Sample(perftest.Sample{Time: 25, PID: 7, TID: 7, Regs: []uint64{0x7000, 0x1809}, Stack: stack}))
-	path := putPerfFile(t, filepath.Join(t.TempDir(), "perf.data"), rec.File())
+	path := capturetest.PutFile(t, filepath.Join(t.TempDir(), "perf.data"), rec.File())
 	readPerfFile(t, path, capture.Options{Root: t.TempDir()}).check(t, "put it beside the recording", "?")
 
-	putPerfFile(t, filepath.Join(filepath.Dir(path), "jit-7.dump"), jitTestDump(0))
+	capturetest.PutFile(t, filepath.Join(filepath.Dir(path), "jit-7.dump"), jitTestDump(0))
 	run := readPerfFile(t, path, capture.Options{Root: t.TempDir()})
 	run.check(t, "", "first steady")
 	thread := &run.samples[0].Thread
@@ -109,9 +110,9 @@ func manyFunctions(t testing.TB, n uint64) (path string) {
 			e.Sample(perftest.Sample{Time: i + 3, PID: 7, TID: 7, IP: addr + 1}), perftest.Round())
 	}
 	dir := t.TempDir()
-	putPerfFile(t, dir+"/jit-7.dump", dump)
-	putPerfFile(t, dir+"/perf-7.map", names.Bytes())
-	return putPerfFile(t, dir+"/perf.data", rec.File())
+	capturetest.PutFile(t, dir+"/jit-7.dump", dump)
+	capturetest.PutFile(t, dir+"/perf-7.map", names.Bytes())
+	return capturetest.PutFile(t, dir+"/perf.data", rec.File())
 }
 
 func checkManyFunctions(t testing.TB, path string, n int) {
@@ -157,7 +158,7 @@ func jitNames(t *testing.T, dump perftest.Dump, addrs []uint64, mappings ...perf
 	}
 	rec.Add(e.Sample(perftest.Sample{Time: 99, PID: 7, TID: 7, Callchain: append([]uint64{perftest.ContextUser}, addrs...)}))
 	root := t.TempDir()
-	putPerfFile(t, root+"/tmp/jit-7.dump", dump)
+	capturetest.PutFile(t, root+"/tmp/jit-7.dump", dump)
 	return readPerf(t, rec.File(), capture.Options{Root: root})
 }
 

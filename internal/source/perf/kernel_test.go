@@ -8,14 +8,15 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/source/perf"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/perftest"
 )
 
 func TestPerfKernelSymbols(t *testing.T) {
 	const id, slide = "00112233445566778899aabbccddeeff00112233", 0x2e00000
 	dir := t.TempDir()
-	visible := putPerfFile(t, filepath.Join(dir, "visible"), []byte(perfKallsyms))
-	hidden := putPerfFile(t, filepath.Join(dir, "hidden"), regexp.MustCompile(`(?m)^\S+`).ReplaceAll([]byte(perfKallsyms), []byte("0000000000000000")))
+	visible := capturetest.PutFile(t, filepath.Join(dir, "visible"), []byte(perfKallsyms))
+	hidden := capturetest.PutFile(t, filepath.Join(dir, "hidden"), regexp.MustCompile(`(?m)^\S+`).ReplaceAll([]byte(perfKallsyms), []byte("0000000000000000")))
 	defer func(path string) { *perf.HostKallsyms = path }(*perf.HostKallsyms)
 	const named, kernelOnly, unnamed = "do_read ext4_read ? bpf_prog", "do_read ? ? bpf_prog", "? ? ? bpf_prog"
 	for _, test := range []struct {
@@ -52,7 +53,7 @@ func TestPerfKernelSymbols(t *testing.T) {
 			}
 			if test.cached != "" {
 				rec.BuildIDs = [][]byte{perftest.BuildID(perftest.Kernel, "[kernel.kallsyms]", id)}
-				cachePerfFile(t, id, "kallsyms", getPerfFile(t, test.cached))
+				cachePerfFile(t, id, "kallsyms", capturetest.Contents(t, test.cached))
 			}
 			if test.noAddress {
 				rec.Add(perfKernelMmap(e, 0, 0))
@@ -89,7 +90,7 @@ func TestPerfVmlinux(t *testing.T) {
 			Records: [][]byte{perfKernelMmap(e, perfKernelText, size), e.Sample(perftest.Sample{Time: 1, Mode: perftest.Kernel, Callchain: chain})}}).File()
 	}
 	root := t.TempDir()
-	putPerfFile(t, root+"/usr/lib/debug/boot/vmlinux-1.0", getPerfFile(t, p.Program))
+	capturetest.PutFile(t, root+"/usr/lib/debug/boot/vmlinux-1.0", capturetest.Contents(t, p.Program))
 	readPerf(t, recording(p.BuildID, text.Size), capture.Options{Kallsyms: p.Program}).check(t, "", want)
 	readPerf(t, recording(p.BuildID, text.Size), capture.Options{Root: root}).check(t, "", want)
 	readPerf(t, recording("", text.Size), capture.Options{Kallsyms: p.Program}).check(t, "", want)

@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -96,7 +97,7 @@ func TestRealPerfForms(t *testing.T) {
 			p.T, options = t, options+" --call-graph dwarf"
 			var path string
 			if name == "pipe" {
-				path = putPerfFile(t, t.TempDir()+"/pipe", []byte(testenv.Run(t, p.dir, p.recorder("-", options, both...)...)))
+				path = capturetest.PutFile(t, t.TempDir()+"/pipe", []byte(testenv.Run(t, p.dir, p.recorder("-", options, both...)...)))
 			} else {
 				path = p.record(options, both...)
 			}
@@ -127,7 +128,7 @@ func checkKernelNames(t *testing.T, run perfRun) {
 		pc := s.Thread.Recorded[0].PC
 		locations, _ := perfSymbolizer.AppendProcess(nil, s.Thread.Space, pc)
 		line := fmt.Sprintf("%x t %s", pc-locations[0].Offset, locations[0].Linkage)
-		if locations[0].Linkage == "" || !bytes.Contains(bytes.ToLower(getPerfFile(t, "/proc/kallsyms")), []byte(strings.ToLower(line))) {
+		if locations[0].Linkage == "" || !bytes.Contains(bytes.ToLower(capturetest.Contents(t, "/proc/kallsyms")), []byte(strings.ToLower(line))) {
 			t.Errorf("/proc/kallsyms has no %q; warnings: %s", line, run.warnings)
 		}
 		return
@@ -187,7 +188,7 @@ func TestRealPerfKilled(t *testing.T) {
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 	_ = cmd.Wait()
 	run := readPerfFile(t, path, capture.Options{})
-	whole := wholeSamples(getPerfFile(t, path))
+	whole := wholeSamples(capturetest.Contents(t, path))
 	if n, complete := run.count("spin main"); len(run.samples) != whole || n == 0 || complete != n || !strings.Contains(run.warnings, "cut off") {
 		t.Errorf("%d samples of %d, %d in the program, %d complete; warnings: %s", len(run.samples), whole, n, complete, run.warnings)
 	}
@@ -211,7 +212,7 @@ func TestRealPerfContainer(t *testing.T) {
 		if n, _ := readPerfFile(t, path, capture.Options{}).count("host"); n > 0 {
 			t.Errorf("perf record %s: %d stacks have the host's names", options, n)
 		}
-		exe := putPerfFile(t, t.TempDir()+"/host", getPerfFile(t, inside))
+		exe := capturetest.PutFile(t, t.TempDir()+"/host", capturetest.Contents(t, inside))
 		if n, _ := readPerfFile(t, path, capture.Options{Executable: exe}).count("inside main"); n < 50 {
 			t.Errorf("perf record %s: given the executable, %d stacks have its names", options, n)
 		}
@@ -224,7 +225,7 @@ func TestRealPerfProgramReplacedMeanwhile(t *testing.T) {
 	path := p.dir + "/perf.data"
 	cmd := testenv.Command(t, p.dir, p.recorder(path, "-m 128 --call-graph dwarf", first, "400")...)
 	p.startAndAwait(cmd, path, 10)
-	if err := errors.Join(os.Rename(putPerfFile(t, p.dir+"/new", getPerfFile(t, second)), first), cmd.Wait()); err != nil {
+	if err := errors.Join(os.Rename(capturetest.PutFile(t, p.dir+"/new", capturetest.Contents(t, second)), first), cmd.Wait()); err != nil {
 		t.Fatal(err)
 	}
 	run := readPerfFile(t, path, capture.Options{})
@@ -286,7 +287,7 @@ func TestRealPerfRunningContainer(t *testing.T) {
 
 func TestRealNodeJitDump(t *testing.T) {
 	p := newRealPerf(t)
-	script := putPerfFile(t, p.dir+"/fib.js", []byte(`function fib(n) {
+	script := capturetest.PutFile(t, p.dir+"/fib.js", []byte(`function fib(n) {
   return n < 2 ? n : fib(n - 1) + fib(n - 2);
 }
 function outer() { return fib(25) + 1; }
@@ -316,7 +317,7 @@ for (const start = process.cpuUsage(); process.cpuUsage(start).user < 400000; ) 
 // The recordings that the other tests write are good if perf reads them too.
 func TestRealPerfReadsWhatTestsWrite(t *testing.T) {
 	p := newRealPerf(t)
-	path := putPerfFile(t, p.dir+"/calls.data", getPerfFile(t, filepath.Join(testenv.Root(t), "internal/testbins/perf/calls.data")))
+	path := capturetest.PutFile(t, p.dir+"/calls.data", capturetest.Contents(t, filepath.Join(testenv.Root(t), "internal/testbins/perf/calls.data")))
 	if diff := cmp.Diff(p.listed(path), readPerfFile(t, path, capture.Options{}).listed()); diff != "" {
 		t.Errorf("(-perf +ours):\n%s", diff)
 	}

@@ -8,7 +8,6 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -20,6 +19,7 @@ import (
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/source/perf"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/perftest"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/machine"
@@ -55,27 +55,7 @@ func readPerfFile(t testing.TB, path string, opts capture.Options) (run perfRun)
 
 func readPerf(t testing.TB, data []byte, opts capture.Options) perfRun {
 	t.Helper()
-	return readPerfFile(t, putPerfFile(t, filepath.Join(t.TempDir(), "perf.data"), data), opts)
-}
-
-func putPerfFile(t testing.TB, path string, data []byte) string {
-	t.Helper()
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.WriteFile(path, data, 0o777); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-func getPerfFile(t testing.TB, path string) []byte {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return data
+	return readPerfFile(t, capturetest.PutFile(t, filepath.Join(t.TempDir(), "perf.data"), data), opts)
 }
 
 var perfUnwinder, perfSymbolizer = unwind.New(nil), symbol.New(&symbol.Options{NoLines: true})
@@ -189,9 +169,9 @@ func TestPerfFormsOnEveryArchitecture(t *testing.T) {
 		killed = killed[:binary.LittleEndian.Uint64(killed[40:])+binary.LittleEndian.Uint64(killed[48:])]
 		clear(killed[48:56])
 		folder := t.TempDir()
-		putPerfFile(t, filepath.Join(folder, "data"), (&perftest.Recording{Events: rec.Events, Arch: rec.Arch, Folder: true, Records: rec.Records[2:3]}).File())
-		putPerfFile(t, filepath.Join(folder, "data.0"), rec.Records[0])
-		putPerfFile(t, filepath.Join(folder, "data.1"), slices.Concat(perftest.Compress(rec.Records[1:2], 50, 20, false)...))
+		capturetest.PutFile(t, filepath.Join(folder, "data"), (&perftest.Recording{Events: rec.Events, Arch: rec.Arch, Folder: true, Records: rec.Records[2:3]}).File())
+		capturetest.PutFile(t, filepath.Join(folder, "data.0"), rec.Records[0])
+		capturetest.PutFile(t, filepath.Join(folder, "data.1"), slices.Concat(perftest.Compress(rec.Records[1:2], 50, 20, false)...))
 
 		for form, run := range map[string]perfRun{
 			"file": readPerf(t, rec.File(), capture.Options{}), "pipe": readPerf(t, rec.Pipe(), capture.Options{}),
@@ -263,7 +243,7 @@ func TestPerfKindsOfStack(t *testing.T) {
 		chain.Sample(user), chainAndRegs.Sample(user), chain.Sample(inKernel(user, user.Callchain...)),
 		lbr.Sample(inKernel(user, perftest.ContextUser, user.IP, 0xbad)), dwarf.Lost(6, 42))
 	whole, joined := p.stack(), "do_read entry "+p.stack()
-	readPerf(t, rec.File(), capture.Options{Kallsyms: putPerfFile(t, filepath.Join(t.TempDir(), "kallsyms"), []byte(perfKallsyms))}).check(t, "42 events were lost",
+	readPerf(t, rec.File(), capture.Options{Kallsyms: capturetest.PutFile(t, filepath.Join(t.TempDir(), "kallsyms"), []byte(perfKallsyms))}).check(t, "42 events were lost",
 		whole, joined, "do_read entry", p.names[0], "do_read", p.names[0], "?", whole, whole, joined, joined)
 }
 
@@ -388,7 +368,7 @@ func TestPerfExampleIsCurrent(t *testing.T) {
 		BuildIDs: [][]byte{perftest.BuildID(perftest.User, p.mmap.Path, p.BuildID)}, Records: perftest.Compress(records, 1<<17, 60000, false)}
 	path := filepath.Join(testenv.Root(t), "internal", "testbins", "perf", "calls.data")
 	if *updatePerfExample {
-		putPerfFile(t, path, rec.File())
+		capturetest.PutFile(t, path, rec.File())
 	}
 	readPerfFile(t, path, capture.Options{}).check(t, "", want...)
 }
@@ -410,14 +390,14 @@ func FuzzPerf(f *testing.F) {
 	f.Add(rec.File(), []byte(jitTestDump(1)))
 	root := f.TempDir()
 	f.Setenv("PERF_BUILDID_DIR", root)
-	putPerfFile(f, root+p.mmap.Path, getPerfFile(f, p.Program))
-	opts := &capture.Options{Root: root, Kallsyms: putPerfFile(f, root+"/kallsyms", []byte(perfKallsyms))}
+	capturetest.PutFile(f, root+p.mmap.Path, capturetest.Contents(f, p.Program))
+	opts := &capture.Options{Root: root, Kallsyms: capturetest.PutFile(f, root+"/kallsyms", []byte(perfKallsyms))}
 	store := module.NewStore(nil)
 	f.Fuzz(func(t *testing.T, data, dump []byte) {
 		if !bytes.HasPrefix(data, []byte("PERFILE2")) {
 			return
 		}
-		putPerfFile(t, root+"/jit-7.dump", dump)
+		capturetest.PutFile(t, root+"/jit-7.dump", dump)
 		r, err := capture.NewReader(bytes.NewReader(data), store, opts)
 		if err != nil {
 			return

@@ -1,4 +1,4 @@
-package capture_test
+package core_test
 
 import (
 	"bytes"
@@ -9,6 +9,7 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/coretest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
@@ -18,7 +19,7 @@ import (
 func coreOf(t *testing.T, sp uint64, segments ...coretest.Segment) *capture.Sample {
 	t.Helper()
 	core := coretest.Core{Arch: machine.AMD64, Threads: []coretest.Thread{{Regs: map[string]uint64{"rsp": sp}}}, Segments: segments}
-	return readStream(t, core.Bytes(), capture.Options{}).only(t)
+	return capturetest.ReadStream(t, core.Bytes(), capture.Options{}).Only(t)
 }
 
 func TestDataOfAFileIsNotCode(t *testing.T) {
@@ -34,7 +35,7 @@ func TestDataOfAFileIsNotCode(t *testing.T) {
 func TestTwoFilesAtOnePathOfACore(t *testing.T) {
 	old, current := testbins.Get(t, machine.AMD64, "calls-fp"), testbins.Get(t, machine.AMD64, "calls-gcc")
 	loaded := func(start uint64, f testbins.Fixture) coretest.Segment {
-		data := contents(t, f.Program)
+		data := capturetest.Contents(t, f.Program)
 		return coretest.Segment{Start: start, End: start + 0x1000, Flags: elf.PF_R | elf.PF_X, Path: current.Program, Data: data[:min(len(data), 0x1000)]}
 	}
 	space := coreOf(t, 0, loaded(0x10000, old), loaded(0x20000, current)).Thread.Space
@@ -48,8 +49,8 @@ func TestTwoFilesAtOnePathOfACore(t *testing.T) {
 
 func TestStackOfAThreadThatOverflowed(t *testing.T) {
 	const start = 0x400000
-	stack := coretest.Segment{Start: start, End: start + 0x1000, Flags: elf.PF_R | elf.PF_W, Data: words(1)}
-	guard := coretest.Segment{Start: start - 0x1000, End: start, Data: words(0)} // gcore saves it
+	stack := coretest.Segment{Start: start, End: start + 0x1000, Flags: elf.PF_R | elf.PF_W, Data: capturetest.Words(1)}
+	guard := coretest.Segment{Start: start - 0x1000, End: start, Data: capturetest.Words(0)} // gcore saves it
 	for _, c := range []struct {
 		name     string
 		sp       uint64
@@ -96,5 +97,5 @@ func TestProgramMustAgreeWithTheAuxiliaryVector(t *testing.T) {
 	const atPhnum = 5
 	core := linkedCore(t)
 	core.Aux = append(core.Aux, [2]uint64{atPhnum, 3})
-	wantText(t, "the warning", readStream(t, core.Bytes(), capture.Options{}).warnings, "not the file that ran")
+	capturetest.WantText(t, "the warning", capturetest.ReadStream(t, core.Bytes(), capture.Options{}).Warnings, "not the file that ran")
 }

@@ -1,4 +1,4 @@
-package capture_test
+package snapshot_test
 
 import (
 	"bytes"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/internal/testing/coretest"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
@@ -30,15 +31,15 @@ func TestSnapshotKeepsGeneratedCodeForEveryThread(t *testing.T) {
 		Threads: []coretest.Thread{{TID: 1, Regs: regs}, {TID: 2, Regs: regs}},
 		Segments: []coretest.Segment{
 			{Start: code, End: code + 0x1000, Flags: elf.PF_R | elf.PF_X, Data: generated},
-			{Start: stack, End: stack + 0x1000, Flags: elf.PF_R | elf.PF_W, Data: words(1, 2, 3, code+5)},
+			{Start: stack, End: stack + 0x1000, Flags: elf.PF_R | elf.PF_W, Data: capturetest.Words(1, 2, 3, code+5)},
 		},
 	}
-	saved := readStream(t, snapshotOf(t, readStream(t, core.Bytes(), capture.Options{}).samples...), capture.Options{})
-	if len(saved.samples) != 2 {
-		t.Fatalf("got %d samples and error %v", len(saved.samples), saved.err)
+	saved := capturetest.ReadStream(t, capturetest.SnapshotOf(t, capturetest.ReadStream(t, core.Bytes(), capture.Options{}).Samples...), capture.Options{})
+	if len(saved.Samples) != 2 {
+		t.Fatalf("got %d samples and error %v", len(saved.Samples), saved.Err)
 	}
-	for _, s := range saved.samples {
-		if pcs, end := walk(s); !slices.Equal(pcs, []uint64{code + 10, code + 5}) {
+	for _, s := range saved.Samples {
+		if pcs, end := capturetest.Walk(s); !slices.Equal(pcs, []uint64{code + 10, code + 5}) {
 			t.Errorf("thread %d has the frames %#x (%v)", s.TID, pcs, end)
 		}
 	}
@@ -48,23 +49,23 @@ func TestSnapshotKeepsGeneratedCodeForEveryThread(t *testing.T) {
 // that file needs the memory at the last frame.
 func TestSnapshotKeepsMemoryBeyondABrokenStack(t *testing.T) {
 	const code, library, stack, otherStack = 0x10000, 0x18000, 0x20000, 0x30000
-	beyond := slices.Concat(words(0, library+8), make([]byte, 0x2000-16), words(42))
+	beyond := slices.Concat(capturetest.Words(0, library+8), make([]byte, 0x2000-16), capturetest.Words(42))
 	core := coretest.Core{
 		Arch:    machine.AMD64,
 		Threads: []coretest.Thread{{Regs: map[string]uint64{"rip": code, "rsp": stack, "rbp": otherStack}}},
 		Segments: []coretest.Segment{
 			{Start: code, End: code + 0x1000, Flags: elf.PF_X},
 			{Start: library, End: library + 0x1000, Flags: elf.PF_X, Path: "/no/such/lib.so"},
-			{Start: stack, End: stack + 0x1000, Flags: elf.PF_R | elf.PF_W, Data: words(0)},
+			{Start: stack, End: stack + 0x1000, Flags: elf.PF_R | elf.PF_W, Data: capturetest.Words(0)},
 			{Start: otherStack, End: otherStack + 0x3000, Flags: elf.PF_R | elf.PF_W, Data: beyond},
 		},
 	}
-	s := readStream(t, snapshotOf(t, readStream(t, core.Bytes(), capture.Options{}).only(t)), capture.Options{}).only(t)
-	if pcs, end := walk(s); len(pcs) != 2 || end.Reason != unwind.NoModule {
+	s := capturetest.ReadStream(t, capturetest.SnapshotOf(t, capturetest.ReadStream(t, core.Bytes(), capture.Options{}).Only(t)), capture.Options{}).Only(t)
+	if pcs, end := capturetest.Walk(s); len(pcs) != 2 || end.Reason != unwind.NoModule {
 		t.Fatalf("got %#x (%v)", pcs, end)
 	}
 	got := make([]byte, 8)
-	if _, err := s.Thread.Memory.ReadMemory(got, otherStack+0x2000); err != nil || !bytes.Equal(got, words(42)) {
+	if _, err := s.Thread.Memory.ReadMemory(got, otherStack+0x2000); err != nil || !bytes.Equal(got, capturetest.Words(42)) {
 		t.Errorf("two pages above the last frame, the snapshot has %x, %v", got, err)
 	}
 }

@@ -1,4 +1,4 @@
-package capture_test
+package snapshot_test
 
 import (
 	"bytes"
@@ -22,6 +22,7 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -29,13 +30,13 @@ import (
 )
 
 func TestFixtureSnapshots(t *testing.T) {
-	for _, f := range fixturesWithCores(t) {
+	for _, f := range capturetest.FixturesWithCores(t) {
 		t.Run(f.String(), func(t *testing.T) {
-			o := readPath(t, f.Snapshot, capture.Options{})
-			s := o.only(t)
-			wantWholeStack(t, s, f)
-			if s.Arch != f.Arch || s.Name != f.Name || s.Signal != 11 || s.PID != 100 || s.TID != 100 || o.warnings != "" {
-				t.Errorf("got %v %q, signal %d, IDs %d and %d, warnings %q", s.Arch, s.Name, s.Signal, s.PID, s.TID, o.warnings)
+			o := capturetest.ReadPath(t, f.Snapshot, capture.Options{})
+			s := o.Only(t)
+			capturetest.WantWholeStack(t, s, f)
+			if s.Arch != f.Arch || s.Name != f.Name || s.Signal != 11 || s.PID != 100 || s.TID != 100 || o.Warnings != "" {
+				t.Errorf("got %v %q, signal %d, IDs %d and %d, warnings %q", s.Arch, s.Name, s.Signal, s.PID, s.TID, o.Warnings)
 			}
 		})
 	}
@@ -54,10 +55,10 @@ const everyKey = `{"snapshot":1,"arch":"arm64","pid":7,"name":"server","pac_mask
 {"name":"","pid":9,"recorded":["0x1100","0x1200"],"recorded_exact":[1]}
 `
 
-func checkEveryKey(t *testing.T, o outcome) {
+func checkEveryKey(t *testing.T, o capturetest.Outcome) {
 	t.Helper()
-	if o.err != nil || len(o.samples) != 2 {
-		t.Fatalf("got %d samples and error %v", len(o.samples), o.err)
+	if o.Err != nil || len(o.Samples) != 2 {
+		t.Fatalf("got %d samples and error %v", len(o.Samples), o.Err)
 	}
 	regs := machine.NewRegs(machine.ARM64, 0x1100, 0x8008)
 	regs.Set(29, 1<<64-1)
@@ -79,11 +80,11 @@ func checkEveryKey(t *testing.T, o outcome) {
 		Arch:   machine.ARM64, PID: 9,
 	}}
 	apart := cmp.FilterPath(func(p cmp.Path) bool { return p.String() == "Thread.Space" || p.String() == "Thread.Memory" }, cmp.Ignore())
-	if diff := cmp.Diff(want, o.samples, apart, cmp.Comparer(func(a, b machine.Regs) bool { return a == b })); diff != "" {
+	if diff := cmp.Diff(want, o.Samples, apart, cmp.Comparer(func(a, b machine.Regs) bool { return a == b })); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 
-	thread := o.samples[0].Thread
+	thread := o.Samples[0].Thread
 	buf := make([]byte, 5)
 	if n, err := thread.Memory.ReadMemory(buf, 0x5000); !bytes.Equal(buf[:n], []byte{1, 2, 0xff, 4}) || err == nil {
 		t.Errorf("the sample's memory over the process's reads %v, %v", buf[:n], err)
@@ -103,13 +104,13 @@ func checkEveryKey(t *testing.T, o outcome) {
 }
 
 func TestSnapshotKeys(t *testing.T) {
-	o := readStream(t, []byte(everyKey), capture.Options{})
+	o := capturetest.ReadStream(t, []byte(everyKey), capture.Options{})
 	checkEveryKey(t, o)
 	t.Run("written again", func(t *testing.T) {
-		checkEveryKey(t, readStream(t, snapshotOf(t, o.samples...), capture.Options{}))
+		checkEveryKey(t, capturetest.ReadStream(t, capturetest.SnapshotOf(t, o.Samples...), capture.Options{}))
 	})
 	t.Run("a byte at a time", func(t *testing.T) {
-		checkEveryKey(t, readWith(t, capture.Options{}, func(s *module.Store, o *capture.Options) (*capture.Reader, error) {
+		checkEveryKey(t, capturetest.ReadWith(t, capture.Options{}, func(s *module.Store, o *capture.Options) (*capture.Reader, error) {
 			return capture.NewReader(iotest.OneByteReader(strings.NewReader(everyKey)), s, o)
 		}))
 	})
@@ -163,15 +164,15 @@ var snapshotForms = map[string]func(string) string{
 }
 
 func TestSnapshotForms(t *testing.T) {
-	for _, f := range fixturesWithCores(t) {
+	for _, f := range capturetest.FixturesWithCores(t) {
 		dir := t.TempDir()
-		putFile(t, filepath.Join(dir, f.Name), contents(t, f.Program))
-		clean := readPath(t, f.Snapshot, capture.Options{}).only(t)
+		capturetest.PutFile(t, filepath.Join(dir, f.Name), capturetest.Contents(t, f.Program))
+		clean := capturetest.ReadPath(t, f.Snapshot, capture.Options{}).Only(t)
 		for name, form := range snapshotForms {
 			t.Run(f.String()+"/"+name, func(t *testing.T) {
-				path := putFile(t, filepath.Join(dir, "snapshot"), []byte(form(string(contents(t, f.Snapshot)))))
-				s := readPath(t, path, capture.Options{}).only(t)
-				wantWholeStack(t, s, f)
+				path := capturetest.PutFile(t, filepath.Join(dir, "snapshot"), []byte(form(string(capturetest.Contents(t, f.Snapshot)))))
+				s := capturetest.ReadPath(t, path, capture.Options{}).Only(t)
+				capturetest.WantWholeStack(t, s, f)
 				if s.Thread.Regs != clean.Thread.Regs || !cmp.Equal(s.Thread.Stack, clean.Thread.Stack) {
 					t.Error("the registers or the stack differ from the clean file's")
 				}
@@ -226,41 +227,29 @@ func TestSnapshotErrors(t *testing.T) {
 		{process + `{"recorded":[` + strings.Repeat("1,", 1<<21), `key "recorded"`, "limit of 1048576 elements"},
 	} {
 		t.Run(c.cause, func(t *testing.T) {
-			wantRefusal(t, readStream(t, []byte(c.text), capture.Options{Name: "dump"}).err, "dump: ", c.place, c.cause)
+			capturetest.WantRefusal(t, capturetest.ReadStream(t, []byte(c.text), capture.Options{Name: "dump"}).Err, "dump: ", c.place, c.cause)
 		})
 	}
 }
 
 func TestSamplesBeforeAnErrorAreKept(t *testing.T) {
-	o := readStream(t, []byte(everyKey+`{"regs":{"pc":`), capture.Options{})
-	if wantRefusal(t, o.err, "line 12"); len(o.samples) != 2 {
-		t.Errorf("got %d samples, want 2", len(o.samples))
+	o := capturetest.ReadStream(t, []byte(everyKey+`{"regs":{"pc":`), capture.Options{})
+	if capturetest.WantRefusal(t, o.Err, "line 12"); len(o.Samples) != 2 {
+		t.Errorf("got %d samples, want 2", len(o.Samples))
 	}
-	wantText(t, "the warning", readStream(t, []byte(`{"snapshot":1,"arch":"arm64"}`), capture.Options{}).warnings, "no samples")
-}
-
-// repeated is an endless stream.
-type repeated struct {
-	text string
-	at   int
-}
-
-func (r *repeated) Read(p []byte) (int, error) {
-	n := copy(p, r.text[r.at:])
-	r.at = (r.at + n) % len(r.text)
-	return n, nil
+	capturetest.WantText(t, "the warning", capturetest.ReadStream(t, []byte(`{"snapshot":1,"arch":"arm64"}`), capture.Options{}).Warnings, "no samples")
 }
 
 func TestEndlessMemoryIsRefused(t *testing.T) {
 	head := strings.NewReader(`{"snapshot":1,"arch":"arm64","memory":[{"address":0,"data":"`)
-	_, err := capture.NewReader(io.MultiReader(head, &repeated{text: strings.Repeat("A", 1<<16)}), module.NewStore(nil), nil)
-	wantRefusal(t, err, "limit of 256 MiB")
+	_, err := capture.NewReader(io.MultiReader(head, capturetest.Repeat(strings.Repeat("A", 1<<16))), module.NewStore(nil), nil)
+	capturetest.WantRefusal(t, err, "limit of 256 MiB")
 }
 
 func endlessSnapshot(t testing.TB) (r *capture.Reader, sampleSize int) {
-	process, sample, _ := strings.Cut(string(contents(t, testbins.Get(t, machine.ARM64, "signals-gcc").Snapshot)), "\n")
+	process, sample, _ := strings.Cut(string(capturetest.Contents(t, testbins.Get(t, machine.ARM64, "signals-gcc").Snapshot)), "\n")
 	process = strings.Replace(process, `"memory"`, `"unused"`, 1)
-	r, err := capture.NewReader(io.MultiReader(strings.NewReader(process), &repeated{text: sample}), module.NewStore(nil), nil)
+	r, err := capture.NewReader(io.MultiReader(strings.NewReader(process), capturetest.Repeat(sample)), module.NewStore(nil), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -319,13 +308,13 @@ func TestMappingsCannotMultiplyAnImage(t *testing.T) {
 	memory := fmt.Sprintf(`"memory":[{"address":%d,"data":"f0VMRgAA%s"}]`, base, strings.Repeat("AAAA", size/3))
 	process, sample := `{"snapshot":1,"arch":"x86-64","mappings":[`+strings.Join(mappings, ",")+`]`, `{"regs":{"rip":1,"rsp":4294967296}`
 	for _, text := range []string{process + "," + memory + "}" + sample + "}", process + "}" + sample + "," + memory + "}"} {
-		o, images := readStream(t, []byte(text), capture.Options{}), 0
-		for m := range o.only(t).Thread.Space.All() {
+		o, images := capturetest.ReadStream(t, []byte(text), capture.Options{}), 0
+		for m := range o.Only(t).Thread.Space.All() {
 			if m.Module != nil {
 				images++
 			}
 		}
-		if wantText(t, "the warning", o.warnings, "limit of 16 times"); images == 0 || images > 32 {
+		if capturetest.WantText(t, "the warning", o.Warnings, "limit of 16 times"); images == 0 || images > 32 {
 			t.Errorf("%d images were made", images)
 		}
 	}
@@ -333,24 +322,14 @@ func TestMappingsCannotMultiplyAnImage(t *testing.T) {
 
 func TestCutProgramGivesNoFalseStack(t *testing.T) {
 	f := testbins.Get(t, machine.AMD64, "signals-clang") // lld puts the tables before the code
-	program, path := contents(t, f.Program), filepath.Join(t.TempDir(), "cut")
+	program, path := capturetest.Contents(t, f.Program), filepath.Join(t.TempDir(), "cut")
 	for size := 64; size < 2048; size += 64 {
-		pcs, end := walk(readStream(t, withPath(t, f, putFile(t, path, program[:size]), false), capture.Options{}).only(t))
+		pcs, end := capturetest.Walk(capturetest.ReadStream(t, capturetest.SnapshotWithPath(t, f, capturetest.PutFile(t, path, program[:size]), false), capture.Options{}).Only(t))
 		whole := slices.Equal(pcs, f.PCs()) && end.Reason == unwind.Complete
 		if !whole && (len(pcs) != 1 || end.Reason != unwind.NoModule || !strings.Contains(end.Err.Error(), "cut short")) {
 			t.Errorf("%d bytes: got %#x, %v", size, pcs, end)
 		}
 	}
-}
-
-// withPath returns a fixture's snapshot with another path for the program, and
-// with or without its build ID.
-func withPath(t *testing.T, f testbins.Fixture, path string, keepID bool) []byte {
-	text := strings.ReplaceAll(string(contents(t, f.Snapshot)), `"path":"`+f.Name+`"`, fmt.Sprintf(`"path":%q`, path))
-	if !keepID {
-		text = strings.ReplaceAll(text, `"build_id"`, `"unused"`)
-	}
-	return []byte(text)
 }
 
 func TestWhichRangeIsTheStack(t *testing.T) {
@@ -367,7 +346,7 @@ func TestWhichRangeIsTheStack(t *testing.T) {
 		{"SP is below the guard gap", start - 1<<20 - 1, false},
 	} {
 		text := fmt.Sprintf(`{"snapshot":1,"arch":"x86-64"}{"regs":{"rip":1,"rsp":%d},"memory":[{"address":%d,"data":"AAAA"}]}`, c.sp, start)
-		stack := readStream(t, []byte(text), capture.Options{}).only(t).Thread.Stack
+		stack := capturetest.ReadStream(t, []byte(text), capture.Options{}).Only(t).Thread.Stack
 		if got := len(stack.Data) == size; got != c.isStack {
 			t.Errorf("%s: the stack is %+v", c.name, stack)
 		}
@@ -387,16 +366,16 @@ func TestSamplesWithDifferentCodeAtOneAddress(t *testing.T) {
 			0x48, 0x83, 0xc4, frameSize, // 10: add rsp, frameSize
 			0xc3, // 14: ret
 		})
-		frame := slices.Concat(make([]byte, frameSize), words(code+5, 0))
+		frame := slices.Concat(make([]byte, frameSize), capturetest.Words(code+5, 0))
 		text += fmt.Sprintf(`{"regs":{"rip":%d,"rsp":%d},"memory":[{"address":%d,"data":%q},{"address":%[2]d,"data":%[5]q}]}`,
 			code+10, stack, code, base64.StdEncoding.EncodeToString(generated), base64.StdEncoding.EncodeToString(frame))
 	}
-	o := readStream(t, []byte(text), capture.Options{})
-	if len(o.samples) != 2 {
-		t.Fatalf("got %d samples and error %v", len(o.samples), o.err)
+	o := capturetest.ReadStream(t, []byte(text), capture.Options{})
+	if len(o.Samples) != 2 {
+		t.Fatalf("got %d samples and error %v", len(o.Samples), o.Err)
 	}
-	for i, s := range o.samples {
-		if pcs, end := walk(s); !slices.Equal(pcs, []uint64{code + 10, code + 5}) {
+	for i, s := range o.Samples {
+		if pcs, end := capturetest.Walk(s); !slices.Equal(pcs, []uint64{code + 10, code + 5}) {
 			t.Errorf("sample %d has the frames %#x (%v)", i, pcs, end)
 		}
 	}

@@ -1,7 +1,6 @@
-package capture_test
+package source_test
 
 import (
-	"errors"
 	"io/fs"
 	"path/filepath"
 	"runtime"
@@ -10,18 +9,10 @@ import (
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/testbins"
+	"example.com/unspool/internal/testing/capturetest"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
-	"example.com/unspool/unwind"
 )
-
-// wantNoModule requires that the stack ends at its first frame, for want of the file.
-func wantNoModule(t *testing.T, s *capture.Sample, cause error) {
-	t.Helper()
-	if pcs, end := walk(s); len(pcs) != 1 || end.Reason != unwind.NoModule || !errors.Is(end.Err, cause) {
-		t.Errorf("got %d frames and %v (%v), want one and %v", len(pcs), end.Reason, end, cause)
-	}
-}
 
 func TestFindingFiles(t *testing.T) {
 	if runtime.GOOS == "windows" {
@@ -30,8 +21,8 @@ func TestFindingFiles(t *testing.T) {
 	f := testbins.Get(t, machine.RISCV64, "calls-gcc")
 	other := testbins.Get(t, machine.RISCV64, "signals-gcc").Program
 	root, empty := t.TempDir(), t.TempDir()
-	putFile(t, filepath.Join(root, "no/such/app"), contents(t, f.Program))
-	namesake := putFile(t, filepath.Join(t.TempDir(), "app"), contents(t, other))
+	capturetest.PutFile(t, filepath.Join(root, "no/such/app"), capturetest.Contents(t, f.Program))
+	namesake := capturetest.PutFile(t, filepath.Join(t.TempDir(), "app"), capturetest.Contents(t, other))
 
 	type options = capture.Options
 	for _, c := range []struct {
@@ -57,19 +48,19 @@ func TestFindingFiles(t *testing.T) {
 		{name: "needless wrong executable", path: f.Program, id: true, opts: options{Executable: other}, warning: "not the one that ran"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			o := readStream(t, withPath(t, f, c.path, c.id), c.opts)
-			if wantText(t, "the warning", o.warnings, c.warning); c.warning == "" && o.warnings != "" {
-				t.Errorf("unexpected warning: %s", o.warnings)
+			o := capturetest.ReadStream(t, capturetest.SnapshotWithPath(t, f, c.path, c.id), c.opts)
+			if capturetest.WantText(t, "the warning", o.Warnings, c.warning); c.warning == "" && o.Warnings != "" {
+				t.Errorf("unexpected warning: %s", o.Warnings)
 			}
 			// A snapshot of it must come to the same with no options.
-			saved := readStream(t, snapshotOf(t, o.only(t)), options{})
+			saved := capturetest.ReadStream(t, capturetest.SnapshotOf(t, o.Only(t)), options{})
 			if c.failure == nil {
-				wantWholeStack(t, o.only(t), f)
-				wantWholeStack(t, saved.only(t), f)
+				capturetest.WantWholeStack(t, o.Only(t), f)
+				capturetest.WantWholeStack(t, saved.Only(t), f)
 				return
 			}
-			wantNoModule(t, o.only(t), c.failure)
-			if pcs, _ := walk(saved.only(t)); len(pcs) != 1 {
+			capturetest.WantNoModule(t, o.Only(t), c.failure)
+			if pcs, _ := capturetest.Walk(saved.Only(t)); len(pcs) != 1 {
 				t.Errorf("its snapshot has %d frames", len(pcs))
 			}
 		})
@@ -79,36 +70,36 @@ func TestFindingFiles(t *testing.T) {
 func TestRelativePathOfAStream(t *testing.T) {
 	f := testbins.Get(t, machine.AMD64, "calls-gcc")
 	t.Chdir(filepath.Dir(f.Program))
-	s := readStream(t, contents(t, f.Snapshot), capture.Options{Root: t.TempDir()}).only(t)
+	s := capturetest.ReadStream(t, capturetest.Contents(t, f.Snapshot), capture.Options{Root: t.TempDir()}).Only(t)
 	t.Chdir(t.TempDir()) // before the program is opened
-	wantWholeStack(t, s, f)
-	wantWholeStack(t, readStream(t, snapshotOf(t, s), capture.Options{}).only(t), f)
+	capturetest.WantWholeStack(t, s, f)
+	capturetest.WantWholeStack(t, capturetest.ReadStream(t, capturetest.SnapshotOf(t, s), capture.Options{}).Only(t), f)
 }
 
 func TestExecutableAmongSeveralPrograms(t *testing.T) {
 	first, second := testbins.Get(t, machine.AMD64, "signals-gcc"), testbins.Get(t, machine.AMD64, "calls-gcc")
-	both := slices.Concat(withPath(t, first, "/gone/shell", false), withPath(t, second, "/gone/calls-gcc", false))
-	path := putFile(t, filepath.Join(t.TempDir(), "snapshot"), both)
+	both := slices.Concat(capturetest.SnapshotWithPath(t, first, "/gone/shell", false), capturetest.SnapshotWithPath(t, second, "/gone/calls-gcc", false))
+	path := capturetest.PutFile(t, filepath.Join(t.TempDir(), "snapshot"), both)
 
-	o := readPath(t, path, capture.Options{Executable: second.Program})
-	wantNoModule(t, o.samples[0], fs.ErrNotExist)
-	wantWholeStack(t, o.samples[1], second)
+	o := capturetest.ReadPath(t, path, capture.Options{Executable: second.Program})
+	capturetest.WantNoModule(t, o.Samples[0], fs.ErrNotExist)
+	capturetest.WantWholeStack(t, o.Samples[1], second)
 
-	wantText(t, "the warning", readPath(t, path, capture.Options{Executable: first.Program}).warnings, "is not used")
-	wantRefusal(t, readPath(t, path, capture.Options{Executable: "no-such-program"}).err, "the executable", "no-such-program")
+	capturetest.WantText(t, "the warning", capturetest.ReadPath(t, path, capture.Options{Executable: first.Program}).Warnings, "is not used")
+	capturetest.WantRefusal(t, capturetest.ReadPath(t, path, capture.Options{Executable: "no-such-program"}).Err, "the executable", "no-such-program")
 }
 
 func TestSnapshotMovesToAnotherRoot(t *testing.T) {
 	f := testbins.Get(t, machine.ARM64, "calls-gcc")
 	here, there := t.TempDir(), t.TempDir()
-	putFile(t, filepath.Join(here, "no/such/app"), contents(t, f.Program))
-	saved := snapshotOf(t, readStream(t, withPath(t, f, "/no/such/app", false), capture.Options{Root: here}).only(t))
+	capturetest.PutFile(t, filepath.Join(here, "no/such/app"), capturetest.Contents(t, f.Program))
+	saved := capturetest.SnapshotOf(t, capturetest.ReadStream(t, capturetest.SnapshotWithPath(t, f, "/no/such/app", false), capture.Options{Root: here}).Only(t))
 
-	putFile(t, filepath.Join(there, "no/such/app"), contents(t, f.Program))
-	s := readStream(t, saved, capture.Options{Root: there}).only(t)
+	capturetest.PutFile(t, filepath.Join(there, "no/such/app"), capturetest.Contents(t, f.Program))
+	s := capturetest.ReadStream(t, saved, capture.Options{Root: there}).Only(t)
 	m, _ := s.Thread.Space.Find(f.PCs()[0])
 	if info, err := m.Module.Info(); err != nil || info.Path != filepath.Join(there, "no/such/app") || m.Name != "/no/such/app" {
 		t.Errorf("mapping %q has %+v, %v", m.Name, info, err)
 	}
-	wantText(t, "the snapshot", string(saved), f.BuildID)
+	capturetest.WantText(t, "the snapshot", string(saved), f.BuildID)
 }
