@@ -15,7 +15,6 @@ package inflate
 import (
 	"encoding/binary"
 	"errors"
-	"hash/adler32"
 )
 
 var (
@@ -122,7 +121,7 @@ func (d *Decoder) verifyChecksum() error {
 	if !ok {
 		return errTruncated
 	}
-	if binary.BigEndian.Uint32(trailer) != adler32.Checksum(d.out[:d.written]) {
+	if binary.BigEndian.Uint32(trailer) != checksum(d.out[:d.written]) {
 		d.written = 0
 		return errChecksum
 	}

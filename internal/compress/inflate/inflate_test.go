@@ -142,3 +142,15 @@ func BenchmarkInflate(b *testing.B) {
 		}
 	}
 }
+
+func TestChecksumAgreesWithTheLibrary(t *testing.T) {
+	// Bytes of 0xff bring every lane closest to overflowing.
+	const size = 2<<20 + 77
+	for _, data := range [][]byte{bytes.Repeat([]byte{0xff}, size), sample(rand.New(rand.NewPCG(13, 14)), size)} {
+		for _, n := range []int{0, 1, chunkSize - 1, chunkSize, chunkSize + 1, 5553, size} {
+			if got, want := checksum(data[:n]), adler32.Checksum(data[:n]); got != want {
+				t.Errorf("%d bytes: got %#x, want %#x", n, got, want)
+			}
+		}
+	}
+}
