@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -39,9 +40,54 @@ func (s *scanner) base64(dst []byte) ([]byte, error) {
 	}
 }
 
+// decodeStandardBase64 appends to dst the groups of four characters at the start
+// of the read buffer, up to the first that is not in the standard alphabet.
+func (s *scanner) decodeStandardBase64(dst []byte) []byte {
+	// The batch bounds the search that is wasted when the standard spelling soon ends.
+	const batch = 4096
+	for {
+		text := s.buf[s.pos:min(s.pos+batch, len(s.buf))]
+		// The library would pass over a CR or LF, after which the length of its
+		// output would not tell how much it had read.
+		for _, stop := range [...]byte{'"', '\n', '\r'} {
+			if i := bytes.IndexByte(text, stop); i >= 0 {
+				text = text[:i]
+			}
+		}
+		var read int
+		dst, read = appendBase64Groups(dst, text[:len(text)&^3])
+		s.pos += read
+		if read < batch {
+			return dst
+		}
+	}
+}
+
+// appendBase64Groups decodes text up to the first group that is not standard
+// base64, and returns how many characters that was. Much of a stack is zeros,
+// which are recognised several times as fast as they can be decoded.
+func appendBase64Groups(dst, text []byte) (_ []byte, read int) {
+	// With a word to spare, the library decodes even the last groups the fast way.
+	dst = slices.Grow(dst, len(text)/4*3+8)
+	for read < len(text) {
+		zeros := zeroRunsLength(text[read:])
+		dst = append(dst, make([]byte, zeros/4*3)...)
+		read += zeros
+
+		piece := beforeZeroRun(text[read:])
+		n, err := base64.RawStdEncoding.Decode(dst[len(dst):cap(dst)], piece)
+		groups := n / 3
+		dst = dst[:len(dst)+3*groups]
+		read += 4 * groups
+		if err != nil {
+			break
+		}
+	}
+	return dst, read
+}
+
 // zeroRunSize is how many characters are tested at a time for being all "A", the
-// base64 of zeros. Most of a stack is zeros, and the test is several times as
-// fast as decoding.
+// base64 of zeros.
 const zeroRunSize = 32
 
 func startsWithZeroRun(text []byte) bool {
@@ -52,8 +98,8 @@ func startsWithZeroRun(text []byte) bool {
 		le.Uint64(text[16:]) == eightAs && le.Uint64(text[24:]) == eightAs
 }
 
-// countZeroRuns returns how many characters of text are in runs of zeros at its start.
-func countZeroRuns(text []byte) int {
+// zeroRunsLength returns how many characters at the start of text are runs of zeros.
+func zeroRunsLength(text []byte) int {
 	rest := text
 	for startsWithZeroRun(rest) {
 		rest = rest[zeroRunSize:]
@@ -61,45 +107,14 @@ func countZeroRuns(text []byte) int {
 	return len(text) - len(rest)
 }
 
-// decodeStandardBase64 appends to dst the groups of four characters at the start
-// of the read buffer, up to the first that is not in the standard alphabet.
-func (s *scanner) decodeStandardBase64(dst []byte) []byte {
-	for {
-		zeros := countZeroRuns(s.buf[s.pos:])
-		dst = append(dst, make([]byte, zeros/4*3)...)
-		s.pos += zeros
-
-		text := nextBase64Batch(s.buf[s.pos:])
-		// An error only says where the standard spelling ends, as the length does too.
-		decoded, _ := base64.RawStdEncoding.AppendDecode(dst, text)
-		groups := (len(decoded) - len(dst)) / 3
-		dst = decoded[:len(dst)+3*groups]
-		s.pos += 4 * groups
-		if groups == 0 || 4*groups < len(text) {
-			return dst
-		}
-	}
-}
-
-// nextBase64Batch returns the whole groups of four at the start of text that
-// come before a run of zeros and before the string's end.
-func nextBase64Batch(text []byte) []byte {
-	// The limit bounds the search that is wasted when the standard spelling soon ends.
-	const limit = 1024
-	text = text[:min(len(text), limit)]
+// beforeZeroRun returns the start of text, up to a run of zeros.
+func beforeZeroRun(text []byte) []byte {
 	for i := zeroRunSize; i < len(text); i += zeroRunSize {
 		if startsWithZeroRun(text[i:]) {
-			text = text[:i]
+			return text[:i]
 		}
 	}
-	// The library would pass over a CR or LF, after which the length of its
-	// output would not tell how much it had read.
-	for _, stop := range [...]byte{'"', '\n', '\r'} {
-		if i := bytes.IndexByte(text, stop); i >= 0 {
-			text = text[:i]
-		}
-	}
-	return text[:len(text)&^3]
+	return text
 }
 
 // respellBase64 reads a batch of characters into scratch, in the standard
