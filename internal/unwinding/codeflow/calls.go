@@ -6,7 +6,7 @@ import (
 	"example.com/unspool/internal/unwinding/insn"
 )
 
-// This file decides whether control goes on after a call. The callee is not
+// This file decides whether control goes on after a call. The callee is seldom
 // asked, as it may be in another file or behind a pointer. The code that follows
 // the call tells instead: after a noreturn call comes whatever the compiler put
 // next, which may be another function, or a block of this one with another state.
@@ -209,16 +209,12 @@ func (u *unit) coldPartRejoins(call, next *node) bool {
 	}
 	// The call's state must be one to rely on.
 	s := call.out
-	if !u.holds(s.frame.openedAt()) || s.guessed || u.hasStackArguments(s) {
-		return false
-	}
-	// The jump may be a tail call of a function that follows a noreturn call.
-	if u.verdictAt(next.pc).favoursEntry() {
+	if s.guessed || u.hasStackArguments(s) {
 		return false
 	}
 	// A cold part may open a frame too, and the code after its call is another's. But
-	// it makes just that call, or is itself jumped to.
-	if !u.hasSeveralCalls(s.frame) || !u.isOpenedByOwnEntry(s.frame) {
+	// a cold part is itself jumped to.
+	if !u.isOpenedByOwnEntry(s.frame) {
 		return false
 	}
 	return u.onlyGuessesJumpTo(next)

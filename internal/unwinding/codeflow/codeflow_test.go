@@ -3,6 +3,7 @@ package codeflow_test
 import (
 	"bytes"
 	"debug/elf"
+	"math"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"example.com/unspool/internal/testbins"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/internal/unwinding/codeflow"
+	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
@@ -44,30 +46,63 @@ func fixtureCode(t testing.TB, arch machine.Arch) []byte {
 	return code
 }
 
-// checkAnyCode asks for every rule, in two orders. The answers must be the same,
-// as caches rest on that, and each must say where the caller is.
+// checkAnyCode checks what must hold of any bytes at all.
 func checkAnyCode(t *testing.T, arch machine.Arch, code []byte, mode uint8) {
 	forward, backward := analyzerOf(arch, code, mode), analyzerOf(arch, code, mode)
 	rules := make([]rule.Rule, len(code)+1)
-	var glance codeflow.Lookahead
 	for i := range rules {
-		r := &rules[i]
-		if forward.Rule(r, base+uint64(i)) && !r.Outermost && (r.CFA.Kind <= rule.Lost || r.Return.Kind <= rule.Lost) {
+		r, addr := &rules[i], base+uint64(i)
+		if !forward.Rule(r, addr) {
+			continue
+		}
+		if !r.Outermost && (r.CFA.Kind <= rule.Lost || r.Return.Kind <= rule.Lost) {
 			t.Fatalf("%v, offset %d: rule %+v finds no caller", arch, i, *r)
 		}
-		entry := rule.Entry(arch)
-		glance.Contradicts(arch, &entry, base+uint64(i), func(addr uint64) []byte { return code[min(addr-base, uint64(len(code))):] })
-		glance.OpensFrame(arch, code[i:], base+uint64(i))
-		glance.EndsInCall(arch, code[max(i-codeflow.MaxCallSize, 0):i], base+uint64(i))
+		if forward.Compare(r, addr) == codeflow.Disagrees {
+			t.Fatalf("%v, offset %d: rule %+v disagrees with itself", arch, i, *r)
+		}
 	}
+	// Caches rest on the answers being the same in any order.
 	for i, want := range slices.Backward(rules) {
 		var got rule.Rule
-		if backward.Rule(&got, base+uint64(i)); got != want {
+		backward.Rule(&got, base+uint64(i))
+		if got != want {
 			t.Fatalf("%v, offset %d: %+v when asked in one order, %+v in another", arch, i, want, got)
 		}
 	}
-	for start := range forward.Starts() {
-		forward.Prologue(start)
+	starts := slices.Collect(forward.Starts())
+	if !slices.IsSorted(starts) || !slices.Equal(starts, slices.Collect(backward.Starts())) {
+		t.Fatalf("%v: the starts %x are out of order, or vary", arch, starts)
+	}
+	for _, start := range starts {
+		if !forward.Holds(start) || forward.Prologue(start) != backward.Prologue(start) {
+			t.Fatalf("%v: the function at %#x lies outside the code, or its prologue varies", arch, start)
+		}
+	}
+	checkLookahead(t, arch, code)
+}
+
+// checkLookahead checks that a Lookahead carries nothing from one question to the
+// next, and that it finds a call just where the decoder does.
+func checkLookahead(t *testing.T, arch machine.Arch, code []byte) {
+	codeAt := func(addr uint64) []byte { return code[min(addr-base, uint64(len(code))):] }
+	entry := rule.Entry(arch)
+	var used codeflow.Lookahead
+	for i := range code {
+		addr := base + uint64(i)
+		var fresh codeflow.Lookahead
+		if used.Contradicts(arch, &entry, addr, codeAt) != fresh.Contradicts(arch, &entry, addr, codeAt) {
+			t.Fatalf("%v, offset %d: Contradicts depends on the previous question", arch, i)
+		}
+		var e insn.Effect
+		insn.Of(arch).Skim(&e, code[i:], addr)
+		if e.Flow != insn.Next && used.OpensFrame(arch, code[i:], addr) {
+			t.Fatalf("%v, offset %d: a transfer of control opens a frame", arch, i)
+		}
+		end := i + int(e.Size)
+		if e.Flow == insn.Call && !used.EndsInCall(arch, code[i:end], base+uint64(end)) {
+			t.Fatalf("%v, offset %d: the call % x is not found", arch, i, code[i:end])
+		}
 	}
 }
 
@@ -96,27 +131,100 @@ func TestDamagedCode(t *testing.T) {
 	}
 }
 
-// Each piece here could be a function until its very end, where all but the last
-// are refuted. Trying them all would take time quadratic in their number.
+// Each piece here could be a function until the very end of the code, which refutes
+// it. Trying them all takes time quadratic in their number.
 func TestWorkIsBounded(t *testing.T) {
-	const pieces = 30_000
-	code := bytes.Repeat([]byte{0xeb, 0x01, 0xc3}, pieces) // jmp 1f; ret; 1:
-	code = append(code, 0x48, 0x89, 0xc3, 0x0f, 0x0b)      // mov %rax,%rbx; ud2
-	var rule rule.Rule
-	if analyzerOf(machine.AMD64, code, 0).Rule(&rule, base) {
-		t.Errorf("got %+v for code that loses rbx, want no rule", rule)
+	const pieces, limit = 300, 100_000
+	code := slices.Concat(
+		[]byte{0xc3}, // ret
+		bytes.Repeat([]byte{0xeb, 0x02, 0xff, 0xc0}, pieces), // jmp 1f; inc %eax; 1:
+		[]byte{0x48, 0x89, 0xc3, 0x0f, 0x0b},                 // mov %rax,%rbx; ud2
+	)
+	a := analyzerOf(machine.AMD64, code, 0)
+	spent, rows := a.AnalyseWithin(math.MaxInt32)
+	if spent < 5*limit || rows == 0 {
+		t.Fatalf("with no limit: %d instructions and %d rows; want over %d, and the first function's row", spent, rows, 5*limit)
+	}
+	// The walks that are under way when the budget runs out are finished. One
+	// of them may start another at each of its steps.
+	const slack = 400 * 400
+	spent, rows = a.AnalyseWithin(limit)
+	if spent > limit+slack || rows != 0 {
+		t.Errorf("with a limit of %d: %d instructions and %d rows; want no row", limit, spent, rows)
+	}
+}
+
+// A linker gives a library with no entry point the start of its text as one.
+func TestEntryPointOfLibrary(t *testing.T) {
+	function := []byte{0x53, 0xff, 0xd6, 0x5b, 0xc3} // push %rbx; call *%rsi; pop %rbx; ret
+	startUp := []byte{0x31, 0xed, 0xff, 0xd6, 0xf4}  // xor %ebp,%ebp; call *%rsi; hlt
+	for _, test := range []struct {
+		code               []byte
+		library, outermost bool
+	}{
+		{function, true, false},
+		{function, false, true},
+		{startUp, true, true},
+	} {
+		texts := []codeflow.Text{{Addr: base, Code: test.code}}
+		a := codeflow.New(codeflow.Source{Arch: machine.AMD64, Texts: texts, Entry: base, Library: test.library})
+		var got rule.Rule
+		if !a.Rule(&got, base) || got.Outermost != test.outermost {
+			t.Errorf("%+v: got %+v", test, got)
+		}
+	}
+}
+
+func TestOpensFrameAndEndsInCall(t *testing.T) {
+	for _, test := range []struct {
+		name        string
+		arch        machine.Arch
+		code        []byte
+		opens, ends bool
+	}{
+		{"inc; push; call", machine.AMD64, []byte{0xff, 0xc0, 0x53, 0xff, 0xd6}, true, true},
+		{"call; push", machine.AMD64, []byte{0xff, 0xd6, 0x53}, false, false},
+		{"nop; nop; nop; push", machine.AMD64, []byte{0x90, 0x90, 0x90, 0x53}, false, false},
+		{"jal t0", machine.RISCV64, []byte{0xef, 0x02, 0x00, 0x01}, false, true},
+	} {
+		var l codeflow.Lookahead
+		opens := l.OpensFrame(test.arch, test.code, base)
+		ends := l.EndsInCall(test.arch, test.code, base)
+		if opens != test.opens || ends != test.ends {
+			t.Errorf("%s: opens a frame: %v, ends in a call: %v", test.name, opens, ends)
+		}
+	}
+}
+
+func TestImplausibleRules(t *testing.T) {
+	const arch = machine.ARM64
+	inLinkRegister := rule.Entry(arch)
+	if codeflow.Implausible(arch, &inLinkRegister, false) || !codeflow.Implausible(arch, &inLinkRegister, true) {
+		t.Error("the link register must be doubted during a call, and only then")
+	}
+	for name, change := range map[string]func(*rule.Rule){
+		"outermost":    func(r *rule.Rule) { r.Outermost = true },
+		"signal frame": func(r *rule.Rule) { r.Interrupted = true },
+		"saved sp":     func(r *rule.Rule) { r.Regs[rule.ABIOf(arch).SP].Kind = rule.AtCFA },
+		"loaded CFA":   func(r *rule.Rule) { r.CFA.Kind = rule.AtReg },
+	} {
+		r := inLinkRegister
+		change(&r)
+		if codeflow.Implausible(arch, &r, true) {
+			t.Errorf("%s: a rule that no compiler writes is doubted", name)
+		}
 	}
 }
 
 func TestFunctionLargerThanAUnit(t *testing.T) {
 	code := slices.Concat([]byte{0x53}, bytes.Repeat([]byte{0x48, 0xff, 0xc3}, 100_000), []byte{0x5b, 0xc3}) // push, inc, pop rbx; ret
 	a := analyzerOf(machine.AMD64, code, 0)
-	var rule rule.Rule
-	if !a.Rule(&rule, base+1000) || rule.CFA.Offset != 16 {
-		t.Errorf("in the first piece: got CFA %+v, want rsp+16", rule.CFA)
+	var got rule.Rule
+	if !a.Rule(&got, base+1000) || got.CFA.Offset != 16 {
+		t.Errorf("in the first piece: got CFA %+v, want rsp+16", got.CFA)
 	}
-	if a.Rule(&rule, base+290_000) && rule.CFA.Offset != 16 {
-		t.Errorf("in the second piece: got CFA %+v, want rsp+16 or no rule", rule.CFA)
+	if a.Rule(&got, base+290_000) && got.CFA.Offset != 16 {
+		t.Errorf("in the second piece: got CFA %+v, want rsp+16 or no rule", got.CFA)
 	}
 }
 
@@ -150,13 +258,14 @@ func TestPrologue(t *testing.T) {
 				var callers, framed int
 				for start := range a.Starts() {
 					if p := a.Prologue(start); p.Calls {
-						if callers++; p.FramePointer {
+						callers++
+						if p.FramePointer {
 							framed++
 						}
 					}
 				}
 				// Without the option, a function of variable size still has one.
-				if callers < 3 || (framed == callers) != want || !want && framed > callers/2 {
+				if callers < 3 || (framed == callers) != want || (!want && framed > callers/2) {
 					t.Errorf("%v %s: %d of %d functions that call keep a frame pointer", target.Arch, name, framed, callers)
 				}
 			})
@@ -169,11 +278,11 @@ func BenchmarkAnalyse(b *testing.B) {
 		code := fixtureCode(b, target.Arch)
 		b.Run(target.Arch.String(), func(b *testing.B) {
 			b.SetBytes(int64(len(code)))
-			var rule rule.Rule
+			var got rule.Rule
 			for b.Loop() {
 				a := analyzerOf(target.Arch, code, 0)
 				for i := 0; i < len(code); i += 16 {
-					a.Rule(&rule, base+uint64(i))
+					a.Rule(&got, base+uint64(i))
 				}
 			}
 		})

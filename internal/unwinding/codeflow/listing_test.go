@@ -25,7 +25,8 @@ import (
 //	// table RULE => VERDICT    what comes of checking a table that has this rule
 //
 // A RULE is "outermost", or the CFA and then any of NAME=OFFSET (from the CFA),
-// NAME=REGISTER, NAME=same and NAME=lost. The return address is named ra.
+// NAME=REGISTER, NAME=same and NAME=lost. The return address is named ra. A
+// derived rule may end with "proven" or "guessed", for whether it can overrule a table.
 //
 // A VERDICT is "implausible", "contradicted" or "believed", for what the quick
 // checks say, and then "corrected" or "kept", for what the analysis does.
@@ -271,7 +272,11 @@ func describe(a *codeflow.Analyzer, arch machine.Arch, addr uint64, like string)
 		text = "expression"
 	}
 	for _, field := range strings.Fields(like)[1:] {
-		name, _, _ := strings.Cut(field, "=")
+		name, _, isRegister := strings.Cut(field, "=")
+		if !isRegister {
+			text += " " + a.Evidence(addr)
+			continue
+		}
 		loc := frameRule.Return
 		if name != "ra" {
 			reg, _ := arch.Reg(name)

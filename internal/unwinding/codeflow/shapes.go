@@ -16,7 +16,7 @@ const maxShapes = 6
 type frameShape struct {
 	state
 	isSwitch bool // it is the state of indirect jumps, and not of calls
-	count    int  // how many instructions have it
+	weight   int  // grows with each instruction that has it, once for each entry in the log of its trial
 }
 
 // frameShapes is what is known of one frame as a whole.
@@ -43,7 +43,7 @@ func (u *unit) shapesOf(frame frameID) []*frameShape {
 }
 
 // recordShape notes the state after n, if n is a call or an indirect jump. isNew
-// says that n has not been counted before.
+// says that no earlier trial has done so.
 func (u *unit) recordShape(n *node, isNew bool) {
 	s := n.out
 	_, fixed := s.target(&n.Effect)
@@ -65,7 +65,7 @@ func (u *unit) recordShape(n *node, isNew bool) {
 	}
 	shape := f.merge(s, isSwitch)
 	if isNew {
-		shape.count++
+		shape.weight++
 	}
 	slices.SortStableFunc(f.shapes, func(a, b *frameShape) int { return cmp.Compare(b.rank(), a.rank()) })
 }
@@ -92,9 +92,9 @@ func (f *frameShapes) merge(s *state, isSwitch bool) *frameShape {
 // rank puts switches before calls, and the commoner of each first.
 func (s *frameShape) rank() int {
 	if s.isSwitch {
-		return maxUnitSize + s.count // no count is as great
+		return maxUnitSize + s.weight // more than the calls of any real frame weigh
 	}
-	return s.count
+	return s.weight
 }
 
 func hasSwitch(shapes []*frameShape) bool { return len(shapes) > 0 && shapes[0].isSwitch }
@@ -141,12 +141,6 @@ func (u *unit) hasStackArguments(s *state) bool {
 	return slices.ContainsFunc(u.shapesOf(s.frame), func(other *frameShape) bool {
 		return other.frame == s.frame && other.sp().isAbove(s.sp())
 	})
-}
-
-// hasSeveralCalls reports whether more than one call or switch is known of a frame.
-func (u *unit) hasSeveralCalls(frame frameID) bool {
-	shapes := u.shapesOf(frame)
-	return len(shapes) > 1 || (len(shapes) == 1 && shapes[0].count > 1)
 }
 
 func (u *unit) hasVariableSize(frame frameID) bool {

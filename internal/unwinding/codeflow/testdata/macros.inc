@@ -14,3 +14,17 @@
 .macro endfunction name
 	.size \name, . - \name
 .endm
+
+// linked_unit begins a unit for which the file's calls and jumps are looked up, as
+// they are for most real code. A small unit does without if it makes sense alone,
+// so this one starts with an endless loop.
+.macro linked_unit
+	unit
+#if defined(__x86_64__)
+	jmp .
+#elif defined(__aarch64__)
+	b .
+#else
+	j .
+#endif
+.endm

@@ -57,6 +57,7 @@ function save_1
 	addi sp, sp, -16               // => x2+0 ra=x5
 	sd s0, 0(sp)
 	sd ra, 8(sp)                   // => x2+16 ra=x5
+	mv t1, t1                      // => x2+16 ra=x5 x1=-8
 	jr t0                          // table x2+0 => contradicted corrected
 endfunction save_1
 

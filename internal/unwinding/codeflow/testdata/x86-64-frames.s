@@ -60,15 +60,16 @@ unit
 	add $8, %rsp
 	ret
 
-// Two ways into one instruction differ by an alloca, and agree on the frame pointer.
+// Two ways into one instruction of a case differ by an alloca, and agree on the
+// frame pointer.
 unit
 	push %rbp
 	mov %rsp, %rbp
-	jz 1f
+	jmp *(%rdx,%rax,8)
+	jz 1f                          // => rbp+16
 	sub $64, %rsp
 1:	call *%rsi                     // => rbp+16 rbp=-16
-	leave
-	ret
+	ud2
 
 // Whatever came before, a return finds its address on top of the stack.
 unit
@@ -138,9 +139,78 @@ function compiled
 	ret
 endfunction compiled
 
-// A JIT's code that nothing is seen to reach is not taken to have no frame.
+// A JIT's code that tells nothing is not taken to have no frame.
 function compiled_leaf
-	ret
 	inc %eax                       // generated => none
 	ud2
 endfunction compiled_leaf
+
+// Under the ABI, the end of this built-in function passes for another function.
+unit
+function builtin_that_traps
+	push %rbp
+	mov %rsp, %rbp
+	mov (%rdi), %rbx
+	call *%rsi
+	nop
+	inc %eax                       // => rbp+16 rbp=-16 rbx=lost
+	ud2
+endfunction builtin_that_traps
+
+// The paths round a probing loop agree on the limit alone, which does not refute a case.
+unit
+	push %rbx
+	jmp *(%rdx,%rax,8)
+	lea -0x4000(%rsp), %r11        // => rsp+16
+1:	sub $0x1000, %rsp
+	cmp %rsp, %r11
+	jne 1b
+	mov (%rdi), %rbx               // => rsp+16400
+	ud2
+
+// Assembly that realigns its stack keeps the old stack pointer in a slot.
+unit
+	mov %rsp, %rax
+	and $-32, %rsp
+	push %rax
+	call *%rsi
+	mov (%rsp), %rsp               // => expression
+	ret
+
+// After a second realignment, a slot in the first realigned part cannot be found from rsp.
+unit
+	push %rbp
+	mov %rsp, %rbp
+	and $-16, %rsp
+	push %rbx
+	mov %rdi, %rbx
+	and $-64, %rsp                 // => rbp+16 rbx=[rsp+0]
+	call *%rsi                     // => rbp+16 rbx=lost
+	ud2
+
+// The first copy of a register is its save, and a later one is an argument.
+unit
+	push %rbx
+	sub $8, %rsp
+	push %rbx
+	call *%rsi                     // => rsp+32 rbx=-16
+	ud2
+
+// A register that only one path has saved is not in its slot.
+unit
+	sub $24, %rsp
+	jz 2f
+	mov %rbx, (%rsp)
+1:	call *%rsi                     // => rsp+32 rbx=same
+	add $24, %rsp
+	ret
+2:	jmp 1b
+
+// Nor is the stack pointer known if one path has lost it.
+unit
+	push %rbx
+	call *%rsi
+	jz 1f
+	sub %rax, %rsp
+1:	mov (%rdi), %rbx               // => none
+	ud2

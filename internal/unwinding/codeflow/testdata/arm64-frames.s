@@ -1,0 +1,83 @@
+// Frames with a frame pointer. See listing_test.go for what the comments claim.
+	.text
+	.globl _start
+_start:
+	blr x1
+	brk #0
+
+// The stack pointer is preferred in a frame of fixed size, unless the code is a JIT's.
+unit
+	stp x29, x30, [sp, #-16]!
+	mov x29, sp
+	blr x1                         // => sp+16
+	blr x1                         // generated => x29+16
+	ldp x29, x30, [sp], #16
+	ret
+
+// After an alloca, a landing pad may be entered with any stack pointer. So the frame
+// pointer is used throughout.
+unit
+	stp x29, x30, [sp, #-16]!
+	mov x29, sp
+	blr x1                         // => x29+16
+	sub sp, sp, x0
+	blr x1
+	mov sp, x29
+	ldp x29, x30, [sp], #16
+	ret
+
+// A cold part follows another's noreturn call. Its epilogue would confirm any frame
+// with a frame pointer, so the jump to it must be asked first.
+unit
+	stp x29, x30, [sp, #-16]!
+	mov x29, sp
+	sub sp, sp, #32
+	cbz x0, cold
+	brk #0
+linked_unit
+	stp x29, x30, [sp, #-16]!
+	mov x29, sp
+	blr x1
+cold:
+	mov sp, x29                    // => sp+48
+	ldp x29, x30, [sp], #16
+	ret
+
+// An epilogue that ends in a tail call tells the frame.
+unit
+	ldp x19, x30, [sp], #32        // => sp+32 ra=-24 x19=-32
+	br x16
+
+// A loop that probes the stack may leave by its branch.
+unit
+	sub x9, sp, #0x4000
+1:	sub sp, sp, #0x1000
+	str xzr, [sp]                  // => x9+16384
+	cmp sp, x9
+	b.eq 2f
+	b 1b
+2:	add sp, sp, #0x4000            // => sp+16384
+	ret
+
+// A return is clean only if the stack and the preserved registers are as on entry.
+unit
+	add sp, sp, #16                // => sp+16
+	ret
+unit
+	ldr x19, [x0]                  // => none
+	ret
+
+// A function that pops more than it pushed has lost track of its caller.
+unit
+	stp x29, x30, [sp, #-16]!
+	ldp x29, x30, [sp], #32
+	mov x0, #0                     // => none
+	brk #0
+
+// A guess is refuted by a call that overwrites the only return address.
+unit
+	stp x19, x30, [sp, #-32]!
+	blr x1
+	brk #0
+	ldp x19, x30, [sp], #32        // => none
+	blr x1

@@ -1,0 +1,177 @@
+// Code that other units jump to. See listing_test.go for what the comments claim.
+	.text
+	.globl _start
+_start:
+	call die
+	hlt
+
+unit
+die:
+	sub $8, %rsp
+	call *%rax
+	ud2
+
+// This function is sure of the state in which it jumps to its cold parts.
+unit
+	sub $72, %rsp
+	jz alone
+	js after_two_calls
+	jc comes_back
+	jp before_nowhere
+	jo named_cold_part
+epilogue:
+	add $72, %rsp
+	ret
+
+// These landing pads follow a function with a frame of 32 bytes, so that is the
+// guess for them.
+unit
+	sub $24, %rsp
+	call die
+	ud2
+	call *%rsi                     // => rsp+32 guessed
+	js after_cold_part
+	jc after_padding
+	jo after_arguments
+	jmp rejoin
+// The epilogue that this one goes to refutes the guess.
+	push %rax                      // => none
+	push %rax
+	call *%rsi
+	add $16, %rsp
+	jz 1f
+1:	jmp epilogue
+
+// No state is found for this jump.
+unit
+	mov (%rdi), %rbx               // => none
+	jz after_landing_pad
+	js named_from_nowhere
+	jmp from_nowhere
+
+unit
+	jz opens_frame
+	ret
+
+unit
+alone:
+	call die                       // => rsp+80 proven
+
+unit
+function named_cold_part
+	call die                       // => rsp+80 proven
+endfunction named_cold_part
+
+unit
+comes_back:
+	push %rax                      // => rsp+80
+	push %rax
+	call *%rsi
+	add $16, %rsp
+	jmp epilogue
+
+// A cold part has none of the state of the code before it, even if its own is unknown.
+linked_unit
+before_nowhere:
+	call die
+from_nowhere:
+	call die                       // => none
+
+// Nor is it taken for a function that ignores the ABI.
+unit
+function named_from_nowhere
+	mov (%rdi), %rbx               // => none
+	jmp *%rax
+endfunction named_from_nowhere
+
+// A catch handler jumps back to just after a call. The function knows its own
+// frame better than the handler's guess does.
+linked_unit
+	push %rbx
+	call *%rsi
+	call *%rsi
+rejoin:
+	call *%rdx                     // => rsp+16 proven
+	ud2
+
+// In each of the rest, a cold part only happens to follow a noreturn call.
+
+// The jump's state is no guess.
+linked_unit
+	push %rbx
+	call *%rsi
+	call die
+after_two_calls:
+	call die                       // => rsp+80
+
+// What precedes it is itself jumped to.
+linked_unit
+opens_frame:
+	push %rax
+	call *%rsi
+	call die
+after_cold_part:
+	call die                       // => rsp+32
+
+// What precedes it has only a guess for its own state.
+linked_unit
+	push %rbx
+	call *%rsi
+	pop %rbx
+	ret
+	mov (%rdi), %rbx
+	call die
+after_landing_pad:
+	call die                       // => none
+
+// Padding lies between.
+linked_unit
+	push %rbx
+	call *%rsi
+	call die
+	nop
+after_padding:
+	call die                       // => rsp+32
+
+// The call has arguments on the stack.
+linked_unit
+	push %rbx
+	call *%rsi
+	sub $32, %rsp
+	call die
+after_arguments:
+	call die                       // => rsp+32
+
+// A unit that is asked for its jumps asks no other, and makes no guess for its own cold parts.
+unit
+	sub $56, %rsp
+	jz first_hop
+	add $56, %rsp
+	ret
+linked_unit
+first_hop:
+	.rept 400
+	inc %eax
+	.endr
+	jmp second_hop                 // => rsp+64
+linked_unit
+second_hop:
+	call die                       // => none
+
+// The entries of a PLT push an index and jump to its head, which pushes again.
+	.section .plt, "ax"
+plt:
+	push slots(%rip)               // => rsp+16
+	jmp *slots+8(%rip)             // => rsp+24
+	.rept 2
+	jmp *slots+16(%rip)
+	push $0
+	jmp plt
+	.endr
+	jmp *slots+16(%rip)            // => rsp+8
+	push $0                        // => rsp+8
+	jmp plt                        // => rsp+16
+
+	.data
+slots:
+	.quad 0, 0, 0
