@@ -39,7 +39,7 @@ func Diagnose(samples iter.Seq2[*capture.Sample, error], opts *Options) (*Report
 // A diagnosis is a Report in the making.
 type diagnosis struct {
 	report  Report
-	methods []unwind.Method
+	methods []unwind.Method // nil if the user allowed all
 	// chosen walks as the user asked. If that is with only some methods,
 	// reference walks with all.
 	chosen, reference *stacks.Tracer
@@ -60,25 +60,33 @@ func newDiagnosis(opts *Options) *diagnosis {
 		modules: map[*module.Module]*seenModule{},
 		spaces:  map[int]*module.Space{},
 	}
-	walking := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Symbolizer: symbol.New(&symbol.Options{NoLines: true, Names: symbol.Mangled})}
-	if opts.Prepare != nil {
-		prepared := map[*module.Module]bool{} // by either walker
-		walking.Prepare = func(_ context.Context, m *module.Module) (done bool) {
-			if !prepared[m] {
-				prepared[m] = true
-				opts.Prepare(m)
-			}
-			return true
-		}
+	tracing := stacks.Options{
+		Unwinder:   unwind.New(&opts.Unwind),
+		Symbolizer: symbol.New(&symbol.Options{NoLines: true, Names: symbol.Mangled}),
 	}
-	d.chosen = stacks.NewTracer(walking)
+	if opts.Prepare != nil {
+		tracing.Prepare = oncePerModule(opts.Prepare)
+	}
+	d.chosen = stacks.NewTracer(tracing)
 	if d.methods != nil {
-		all := opts.Unwind
-		all.Methods = nil
-		walking.Unwinder = unwind.New(&all)
-		d.reference = stacks.NewTracer(walking)
+		allMethods := opts.Unwind
+		allMethods.Methods = nil
+		tracing.Unwinder = unwind.New(&allMethods)
+		d.reference = stacks.NewTracer(tracing)
 	}
 	return d
+}
+
+// oncePerModule keeps two tracers from each preparing the same module.
+func oncePerModule(prepare func(*module.Module)) func(context.Context, *module.Module) (done bool) {
+	prepared := map[*module.Module]bool{}
+	return func(_ context.Context, m *module.Module) bool {
+		if !prepared[m] {
+			prepared[m] = true
+			prepare(m)
+		}
+		return true
+	}
 }
 
 func (d *diagnosis) add(s *capture.Sample) {
@@ -93,7 +101,7 @@ func (d *diagnosis) add(s *capture.Sample) {
 	if d.reference != nil && st.End.Reason != unwind.RecordedOnly {
 		whole := d.reference.Unwind(context.Background(), s)
 		d.blameMethods(st, whole)
-		st = whole
+		st = whole // whatever ends this one early is not the fault of the methods
 	}
 	d.blameEnd(st)
 	for _, site := range st.Sites {
