@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -41,6 +42,24 @@ func TestListings(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// With no section headers, the code is found by its segments.
+func TestFileWithoutSections(t *testing.T) {
+	target := testenv.Targets[slices.IndexFunc(testenv.Targets, func(t testenv.Target) bool { return t.Arch == machine.AMD64 })]
+	l := assemble(t, target, filepath.Join("testdata", "x86-64-manual.s"))
+	image, err := os.ReadFile(l.program)
+	if err != nil {
+		t.Fatal(err)
+	}
+	clear(image[0x28:0x30]) // e_shoff
+	clear(image[0x3c:0x40]) // e_shnum and e_shstrndx
+	if err := os.WriteFile(l.program, image, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	for _, failure := range l.failures(t) {
+		t.Error(failure)
 	}
 }
 
@@ -204,7 +223,7 @@ func use(t testing.TB, path string, fn func(*codeflow.Analyzer)) {
 	store := objfile.NewStore([]string{}, -1)
 	defer store.Close()
 	err := store.Handle(objfile.Ref{Path: path}).Use(func(o *objfile.OpenModule) error {
-		a, err := codeflow.NewOf(o, codeflow.UseSymbols)
+		a, err := codeflow.Of(o)
 		if err == nil {
 			fn(a)
 		}

@@ -81,3 +81,12 @@ unit
 	brk #0
 	ldp x19, x30, [sp], #32        // => none
 	blr x1
+
+// A jump through a pointer is a tail call only if all is as on entry.
+unit
+	sub sp, sp, #16                // => sp+0 guessed
+	br x16
+unit
+	mov x1, x19                    // => sp+0 guessed
+	mov x19, x0
+	br x16

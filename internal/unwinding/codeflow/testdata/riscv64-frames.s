@@ -44,3 +44,10 @@ save:
 	sd s1, 0(sp)
 	sd ra, 8(sp)
 	jr t0
+
+// Millicode may store into its caller's frame, as no function does.
+unit
+function save_tail
+	sd ra, 8(sp)                   // => x2+0 ra=x5 proven
+	jr t0
+endfunction save_tail

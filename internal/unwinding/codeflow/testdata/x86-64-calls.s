@@ -249,3 +249,31 @@ unit
 	call *%rsi
 1:	mov (%rdi), %rbx               // => rsp+32
 	jmp 1b
+
+// The end of a symbol, or the start of a table's entry, shows that a call does not return.
+unit
+function dies
+	push %rbx
+	call die
+endfunction dies
+	inc %eax                       // => rsp+8
+	ud2
+unit
+	push %rbx
+	call die
+	.cfi_startproc
+	inc %eax                       // => rsp+8
+	ud2
+	.cfi_endproc
+
+// A new process that only exits is still in its parent's frame.
+unit
+	push %rbx
+	call *%rsi
+	mov $56, %eax
+	syscall
+	jnz 1f
+	mov $60, %eax                  // => rsp+16
+	syscall
+1:	pop %rbx
+	ret

@@ -168,9 +168,12 @@ plt:
 	push $0
 	jmp plt
 	.endr
+// A symbol on an entry does not part it from the head.
+function stub
 	jmp *slots+16(%rip)            // => rsp+8
 	push $0                        // => rsp+8
 	jmp plt                        // => rsp+16
+endfunction stub
 
 	.data
 slots:

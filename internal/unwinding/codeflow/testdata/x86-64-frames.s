@@ -214,3 +214,17 @@ unit
 	sub %rax, %rsp
 1:	mov (%rdi), %rbx               // => none
 	ud2
+
+// Comparisons that are no probing loop's say nothing of the stack pointer.
+unit
+function checks_stack
+	lea -64(%rsp), %r11
+	cmp %r11, %rsp
+	jb 1f
+	cmp %rdi, %rsp                 // => rsp+8 rbx=same
+	je 1f
+	cmp %r11, %rbx                 // => rsp+8 rbx=same
+	jne 1f
+	inc %eax                       // => rsp+8 rbx=same
+1:	ret
+endfunction checks_stack

@@ -3,7 +3,7 @@
 	.globl _start
 _start:
 	call *%rax
-	hlt
+	ud2
 
 unit
 	push %rbx                      // => rsp+8

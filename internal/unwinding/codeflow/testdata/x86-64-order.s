@@ -314,3 +314,11 @@ function sets_argument
 	mov $1, %esi                   // => rsp+8
 endfunction sets_argument
 	ret
+
+// A return with a balanced stack does not confirm a state if a register is not restored.
+unit
+	push %rbx
+	jmp *(%rdx,%rax,8)
+	mov (%rdi), %rbx               // => none
+	add $8, %rsp
+	ret

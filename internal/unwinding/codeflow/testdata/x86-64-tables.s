@@ -89,3 +89,19 @@ function foreign
 	pop %r12                       // => rsp+16
 	ret
 endfunction foreign
+
+// To pop more than the table allows contradicts it at once, however far off the return is.
+function pops_early
+	sub $24, %rsp
+	add $24, %rsp                  // table rsp+8 => contradicted corrected
+	inc %eax
+	inc %eax
+	ret
+endfunction pops_early
+
+// Where the analysis has no rule, the table stands.
+function loses_stack
+	mov (%rdi), %rsp
+	inc %eax                       // table rsp+8 => believed kept
+	ud2
+endfunction loses_stack
