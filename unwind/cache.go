@@ -14,7 +14,7 @@ import (
 // A cacheKey names all that a rule depends on:
 //
 //	bit  0     whether the address was interrupted, or is a return address
-//	bits 1-2   the architecture, as code with no file has none of its own
+//	bits 1-2   the architecture, as code with no file has none of its own; a fourth needs another bit
 //	bits 3-63  the objfile.CodeID of the address
 //
 // It holds no process address, so one cache serves every process.

@@ -163,7 +163,9 @@ func (p *fastPath) appendFrames(dst []Frame, room int) ([]Frame, fastStop) {
 				return append(dst, p.frame()), reachedOutermost
 			}
 		}
-		// If dst is full, that may be all that kept the rule from being applied.
+		// A refused rule is for the full path, unless dst is full: that may be all that
+		// kept it from being applied. With no rule refused, the next pass changes
+		// windows or finds that the rule is not cached.
 		if refused != noShortRule && len(dst) < cap(dst) {
 			break
 		}

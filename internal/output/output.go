@@ -1,5 +1,6 @@
 // Package output writes stacks in the formats of "unspool stack", one file for
-// each format. A new format is a Writer here and a row in the root package's table.
+// each format. A new format is a Writer here, a Format and a case of NewWriter in
+// the root package's writer.go, and a choice of --format in cmd/unspool/stack.go.
 //
 // Every format renders a machine frame once, keeps the result in a chainCache of
 // its own, and copies it for each further frame there. Names come from untrusted

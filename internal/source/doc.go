@@ -27,8 +27,9 @@
 //  3. In Next, fill the Sample. [CopyStack] copies a thread's stack, and
 //     [CopiedMemory] serves any other memory that is on the heap. Report damage that
 //     can be skipped with [Input.Warnf]. Errors and warnings need not name the input.
-//  4. In package capture, add a Format with its name, and a row to the table
-//     fileKinds in open.go. Take the magic out of foreignKinds, if it is there.
+//  4. In package capture, add a Format and its name after the others in
+//     capture.go, and a row to the table fileKinds in open.go. Take the magic out
+//     of foreignKinds, if it is there. The text of [ErrFormat] lists the kinds too.
 //
 // # Adding a kind that is not a file
 //

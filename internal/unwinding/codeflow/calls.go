@@ -27,9 +27,12 @@ func (u *unit) returnsTo(pc uint64) callReturns {
 		return no
 	}
 	v := u.verdictAt(n.pc)
+	// What looks like a thunk is a computed goto, if a symbol says that the function goes on.
 	if v == surelyEntry || (v == likelyEntry && !u.Whole) {
 		return no
 	}
+	// Padding comes before a function, but also before a loop. A jump's target would
+	// be there whether or not the call returns.
 	padded := n.pc != pc
 	if padded || n.isJumpTarget() || v == likelyEntry {
 		return maybe

@@ -12,11 +12,11 @@ import (
 // trials are judged by whether they agree with it. So the best evidence goes
 // first. A unit is read in up to three rounds, each in order of address, and each
 // asking for less proof than the one before. At an unreached instruction, settle
-// then goes through three steps:
+// then goes through the steps that docs/analysis.md numbers:
 //
-//  1. If a function certainly begins here, force the state of an entry on it.
-//  2. Try each state for which there can be evidence: see prove.
-//  3. If the round allows, take the likeliest state that is not refuted: see guess.
+//	1    If a function certainly begins here, force the state of an entry on it.
+//	2-5  Try each state for which there can be evidence: see prove.
+//	6    If the round allows, take the likeliest state: see guess.
 //
 // Between instructions, a round takes up the calls that may not return: see calls.go.
 
@@ -24,7 +24,8 @@ import (
 type round uint8
 
 const (
-	// proofOnly keeps only states for which there is evidence.
+	// proofOnly keeps only states for which there is evidence, except at the unit's
+	// named start: see mayGuess.
 	proofOnly round = iota
 	// guessRoots also guesses, for code that nothing in the unit leads to. What
 	// that code leads to then gets its state by propagation, and needs no guess.
@@ -38,6 +39,8 @@ func (a *Analyzer) analyse(b Bounds, work *budget, p purpose) *unit {
 	u := a.newUnit(b, work, p)
 	if !u.isSelfContained() {
 		// The index takes long to build, so a small unit first gets a chance without.
+		// It starts again if code is left over, or if an entry was forced and never
+		// confirmed: either may be a cold part, which only the index can show.
 		if b.isSmallGap() {
 			u.runRound(proofOnly)
 			if work.exhausted() || (u.isComplete() && !u.unproven) {
@@ -128,12 +131,12 @@ func leavesNextUnreached(n *node, fallenInto bool) bool {
 	return fallenInto || !n.Padding
 }
 
-// settle looks for the state of an orphan, by the three steps at the top of this file.
+// settle looks for the state of an orphan, by the steps at the top of this file.
 func (u *unit) settle(o *orphan, r round) {
 	o.called = u.isCalled(o.pc)
 	o.verdict = u.verdictAt(o.pc)
 	// Generated code has so few registers to lose that a case of a switch can pass
-	// for a function. Where the function's bounds are known, it is none.
+	// for a function. Where the function's bounds are known, no other begins inside.
 	if u.src.Generated && u.Whole && o.index > 0 {
 		o.verdict = notEntry
 	}
@@ -159,11 +162,11 @@ func (u *unit) settle(o *orphan, r round) {
 func (u *unit) isCertainEntry(o *orphan) bool {
 	switch {
 	case o.verdict == surelyEntry:
-		return true
+		return true // A prologue, or a leaf that returns cleanly.
 	case o.called && o.verdict != notEntry:
-		return true
+		return true // The call outweighs any frame around it.
 	case o.named && o.verdict == likelyEntry:
-		return true
+		return true // A thunk. A symbol alone is not enough, as a cold part has one too.
 	}
 	// Millicode may do anything to its caller's frame, so its verdict means nothing.
 	return (o.called || o.named) && u.isMillicode(o.pc)
@@ -231,6 +234,8 @@ func (u *unit) mayGuess(o *orphan, r round) bool {
 	switch r {
 	case proofOnly:
 		// A unit's first instruction need not wait: nothing more will be learnt of it.
+		// Nor should it, or an interpreter's handlers would pass for thunks before its
+		// frame is known. But if it is only jumped to, it may be a cold part.
 		onlyEntered := o.verdict == unclear && !o.isJumpTarget()
 		return o.named && (o.called || onlyEntered)
 	case guessRoots:
@@ -239,17 +244,19 @@ func (u *unit) mayGuess(o *orphan, r round) bool {
 	return true
 }
 
-// guess gives o the likeliest state that the code does not refute. Code that gets
-// here never returns: it is a noreturn function, a landing pad, or a case that
-// ends in abort.
+// guess gives o the likeliest state that the code does not refute, or forces an
+// entry on it if a call or a symbol says so. Most code that gets here never
+// returns: it is a noreturn function, a landing pad, or a case that ends in abort.
 func (u *unit) guess(o *orphan) {
 	entry := u.entryStateAt(o.pc)
-	// What is called is a function, even if it does not keep to the ABI.
+	// What is called is a function, even if it loses registers as longjmp does.
+	// That is no mere guess, and so may overrule a table.
 	if o.called {
 		u.enter(o.node, entry)
 		return
 	}
 	entry.guessed = true
+	// A symbol makes a function of code that tells nothing for a long way.
 	if o.named && o.verdict == unclear {
 		u.enter(o.node, entry)
 		return
@@ -273,6 +280,8 @@ func (u *unit) guess(o *orphan) {
 			return
 		}
 	}
+	// No shape stood. A function that makes its frame on only one path has blocks
+	// that run without it.
 	if couldBeEntry {
 		u.tryState(o.node, &entry)
 	}

@@ -39,7 +39,7 @@ type state struct {
 	pushedArgument bool // the stack last moved by a push of an argument, with no branch or call since
 	afterClone     bool // a clone system call lies behind, with no call since
 	outermost      bool // this is a thread's first code, which has no caller
-	guessed        bool // this comes from a supposition that the code did not confirm
+	guessed        bool // this comes from unit.guess, and so may not overrule a table
 }
 
 // A frameID tells apart the frames of the functions in one unit. It is made from the
