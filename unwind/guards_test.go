@@ -1,6 +1,7 @@
 package unwind_test
 
 import (
+	"strings"
 	"testing"
 
 	"example.com/unspool/machine"
@@ -202,4 +203,71 @@ func TestTableOfTheEntryPointIsDoubted(t *testing.T) {
 	inStub := stopped(machine.ARM64, space, at(0, 28), 0, at(0, 20))
 	set(&inStub.Regs, "lr", at(1, 8))
 	expect(t, nil, inStub, unwind.Complete, at(0, 28), at(1, 8), at(0, 20))
+}
+
+// Some of glibc's assembly has an FDE that says nothing of the frame it opens.
+func TestEmptyFDEIsDoubted(t *testing.T) {
+	space := program(t, machine.AMD64,
+		function{"e8fb000000 f4", cfi(undefined(abis[machine.AMD64].ret))}, // call f; hlt
+		// f: push %rbx; nop ...; pop %rbx; ret. The epilogue is too far ahead to give it away.
+		function{"53" + strings.Repeat("90", 200) + "5b c3", cfi()},
+	)
+	const savedRBX = 7
+	expect(t, nil, stopped(machine.AMD64, space, at(1, 20), savedRBX, at(0, 5)), unwind.Complete, at(1, 20), at(0, 5))
+}
+
+// The table says that the return address is in rbx, which holds an address in the
+// function itself. SP rises at each step, so only the repeated PC shows the fault.
+func TestFunctionDoesNotReturnToItselfThroughARegister(t *testing.T) {
+	const cfaRegister = 0x09 // DW_CFA_register
+	x86 := abis[machine.AMD64]
+	space := program(t, machine.AMD64, function{filler(16), cfi([]byte{cfaRegister, x86.ret, x86.saved})})
+	thread := stopped(machine.AMD64, space, at(0, 0), 0)
+	set(&thread.Regs, "rbx", at(0, 8))
+	opts := &unwind.Options{Methods: []unwind.Method{unwind.CFI}, MaxFrames: 10}
+	expect(t, opts, thread, unwind.NoProgress, at(0, 0), at(0, 8))
+}
+
+// With an empty frame, the caller's return address would be the callee's once more.
+func TestCallerCannotHaveAnEmptyFrame(t *testing.T) {
+	space := program(t, machine.AMD64,
+		function{filler(16), cfi(defCFA(abis[machine.AMD64].sp, 0))},
+		function{filler(16), cfi()},
+	)
+	expect(t, only(unwind.CFI), stopped(machine.AMD64, space, at(1, 0), at(0, 8)), unwind.NoProgress, at(1, 0), at(0, 8))
+}
+
+func TestFrameRecordStandsInForTheVectorLength(t *testing.T) {
+	arm := abis[machine.ARM64]
+	// DW_CFA_def_cfa_expression: breg31 16; bregx 46 0; lit8; mul; plus. That is sp + 16 + 8*vg.
+	scalableCFA := []byte{0x0f, 8, 0x8f, 16, 0x92, 46, 0, 0x38, 0x1e, 0x22}
+	space := program(t, machine.ARM64,
+		function{"40000094 000020d4", cfi(undefined(arm.ret))}, // bl f; brk #0
+		function{filler(16), cfi(scalableCFA, savedBelowCFA(arm.fp, 16), savedBelowCFA(arm.ret, 8))},
+	)
+	thread := stopped(machine.ARM64, space, at(1, 8),
+		1, 2, // a vector of 128 bits
+		0, at(0, 4), // the frame record
+	)
+	set(&thread.Regs, "fp", stackAddr+16)
+	expect(t, only(unwind.CFI, unwind.FramePointer), thread, unwind.Complete, at(1, 8), at(0, 4))
+	expect(t, only(unwind.CFI), thread, unwind.UnknownRegister, at(1, 8))
+}
+
+// An arm64 record gives no SP, by which a loop would otherwise be noticed.
+func TestFramePointersDeclineARecordThatPointsToItself(t *testing.T) {
+	thread := chain(machine.ARM64, record(machine.ARM64, 0), code+0x20)
+	outcome, err := unwind.FramePointers{}.Step(&thread.Regs, &thread.Stack, thread.Regs.PC())
+	if outcome != machine.Declined || err != nil {
+		t.Errorf("got outcome %d and error %v", outcome, err)
+	}
+}
+
+// A riscv64 signal frame has PC and SP before s0. This copy ends between them, so
+// the first thing missing is a part of it, and not the stack that SP leads to.
+func TestCopyThatEndsInASignalFrameIsTruncated(t *testing.T) {
+	const savedRegs = 2 + 304/8 // after the handler's record, in words
+	thread := chain(machine.RISCV64, []uint64{0, trampoline, savedRegs: code + 0x40, 0, farStack}...)
+	thread.Memory = pieces{{Addr: trampoline, Data: []byte("\x93\x08\xb0\x08\x73\x00\x00\x00")}} // li a7, 139; ecall
+	expect(t, nil, thread, unwind.Truncated, code+0x10, trampoline, code+0x40)
 }
