@@ -80,7 +80,7 @@ type decompressor struct {
 func (d decompressor) Read(p []byte) (int, error) {
 	n, err := d.r.Read(p)
 	switch {
-	case err == nil || err == io.EOF: //nolint:errorlint // the contract of io.Reader
+	case err == nil || err == io.EOF: // callers compare with io.EOF, so it is not wrapped
 		return n, err
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return n, fmt.Errorf("the %s data is cut short: %w", d.name, err)

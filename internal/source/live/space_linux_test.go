@@ -7,8 +7,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/source/live/ptrace"
@@ -107,6 +110,32 @@ func TestSpaceOfWarnsOfTheWrongExecutable(t *testing.T) {
 		t.Fatal(err)
 	}
 	if !errors.Is(warning, module.ErrMismatch) {
+		t.Errorf("got the warning %v", warning)
+	}
+	wantName(t, space, g.function, "its_own")
+}
+
+// Root that accesses files as another user may still read a process's maps, but
+// not its memory, whose file only the owner may open.
+func TestSpaceOfWithoutItsMemory(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("needs root")
+	}
+	g := startGenerator(t)
+	const nobody = 65534
+	runtime.LockOSThread() // the ID is per thread; a thread that stays locked ends with the test
+	_ = unix.Setfsuid(nobody)
+	defer func() { _ = unix.Setfsuid(0) }()
+	if _, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", g.pid)); err != nil {
+		t.Skip("needs CAP_SYS_PTRACE")
+	}
+
+	var warning error
+	space, err := capture.SpaceOf(g.pid, nil, &capture.Options{Warn: func(err error) { warning = err }})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if !errors.Is(warning, fs.ErrPermission) {
 		t.Errorf("got the warning %v", warning)
 	}
 	wantName(t, space, g.function, "its_own")
