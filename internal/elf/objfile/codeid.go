@@ -20,7 +20,9 @@ const MaxCodeIDs = 1 << 36
 
 // reserveCodeIDs returns the first of size consecutive IDs that name nothing else.
 func reserveCodeIDs(size uint64) CodeID {
-	count := min(size, MaxCodeIDs) + 1 // even an empty file has an ID of its own
+	// The spare ID is for the address just past the end, to which a last call returns.
+	// It also gives an empty file an ID of its own.
+	count := min(size, MaxCodeIDs) + 1
 	last := lastCodeID.Add(count)
 	return CodeID(last - count + 1)
 }
