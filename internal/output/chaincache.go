@@ -20,14 +20,14 @@ type chainCache[T any] struct {
 	bytes       int
 	// recent is indexed by a hash of the innermost Place's address. A lookup in
 	// the map costs as much as unwinding the frame did.
-	recent *[1 << recentBits]*cachedChain[T]
+	recent [1 << recentBits]*cachedChain[T]
 }
 
 type cachedChain[T any] struct {
 	innermost *stacks.Place
-	outer     []*stacks.Place
 	kind      stacks.Kind // of the outermost frame
 	rendered  T
+	outer     []*stacks.Place
 }
 
 // matches compares the whole chain, since a caller may have removed frames from it.
@@ -46,23 +46,28 @@ func (e *cachedChain[T]) matches(chain stacks.InlineChain) bool {
 // get returns what render makes of chain, and calls it only for a new one.
 func (c *chainCache[T]) get(chain stacks.InlineChain, render func(stacks.InlineChain) T) T {
 	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
-	if c.recent == nil || c.bytes > maxCacheBytes {
-		*c = chainCache[T]{
-			byInnermost: map[*stacks.Place]*cachedChain[T]{},
-			recent:      new([1 << recentBits]*cachedChain[T]),
-		}
+	innermost := &chain[0]
+	slot := uint64(uintptr(unsafe.Pointer(innermost.Place))) * golden >> (64 - recentBits)
+	// Nearly every machine frame has no inlined call, and has been seen just now.
+	e := c.recent[slot]
+	if e != nil && e.innermost == innermost.Place && len(chain) == 1 && e.outer == nil && e.kind == innermost.Kind {
+		return e.rendered
 	}
-	innermost := chain[0].Place
-	recent := &c.recent[uint64(uintptr(unsafe.Pointer(innermost)))*golden>>(64-recentBits)]
-	if (*recent).matches(chain) {
-		return (*recent).rendered
-	}
-	e := c.byInnermost[innermost]
 	if !e.matches(chain) {
-		e = c.add(chain, render(chain))
+		e = c.find(chain, render)
+		c.recent[slot] = e
 	}
-	*recent = e
 	return e.rendered
+}
+
+func (c *chainCache[T]) find(chain stacks.InlineChain, render func(stacks.InlineChain) T) *cachedChain[T] {
+	if e := c.byInnermost[chain[0].Place]; e.matches(chain) {
+		return e
+	}
+	if c.byInnermost == nil || c.bytes > maxCacheBytes {
+		*c = chainCache[T]{byInnermost: map[*stacks.Place]*cachedChain[T]{}}
+	}
+	return c.add(chain, render(chain))
 }
 
 func (c *chainCache[T]) add(chain stacks.InlineChain, rendered T) *cachedChain[T] {

@@ -32,16 +32,28 @@ func (st *MachineStack) IsTrampoline(i int) bool {
 
 // appendFrames appends a Frame for each source-level call of the stack.
 func (st *MachineStack) appendFrames(dst []Frame) []Frame {
-	dst = slices.Grow(dst, len(st.Frames))
-	for i, f := range st.Frames {
+	count := 0
+	for _, site := range st.Sites {
+		count += len(site.places)
+	}
+	next := len(dst)
+	dst = slices.Grow(dst, count)[:next+count]
+	for i := range st.Frames {
+		f := &st.Frames[i]
 		places := st.Sites[i].places
 		for k := range places {
-			dst = append(dst, Frame{PC: f.PC, SP: f.SP, Method: f.Method, Kind: Inlined, Place: &places[k]})
+			// A Frame that is built and then copied would cost twice as much.
+			out := &dst[next]
+			out.PC = f.PC
+			out.SP = f.SP
+			out.Method = f.Method
+			out.Kind = Inlined
+			out.Place = &places[k]
+			next++
 		}
-		outermost := &dst[len(dst)-1]
-		outermost.Kind = Call
+		dst[next-1].Kind = Call
 		if st.IsTrampoline(i) {
-			outermost.Kind = SignalTrampoline
+			dst[next-1].Kind = SignalTrampoline
 		}
 	}
 	return dst

@@ -13,11 +13,15 @@ import (
 // A Site is the address of a machine frame, with its names. Frames of different
 // processes share one if they are at the same offset of the same module.
 type Site struct {
+	// places has one Place for each location. They refer to no module, so that
+	// a Stack that its caller keeps holds no file open.
+	places []Place
+	Exact  bool // as in unwind.Frame
+
 	// Mapping and Addr are those of the first frame that was seen here.
 	// Mapping is zero for an address that is not mapped.
 	Mapping module.Mapping
 	Addr    uint64  // the address that was looked up
-	Exact   bool    // as in unwind.Frame
 	Module  *Module // nil for code that has no file
 
 	// ELFAddr is the frame's PC as the module's file numbers it. It is known
@@ -27,10 +31,6 @@ type Site struct {
 
 	// Locations is the inline chain, innermost first. It is never empty.
 	Locations []symbol.Location
-
-	// places has one Place for each location. They refer to no module, so that
-	// a Stack that its caller keeps holds no file open.
-	places []Place
 }
 
 // Mapped reports whether the site lies in a mapping.
