@@ -18,21 +18,27 @@ const (
 type chainCache[T any] struct {
 	byInnermost map[*stacks.Place]*cachedChain[T]
 	bytes       int
-	// recent is indexed by a hash of the innermost Place's address. A lookup in
-	// the map costs as much as unwinding the frame did.
-	recent [1 << recentBits]*cachedChain[T]
+	// recent has frames with no inlined call, which are nearly all, by a hash of
+	// their Place's address. A lookup in the map costs as much as unwinding the
+	// frame did, and even one more pointer to follow shows in a profile.
+	recent [1 << recentBits]recentFrame[T]
+}
+
+type recentFrame[T any] struct {
+	place    *stacks.Place
+	kind     stacks.Kind
+	rendered T
 }
 
 type cachedChain[T any] struct {
-	innermost *stacks.Place
-	kind      stacks.Kind // of the outermost frame
-	rendered  T
-	outer     []*stacks.Place
+	kind     stacks.Kind // of the outermost frame
+	rendered T
+	outer    []*stacks.Place
 }
 
-// matches compares the whole chain, since a caller may have removed frames from it.
+// matches compares the rest of the chain, since a caller may have removed frames from it.
 func (e *cachedChain[T]) matches(chain stacks.InlineChain) bool {
-	if e == nil || e.innermost != chain[0].Place || len(e.outer) != len(chain)-1 {
+	if e == nil || len(e.outer) != len(chain)-1 {
 		return false
 	}
 	for i, p := range e.outer {
@@ -46,18 +52,16 @@ func (e *cachedChain[T]) matches(chain stacks.InlineChain) bool {
 // get returns what render makes of chain, and calls it only for a new one.
 func (c *chainCache[T]) get(chain stacks.InlineChain, render func(stacks.InlineChain) T) T {
 	const golden = 0x9e3779b97f4a7c15 // Fibonacci hashing
-	innermost := &chain[0]
-	slot := uint64(uintptr(unsafe.Pointer(innermost.Place))) * golden >> (64 - recentBits)
-	// Nearly every machine frame has no inlined call, and has been seen just now.
-	e := c.recent[slot]
-	if e != nil && e.innermost == innermost.Place && len(chain) == 1 && e.outer == nil && e.kind == innermost.Kind {
-		return e.rendered
+	if len(chain) > 1 {
+		return c.find(chain, render).rendered
 	}
-	if !e.matches(chain) {
-		e = c.find(chain, render)
-		c.recent[slot] = e
+	f := &chain[0]
+	recent := &c.recent[uint64(uintptr(unsafe.Pointer(f.Place)))*golden>>(64-recentBits)]
+	if recent.place != f.Place || recent.kind != f.Kind {
+		rendered := c.find(chain, render).rendered
+		*recent = recentFrame[T]{place: f.Place, kind: f.Kind, rendered: rendered}
 	}
-	return e.rendered
+	return recent.rendered
 }
 
 func (c *chainCache[T]) find(chain stacks.InlineChain, render func(stacks.InlineChain) T) *cachedChain[T] {
@@ -71,11 +75,11 @@ func (c *chainCache[T]) find(chain stacks.InlineChain, render func(stacks.Inline
 }
 
 func (c *chainCache[T]) add(chain stacks.InlineChain, rendered T) *cachedChain[T] {
-	e := &cachedChain[T]{innermost: chain[0].Place, kind: chain.Outermost().Kind, rendered: rendered}
+	e := &cachedChain[T]{kind: chain.Outermost().Kind, rendered: rendered}
 	for _, f := range chain[1:] {
 		e.outer = append(e.outer, f.Place)
 	}
-	c.byInnermost[e.innermost] = e
+	c.byInnermost[chain[0].Place] = e
 	const frameOverhead = 256
 	for _, f := range chain {
 		// Each string is held once by the Place, and about once in what was rendered.

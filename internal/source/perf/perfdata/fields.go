@@ -2,6 +2,7 @@ package perfdata
 
 import (
 	"bytes"
+	"encoding/binary"
 
 	"example.com/unspool/internal/base/binread"
 )
@@ -17,17 +18,22 @@ func paddedString(b []byte) string {
 
 // readArray consumes n elements of the given size, and returns a Reader of them.
 func readArray(r *binread.Reader, n, size uint64) binread.Reader {
+	return binread.New(arrayBytes(r, n, size))
+}
+
+// arrayBytes consumes n elements of the given size.
+func arrayBytes(r *binread.Reader, n, size uint64) []byte {
 	if n > uint64(r.Len())/size {
 		r.Fail()
-		return binread.Reader{}
+		return nil
 	}
-	return binread.New(r.Bytes(n * size))
+	return r.Bytes(n * size)
 }
 
 // appendWords appends the next n words of r to dst.
 func appendWords(dst []uint64, r *binread.Reader, n uint64) []uint64 {
-	for a := readArray(r, n, wordSize); a.Len() > 0; {
-		dst = append(dst, a.U64())
+	for data := arrayBytes(r, n, wordSize); len(data) > 0; data = data[wordSize:] {
+		dst = append(dst, binary.LittleEndian.Uint64(data))
 	}
 	return dst
 }
