@@ -94,6 +94,10 @@ func preferSymbol(o *objfile.OpenModule, fn *dwarf.Function, start uint64) (*dwa
 		// The symbol is a more public alias, or the mangled name that GCC leaves out
 		// of the DWARF of a static function.
 		renamed.Linkage = demangle.TrimClone(renamed.Symbol)
+		if fn.Linkage == "" && fn.Source != fn.Symbol {
+			// DWARF has given scopes, which this language's symbol would not show.
+			renamed.Source = fn.Source
+		}
 	}
 	o.Charge(int64(unsafe.Sizeof(*renamed)) + int64(len(sym.Name)))
 	return renamed, sym.Start

@@ -16,16 +16,17 @@ import (
 func TestCompilersAndLinkers(t *testing.T) {
 	const both = " -O2 -o prog other.c main.c"
 	for name, script := range map[string]string{
-		"DWARF 2":          "gcc -gdwarf-2 -gno-as-loc-support" + both,
-		"DWARF 3":          "clang-19 -gdwarf-3" + both,
-		"DWARF 4":          "gcc -gdwarf-4" + both,
-		"DWARF 5":          "gcc -gdwarf-5" + both,
-		"DWARF 5 of clang": "clang-19 -gdwarf-5 -ffunction-sections" + both,
-		"64-bit":           "gcc -g -gdwarf64" + both,
-		"64-bit of clang":  "clang-19 -g -gdwarf64 -ffunction-sections" + both,
-		"line tables only": "clang-19 -gline-tables-only" + both,
-		"arm64":            "aarch64-linux-gnu-gcc -g" + both,
-		"riscv64":          "riscv64-linux-gnu-gcc -g" + both,
+		"DWARF 2":                             "gcc -gdwarf-2 -gno-as-loc-support" + both,
+		"DWARF 3":                             "clang-19 -gdwarf-3" + both,
+		"DWARF 4":                             "gcc -gdwarf-4" + both,
+		"DWARF 5":                             "gcc -gdwarf-5" + both,
+		"DWARF 5 of clang":                    "clang-19 -gdwarf-5 -ffunction-sections" + both,
+		"64-bit":                              "gcc -g -gdwarf64" + both,
+		"64-bit of clang":                     "clang-19 -g -gdwarf64 -ffunction-sections" + both,
+		"addresses as an index and an offset": "clang-19 -gdwarf-5 -mllvm -minimize-addr-in-v5=Form" + both,
+		"line tables only":                    "clang-19 -gline-tables-only" + both,
+		"arm64":                               "aarch64-linux-gnu-gcc -g" + both,
+		"riscv64":                             "riscv64-linux-gnu-gcc -g" + both,
 		"mixed versions and partial aranges": "gcc -gdwarf-2 -O2 -c other.c; clang-19 -g -gdwarf64 -O2 -c main.c; " +
 			"gcc -o prog other.o main.o",
 		"no aranges": "gcc -g" + both + "; objcopy -R .debug_aranges prog",

@@ -21,7 +21,7 @@ type program struct {
 	dir string
 }
 
-var toolsInScripts = regexp.MustCompile(`(\w+-linux-gnu-)?\b(gcc|clang-19|rustc|objcopy|strip|dwz|dwp|llvm-dwp-19|xz)\s|g\+\+\s`)
+var toolsInScripts = regexp.MustCompile(`(\w+-linux-gnu-)?\b(gcc|gdc|gfortran|clang-19|rustc|objcopy|strip|dwz|dwp|llvm-dwp-19|xz)\s|g\+\+\s`)
 
 func build(t *testing.T, script string) program {
 	t.Helper()

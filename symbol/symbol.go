@@ -41,7 +41,7 @@ var (
 // Names selects what Location.Function holds.
 type Names uint8
 
-// The ways to show a C++ or Rust name.
+// The ways to show a C++, D or Rust name.
 const (
 	Full    Names = iota // demangled
 	Short                // without parameters or template arguments

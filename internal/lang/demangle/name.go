@@ -36,10 +36,34 @@ func (n *Name) render(form Form) string {
 	if plain := Demangle(n.Linkage, form); plain != n.Linkage || n.Source == "" {
 		return plain
 	}
-	if form == Short {
-		return dropTemplateArguments(n.Source)
+	switch {
+	case form == Full:
+		return n.Source
+	case strings.HasPrefix(n.Linkage, "_D"):
+		return dropParameters(n.Source)
 	}
-	return n.Source
+	return dropTemplateArguments(n.Source)
+}
+
+// dropParameters shortens the name of a D function, such as
+// "shop.Box!(int, long).run(const(char)*)".
+func dropParameters(name string) string {
+	if !strings.HasSuffix(name, ")") {
+		return name
+	}
+	depth := 0
+	for i := len(name) - 1; i > 0; i-- {
+		switch name[i] {
+		case ')':
+			depth++
+		case '(':
+			depth--
+		}
+		if depth == 0 {
+			return name[:i]
+		}
+	}
+	return name
 }
 
 // dropTemplateArguments shortens a name from the source, such as

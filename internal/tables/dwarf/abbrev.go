@@ -48,7 +48,7 @@ func kindOf(tag uint16, specs []attrSpec) kind {
 	case tagLexicalBlock, tagTryBlock, tagCatchBlock, tagWithStmt:
 		// A block may hold inlined calls, so it is never skippable.
 		return k
-	case tagNamespace, tagClassType, tagStructureType, tagUnionType, tagEnumerationType:
+	case tagNamespace, tagModule, tagClassType, tagInterfaceType, tagStructureType, tagUnionType, tagEnumerationType:
 		k |= kindScope
 	case tagSubprogram:
 		k |= kindSubprogram | kindScope

@@ -15,19 +15,29 @@ const (
 
 // Tags, DW_TAG_* (7.5.3).
 const (
+	tagArrayType         = 0x01
 	tagClassType         = 0x02
 	tagEnumerationType   = 0x04
+	tagFormalParameter   = 0x05
 	tagLexicalBlock      = 0x0b
+	tagPointerType       = 0x0f
+	tagReferenceType     = 0x10
 	tagCompileUnit       = 0x11
 	tagStructureType     = 0x13
+	tagSubroutineType    = 0x15
 	tagUnionType         = 0x17
 	tagInlinedSubroutine = 0x1d
+	tagModule            = 0x1e
 	tagWithStmt          = 0x22
 	tagCatchBlock        = 0x25
+	tagConstType         = 0x26
 	tagSubprogram        = 0x2e
 	tagTryBlock          = 0x32
+	tagInterfaceType     = 0x38
 	tagNamespace         = 0x39
+	tagSharedType        = 0x40
 	tagSkeletonUnit      = 0x4a
+	tagImmutableType     = 0x4b
 )
 
 // An attribute is one of the DW_AT_* that this package reads. They are numbered
@@ -44,8 +54,10 @@ const (
 	atLanguage
 	atCompDir
 	atAbstractOrigin
+	atArtificial
 	atDeclLine
 	atSpecification
+	atType
 	atRanges
 	atCallColumn
 	atCallFile
@@ -58,6 +70,7 @@ const (
 	atGNUDwoID
 	atGNURangesBase
 	atGNUDiscriminator
+	atZigParent
 	attributeCount
 )
 
@@ -71,8 +84,10 @@ var standardAttributes = [0x80]attribute{
 	0x13: atLanguage,
 	0x1b: atCompDir,
 	0x31: atAbstractOrigin,
+	0x34: atArtificial,
 	0x3b: atDeclLine,
 	0x47: atSpecification,
+	0x49: atType,
 	0x55: atRanges,
 	0x57: atCallColumn,
 	0x58: atCallFile,
@@ -102,6 +117,8 @@ func attributeOf(encoding uint64) attribute {
 		return atAddrBase
 	case 0x2136: // DW_AT_GNU_discriminator
 		return atGNUDiscriminator
+	case 0x2ccd: // DW_AT_ZIG_parent
+		return atZigParent
 	}
 	return atIgnored
 }
@@ -155,19 +172,34 @@ const (
 	formGNUStrIndex   = 0x1f02
 	formGNURefAlt     = 0x1f20
 	formGNUStrpAlt    = 0x1f21
+
+	formLLVMAddrxOffset = 0x2001
 )
 
 // The languages, DW_LANG_* (7.12), whose functions are named with their scopes.
 const (
+	langAda83        = 0x03
 	langCPlusPlus    = 0x04
+	langFortran77    = 0x07
+	langFortran90    = 0x08
+	langAda95        = 0x0d
+	langFortran95    = 0x0e
 	langObjCPlusPlus = 0x11
+	langD            = 0x13
 	langCPlusPlus03  = 0x19
 	langCPlusPlus11  = 0x1a
 	langRust         = 0x1c
 	langCPlusPlus14  = 0x21
+	langFortran03    = 0x22
+	langFortran08    = 0x23
+	langZig          = 0x27
 	langCPlusPlus17  = 0x2a
 	langCPlusPlus20  = 0x2b
+	langFortran18    = 0x2d
+	langAda2005      = 0x2e
+	langAda2012      = 0x2f
 	langCPlusPlus23  = 0x3a
+	langFortran23    = 0x3f
 )
 
 // A line program's standard opcodes, DW_LNS_*, extended opcodes, DW_LNE_*, and

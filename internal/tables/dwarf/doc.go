@@ -9,7 +9,8 @@
 //  1. which unit covers each address, from .debug_aranges (unitmap.go);
 //  2. that unit's lines (lineprogram.go, lines.go) and functions (code.go);
 //  3. the calls that are inlined into the function at the address (body.go);
-//  4. the name (function.go, scope.go) and path (linefiles.go) of each frame.
+//  4. the name (function.go, language.go, scope.go, parameters.go) and path
+//     (linefiles.go) of each frame.
 //
 // All of that happens under one lock, and is then published through atomic
 // pointers. A lookup that finds its parts ready takes no lock, reads no section

@@ -94,7 +94,7 @@ func (u *unit) resolveString(v value, data []byte) ([]byte, error) {
 		}
 		return sup.str.cString(v.n)
 	case classStrIndex:
-		offset, err := f.strOffsets.element(u.strOffsetsBase, v.n, u.offsetSize)
+		offset, err := f.strOffsets.element(u.strOffsetsBase, v.n, u.strOffsetSize)
 		if err != nil {
 			return nil, err
 		}
@@ -111,6 +111,13 @@ func (u *unit) address(v value) (uint64, error) {
 	case classAddrIndex:
 		// Addresses need relocating, so even a split unit's are in the program.
 		return u.file.table.main.addr.element(u.addrBase, v.n, u.addrSize)
+	case classAddrOffset:
+		base, err := u.address(value{classAddrIndex, v.n >> 32})
+		if err != nil || !u.file.table.isLive(base, u.addrSize) {
+			// With the offset, the mark of discarded code could pass for an address.
+			return base, err
+		}
+		return base + uint64(uint32(v.n)), nil
 	}
 	return 0, errors.New("an address has the wrong form")
 }

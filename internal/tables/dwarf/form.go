@@ -2,6 +2,7 @@ package dwarf
 
 import (
 	"fmt"
+	"math"
 
 	"example.com/unspool/internal/base/binread"
 )
@@ -20,6 +21,7 @@ const (
 	classConstant       // also an offset into the section that the attribute implies
 	classAddress
 	classAddrIndex  // into .debug_addr
+	classAddrOffset // an index into .debug_addr in the high half, and what to add in the low
 	classRangeIndex // into the offsets of .debug_rnglists
 	classUnitRef    // offset of an entry in its unit
 	classInfoRef    // offset of an entry in .debug_info
@@ -43,12 +45,13 @@ type width uint8
 const (
 	widthULEB width = 0x80 + iota
 	widthSLEB
-	widthString   // up to a NUL
-	widthBlock    // after a LEB128 length
-	widthBlock1   // after a 1-byte length
-	widthBlock2   // after a 2-byte length
-	widthBlock4   // after a 4-byte length
-	widthIndirect // the form is in the entry
+	widthString     // up to a NUL
+	widthBlock      // after a LEB128 length
+	widthBlock1     // after a 1-byte length
+	widthBlock2     // after a 2-byte length
+	widthBlock4     // after a 4-byte length
+	widthIndirect   // the form is in the entry
+	widthAddrOffset // a LEB128 index and a 4-byte offset
 	widthUnknown
 )
 
@@ -68,6 +71,8 @@ func (f format) layoutOf(form uint64) layout {
 		return layout{classAddrIndex, widthULEB}
 	case formAddrx1, formAddrx2, formAddrx3, formAddrx4:
 		return layout{classAddrIndex, width(form - formAddrx1 + 1)}
+	case formLLVMAddrxOffset:
+		return layout{classAddrOffset, widthAddrOffset}
 	case formData1, formFlag:
 		return layout{classConstant, 1}
 	case formData2:
@@ -154,6 +159,12 @@ func (f format) read(r *binread.Reader, l layout) (value, error) {
 		r.Skip(uint64(r.U16()))
 	case widthBlock4:
 		r.Skip(uint64(r.U32()))
+	case widthAddrOffset:
+		index := r.ULEB()
+		if index > math.MaxUint32 {
+			return v, fmt.Errorf("index %d is outside .debug_addr", index)
+		}
+		v.n = index<<32 | uint64(r.U32())
 	case widthIndirect:
 		actual := f.layoutOf(r.ULEB())
 		if actual.width != widthIndirect {

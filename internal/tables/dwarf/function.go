@@ -55,15 +55,16 @@ func (t *Table) findFunction(ref entryRef) *foundFunction {
 	key := functionKey{linkage: borrowString(d.linkage), source: borrowString(d.name), line: d.line}
 	mangled := demangle.IsMangled(key.linkage)
 	// A partial unit, which dwz makes, may state no language of its own.
-	language := cmp.Or(d.declared.unit.language, ref.unit.language)
+	naming := namingOf(cmp.Or(d.declared.unit.language, ref.unit.language))
 	switch {
 	case mangled && !t.opts.QualifyAll:
 		// The mangled name holds the scopes, which spares a walk over the unit.
 		key.source = ""
-	case err == nil && key.source != "" && qualifiesNames(language):
-		t.scratch.text, err = appendQualified(t.scratch.text[:0], d, 0)
+	case err == nil && key.source != "":
+		var full []byte
+		full, err = t.fullName(&d, naming)
 		if err == nil {
-			key.source = borrowString(t.scratch.text)
+			key.source = borrowString(full)
 		}
 	}
 
@@ -83,6 +84,11 @@ func (t *Table) findFunction(ref entryRef) *foundFunction {
 	f.Linkage = key.linkage
 	f.Source = key.source
 	f.Symbol = cmp.Or(key.linkage, key.source)
+	if key.linkage == "" && naming != namingCPlusPlus && len(d.name) != len(key.source) {
+		// The symbol of a nested function has no scopes: gfortran's is inner.0.
+		f.Symbol = string(d.name)
+		size += len(f.Symbol)
+	}
 	f.Line = key.line
 	if shared {
 		t.functions[key] = f
@@ -103,6 +109,7 @@ type description struct {
 	line          int
 	tag           uint16
 	declared      entryRef // the end of the chain, which is inside the right scopes
+	parent        entryRef // the scope, if an entry names it; otherwise it has no unit
 }
 
 // describe follows abstract origins (3.3.8) and specifications (2.13.2) from
@@ -118,6 +125,9 @@ func describe(ref entryRef) (description, error) {
 		d.tag = e.tag
 		d.line = cmp.Or(d.line, int(uint32(e.number(atDeclLine))))
 		if err := d.takeNames(ref.unit, &e); err != nil {
+			return d, err
+		}
+		if err := d.takeParent(ref.unit, &e); err != nil {
 			return d, err
 		}
 		next := atAbstractOrigin
@@ -144,6 +154,14 @@ func (d *description) takeNames(u *unit, e *entry) (err error) {
 	}
 	if d.name == nil && err == nil {
 		d.name, err = u.text(e, atName)
+	}
+	return err
+}
+
+// takeParent takes the scope that e names, if d still lacks one.
+func (d *description) takeParent(u *unit, e *entry) (err error) {
+	if e.has(atZigParent) && d.parent.unit == nil {
+		d.parent, err = u.follow(e.values[atZigParent])
 	}
 	return err
 }

@@ -10,16 +10,6 @@ import (
 // maxScopes bounds the scopes around a function, and so a cycle of them.
 const maxScopes = 256
 
-// qualifiesNames reports whether a language names a function with its scopes, as in a::b::f.
-func qualifiesNames(language uint64) bool {
-	switch language {
-	case langCPlusPlus, langCPlusPlus03, langCPlusPlus11, langCPlusPlus14, langCPlusPlus17,
-		langCPlusPlus20, langCPlusPlus23, langObjCPlusPlus, langRust:
-		return true
-	}
-	return false
-}
-
 // A scopeTree tells which scope an entry is in, since entries do not point at
 // their parents. Those from starts[i] on are in the entry at owners[i], or at
 // the top if that is 0.
@@ -73,31 +63,52 @@ func (u *unit) readScopes() *scopeTree {
 	return tree
 }
 
-// appendQualified appends the name of d after those of its scopes. GCC gives no
-// mangled name to a function with internal linkage, so this is all there is.
-func appendQualified(dst []byte, d description, depth int) ([]byte, error) {
-	if depth == maxScopes {
-		return dst, fmt.Errorf("a function's scopes exceed the limit of %d", maxScopes)
+// scopeOf returns the entry of the scope that d is in, which has no unit if d
+// is at the top.
+func (n naming) scopeOf(d *description) (entryRef, error) {
+	if n == namingZig {
+		// Zig lays its entries side by side, and has each name its parent.
+		return d.parent, nil
 	}
 	owner, err := d.declared.unit.enclosing(d.declared.offset)
 	if err != nil || owner == 0 {
+		return entryRef{}, err
+	}
+	return entryRef{d.declared.unit, owner}, nil
+}
+
+// appendQualified appends the name of d after those of its scopes. GCC gives no
+// mangled name to a function with internal linkage, so this is all there is.
+func (n naming) appendQualified(dst []byte, d description, depth int) ([]byte, error) {
+	if depth == maxScopes {
+		return dst, fmt.Errorf("a function's scopes exceed the limit of %d", maxScopes)
+	}
+	if n.isQualified(d.name) {
+		return append(dst, d.name...), nil
+	}
+	owner, err := n.scopeOf(&d)
+	if owner.unit == nil {
 		return append(dst, d.name...), err
 	}
-	scope, err := describe(entryRef{d.declared.unit, owner})
+	scope, err := describe(owner)
 	if err != nil {
 		return dst, err
+	}
+	if n == namingCPlusPlus && scope.tag == tagModule {
+		// Clang's modules hold whole headers, and are no part of a name.
+		return append(dst, d.name...), nil
 	}
 	if len(scope.name) == 0 {
 		scope.name = anonymousScopeName(scope.tag, d.name)
 	}
-	dst, err = appendQualified(dst, scope, depth+1)
+	dst, err = n.appendQualified(dst, scope, depth+1)
 	if err != nil {
 		return dst, err
 	}
 	if len(dst) > maxString {
 		return dst, errLongString
 	}
-	dst = append(dst, "::"...)
+	dst = append(dst, n.separator()...)
 	return append(dst, d.name...), nil
 }
 

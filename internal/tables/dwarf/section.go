@@ -183,6 +183,17 @@ func (s *section) contributionSize(offset uint64) (size uint64, offsetSize uint8
 	return lengthSize(offsetSize) + length, offsetSize, nil
 }
 
+// offsetSize returns the size of offsets in the section's first contribution. That
+// of string offsets need not be its unit's: once a package's strings pass 4 GiB,
+// llvm-dwp gives 64-bit tables to 32-bit units.
+func (s *section) offsetSize() uint8 {
+	r := binread.New(s.from(0, 4))
+	if r.U32() == dwarf64Length {
+		return 8
+	}
+	return 4
+}
+
 // lengthSize returns the size of an initial length in 32-bit or 64-bit DWARF.
 func lengthSize(offsetSize uint8) uint64 {
 	if offsetSize == 8 {

@@ -43,7 +43,7 @@ const DefaultCodeStart = 2
 // A Function is a source function. Its strings are copies.
 type Function struct {
 	demangle.Name
-	Symbol string // Linkage or, as in C, Source; never empty
+	Symbol string // Linkage or, as in C, its name in the source; never empty
 	Line   int    // where it is declared
 }
 

@@ -25,6 +25,7 @@ type unit struct {
 	addrBase       uint64
 	strOffsetsBase uint64
 	rangesBase     uint64 // DW_AT_rnglists_base, or DW_AT_GNU_ranges_base in a split unit
+	strOffsetSize  uint8  // of an element of .debug_str_offsets
 	split          bool   // the unit is in a .dwo or .dwp file
 
 	// These are built on first use.
@@ -105,10 +106,12 @@ func (u *unit) readRoot() error {
 	if e.has(atGNUDwoID) {
 		u.dwoID = e.number(atGNUDwoID)
 	}
+	u.strOffsetSize = u.offsetSize
 	if u.split {
 		// The bases are implied: past the header of each section (7.26, 7.28).
 		if u.version >= 5 {
-			u.strOffsetsBase = lengthSize(u.offsetSize) + 4
+			u.strOffsetSize = u.file.strOffsets.offsetSize()
+			u.strOffsetsBase = lengthSize(u.strOffsetSize) + 4
 			u.rangesBase = lengthSize(u.offsetSize) + 8
 		}
 		return nil
