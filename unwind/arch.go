@@ -28,10 +28,6 @@ type architecture struct {
 	maxPrologue  uint64
 	pushedRecord *frameRule
 
-	// exactTables says that compilers describe each instruction of a function, so
-	// that a table needs a second look only where it may have left out an epilogue.
-	exactTables bool
-
 	// vectorLength is the register on which the size of a frame may depend, or 0.
 	vectorLength machine.Reg
 
@@ -71,7 +67,6 @@ var architectures = [...]architecture{
 		// V8 and the JVM start a function with a check, of 14 and of 7 bytes.
 		maxPrologue:  16,
 		pushedRecord: amd64PushedRecord(),
-		exactTables:  true,
 	},
 
 	machine.ARM64: {

@@ -57,6 +57,7 @@ func (p *program) rememberState() {
 // restoreState runs DW_CFA_restore_state. It brings back the CFA as well as the
 // registers' rules, but not the location.
 func (p *program) restoreState() {
+	p.row.Resumed = true
 	row := p.row
 	if len(row.saved) == 0 {
 		p.refuse("DW_CFA_restore_state has no remembered row")

@@ -32,6 +32,7 @@ func (t *Table) newProgram(row *Row, f *fde) program {
 	row.FuncStart, row.FuncEnd = f.start, f.end
 	row.ReturnReg = c.returnReg
 	row.Signal = c.signal
+	row.Resumed = false
 	row.section = t.section.Data
 	return program{table: t, cie: c, row: row, r: f.program, loc: f.start}
 }

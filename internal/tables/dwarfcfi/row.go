@@ -55,6 +55,7 @@ type Row struct {
 	FuncStart, FuncEnd uint64
 	ReturnReg          machine.Reg
 	Signal             bool
+	Resumed            bool // a DW_CFA_restore_state has run on the way to this row
 	state
 
 	section []byte

@@ -20,6 +20,8 @@ type architecture struct {
 	// call's arguments, so the size of a frame differs from call to call. Without
 	// them, prologues and epilogues are made of stores and loads.
 	hasPush bool
+	// pushConstant is the first byte of the instruction that pushes a small constant.
+	pushConstant byte
 	// calleeMayPop says that a callee that is not C's may pop its own arguments,
 	// so a frame pointer is safer to go by than the stack pointer.
 	calleeMayPop bool
@@ -30,10 +32,13 @@ type architecture struct {
 	// possible tail call. Each false alarm costs the analysis of a function, and
 	// x86-64 has too many switches for that.
 	doubtsIndirectJumps bool
+	// exactTables says that compilers describe each instruction of a prologue and an
+	// epilogue where it stands, so that a table of fine grain needs hardly a look.
+	exactTables bool
 	// patience is how many instructions that leave the stack alone a Lookahead
 	// reads. Compilers put few among x86-64's pops, which are also costly to decode,
-	// and more among arm64's loads. A table that omits epilogues may be wrong at any
-	// distance from the return.
+	// and more among arm64's loads. It does not apply to a rule that the code must
+	// bear out, which may be wrong at any distance from the return.
 	patience int
 }
 
@@ -41,8 +46,10 @@ var (
 	amd64 = architecture{
 		ISA:               *insn.Of(machine.AMD64),
 		hasPush:           true,
+		pushConstant:      0x6a,
 		calleeMayPop:      true,
 		realignsWithoutFP: true,
+		exactTables:       true,
 		patience:          2,
 	}
 	arm64 = architecture{

@@ -1,6 +1,8 @@
 package codeflow
 
 import (
+	"slices"
+
 	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
@@ -12,46 +14,79 @@ import (
 
 // Implausible reports whether a table's rule is in doubt on its face. calling
 // says that the instruction is a call that has not yet returned.
-func Implausible(arch machine.Arch, tableRule *rule.Rule, calling bool) bool {
-	if !isPlain(arch, tableRule) {
-		return false
+func Implausible(arch machine.Arch, tableRule *rule.Rule, c *Coverage, calling bool) bool {
+	abi := rule.ABIOf(arch)
+	if !isPlain(abi, tableRule) || tableRule.Regs[abi.FP].Kind == rule.AtExpr {
+		return !calling && mayOutliveFrame(abi, tableRule)
 	}
-	link := rule.ABIOf(arch).Link
 	ret := tableRule.Return
+	if ret.Kind == rule.RegPlus {
+		// A call overwrites the link register. Only hand-written tables name another,
+		// and few of them rightly.
+		return calling || ret.Reg != abi.Link
+	}
 	inCallersFrame := ret.Kind == rule.AtCFA && ret.Offset >= 0
-	overwritten := calling && ret == rule.Loc{Kind: rule.RegPlus, Reg: link}
-	// Only hand-written tables name another register, and few of them rightly.
-	unusual := ret.Kind == rule.RegPlus && ret.Reg != link
-	return inCallersFrame || overwritten || unusual
+	// A function aligns the stack for its calls, which an empty entry does not show.
+	misaligned := calling && c.isOnlyRow() && tableRule.CFA.Reg == abi.SP && tableRule.CFA.Offset%stackAlignment != 0
+	return inCallersFrame || misaligned
+}
+
+// mayOutliveFrame reports whether r finds the saved frame pointer by an expression,
+// although it has stopped finding the CFA by one. GCC's realigned frames keep both
+// relative to the frame pointer, and only the CFA's rule is changed in the epilogue:
+//
+//	mov   -8(%rbp), %r10
+//	leave
+//	lea   -8(%r10), %rsp    // the table still reads the caller's rbp at 0(%rbp)
+//	ret
+func mayOutliveFrame(abi *rule.ABI, r *rule.Rule) bool {
+	byOtherRegister := r.CFA.Kind == rule.RegPlus && r.CFA.Reg != abi.FP
+	return r.Regs[abi.FP].Kind == rule.AtExpr && byOtherRegister && isOrdinary(abi, r)
+}
+
+// isOrdinary reports whether r leads to a caller on the same stack.
+func isOrdinary(abi *rule.ABI, r *rule.Rule) bool {
+	return !r.Outermost && !r.Interrupted && r.Regs[abi.SP].Kind == rule.Default
+}
+
+// hasFrame reports whether r differs from the rule at a function's entry in the
+// place of the CFA.
+func (a *architecture) hasFrame(r *rule.Rule) bool {
+	return r.CFA != loc(rule.RegPlus, a.SP, a.ReturnSlot)
 }
 
 // isPlain reports whether r is of the kind that compilers write for an ordinary
 // frame. Any other was written with care, for code that the analysis may misread.
-func isPlain(arch machine.Arch, r *rule.Rule) bool {
-	abi := rule.ABIOf(arch)
-	if r.Outermost || r.Interrupted || r.Regs[abi.SP].Kind != rule.Default {
-		return false
-	}
-	return r.CFA.Kind == rule.RegPlus && (r.CFA.Reg == abi.SP || r.CFA.Reg == abi.FP)
+func isPlain(abi *rule.ABI, r *rule.Rule) bool {
+	return isOrdinary(abi, r) && r.CFA.Kind == rule.RegPlus && (r.CFA.Reg == abi.SP || r.CFA.Reg == abi.FP)
 }
 
 // Correct replaces a table's rule for addr, and reports true, if the code proves
-// it wrong. The table's entry covers [start, end).
-func (a *Analyzer) Correct(tableRule *rule.Rule, addr, start, end uint64) bool {
-	r := a.rowAt(addr, Bounds{Start: start, End: end, Named: true, Whole: true, Closed: true})
+// it wrong.
+func (a *Analyzer) Correct(tableRule *rule.Rule, c *Coverage, addr uint64) bool {
+	// A blanket rule may cover many functions, and begin in the middle of one.
+	isFunction := c.grain(a.arch.hasFrame(tableRule)) != blanket
+	r := a.rowAt(addr, Bounds{Start: c.FuncStart, End: c.FuncEnd, Named: isFunction, Whole: isFunction, Closed: true})
 	if r == nil || r.weak {
 		return false
 	}
 	// A table knows better where a stack ends, except at the program's entry point.
 	endsStack := r.outermost || tableRule.Outermost
-	if endsStack && start != a.src.Entry {
+	if endsStack && c.FuncStart != a.src.Entry {
 		return false
 	}
-	if r.compare(tableRule, a.arch) != Disagrees {
+	// A slot that is found from the frame pointer is gone once that is restored.
+	readsStaleSlot := r.hasRestored(a.arch.FP, a.arch) && mayOutliveFrame(rule.ABIOf(a.arch.Arch), tableRule)
+	if !readsStaleSlot && r.compare(tableRule, a.arch) != Disagrees {
 		return false
 	}
 	r.fill(tableRule, a.arch)
 	return true
+}
+
+// hasRestored reports whether a preserved register holds the caller's value, and no slot does.
+func (r *row) hasRestored(reg insn.Reg, arch *architecture) bool {
+	return r.preserved[slices.Index(arch.Preserved, reg)].Kind == rule.Default
 }
 
 // An Agreement is how a table's rule compares with the code.

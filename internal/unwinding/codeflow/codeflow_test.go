@@ -87,12 +87,14 @@ func checkAnyCode(t *testing.T, arch machine.Arch, code []byte, mode uint8) {
 func checkLookahead(t *testing.T, arch machine.Arch, code []byte) {
 	codeAt := func(addr uint64) []byte { return code[min(addr-base, uint64(len(code))):] }
 	entry := rule.Entry(arch)
+	end := base + uint64(len(code))
+	coverage := codeflow.Coverage{FuncStart: base, FuncEnd: end, RowStart: base, RowEnd: end}
 	var used codeflow.Lookahead
 	for i := range code {
 		addr := base + uint64(i)
 		var fresh codeflow.Lookahead
-		if used.Contradicts(arch, &entry, addr, codeAt) != fresh.Contradicts(arch, &entry, addr, codeAt) {
-			t.Fatalf("%v, offset %d: Contradicts depends on the previous question", arch, i)
+		if used.Doubts(arch, &entry, &coverage, addr, codeAt) != fresh.Doubts(arch, &entry, &coverage, addr, codeAt) {
+			t.Fatalf("%v, offset %d: Doubts depends on the previous question", arch, i)
 		}
 		var e insn.Effect
 		insn.Of(arch).Skim(&e, code[i:], addr)
@@ -199,7 +201,7 @@ func TestOpensFrameAndEndsInCall(t *testing.T) {
 func TestImplausibleRules(t *testing.T) {
 	const arch = machine.ARM64
 	inLinkRegister := rule.Entry(arch)
-	if codeflow.Implausible(arch, &inLinkRegister, false) || !codeflow.Implausible(arch, &inLinkRegister, true) {
+	if codeflow.Implausible(arch, &inLinkRegister, &codeflow.Coverage{}, false) || !codeflow.Implausible(arch, &inLinkRegister, &codeflow.Coverage{}, true) {
 		t.Error("the link register must be doubted during a call, and only then")
 	}
 	for name, change := range map[string]func(*rule.Rule){
@@ -210,7 +212,7 @@ func TestImplausibleRules(t *testing.T) {
 	} {
 		r := inLinkRegister
 		change(&r)
-		if codeflow.Implausible(arch, &r, true) {
+		if codeflow.Implausible(arch, &r, &codeflow.Coverage{}, true) {
 			t.Errorf("%s: a rule that no compiler writes is doubted", name)
 		}
 	}

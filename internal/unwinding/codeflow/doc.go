@@ -38,7 +38,7 @@
 //	threads.go   the start of a thread
 //
 // walk.go reads a short way ahead for any of these. foreign.go serves code that
-// does not keep to the ABI, and millicode.go riscv64's shared prologues. check.go
-// and lookahead.go hold an unwind table against the code, and survey.go describes
+// does not keep to the ABI, and millicode.go riscv64's shared prologues. check.go,
+// coverage.go and lookahead.go hold an unwind table against the code, and survey.go describes
 // functions for the doctor. What differs between architectures is in arch.go.
 package codeflow

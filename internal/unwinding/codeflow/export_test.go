@@ -1,5 +1,7 @@
 package codeflow
 
+import "example.com/unspool/machine"
+
 // Evidence says whether the rule for addr, which must have one, can overrule a table.
 func (a *Analyzer) Evidence(addr uint64) string {
 	if a.rowAt(addr, Bounds{}).weak {
@@ -14,4 +16,10 @@ func (a *Analyzer) AnalyseWithin(limit int) (spent, rows int) {
 	work := newBudget(limit)
 	t := a.analyse(Bounds{Start: text.Addr, End: text.end()}, work, forRules).table()
 	return limit - work.left, len(t.rows)
+}
+
+// OpensFrame is opensFrame for any architecture.
+func (l *Lookahead) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
+	l.arch = architectureOf(arch)
+	return l.opensFrame(code, start)
 }

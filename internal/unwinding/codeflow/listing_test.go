@@ -24,13 +24,16 @@ import (
 //	// => RULE                  the analysis derives this rule, or "none"
 //	// generated => RULE        it does so when told that the code is a JIT's
 //	// table RULE => VERDICT    what comes of checking a table that has this rule
+//	// cfi => VERDICT           the same for the listing's own .cfi directives
+//	// calling => VERDICT       the same, while the callee of this call runs
 //
 // A RULE is "outermost", or the CFA and then any of NAME=OFFSET (from the CFA),
 // NAME=REGISTER, NAME=same and NAME=lost. The return address is named ra. A
 // derived rule may end with "proven" or "guessed", for whether it can overrule a table.
 //
 // A VERDICT is "implausible", "contradicted" or "believed", for what the quick
-// checks say, and then "corrected" or "kept", for what the analysis does.
+// checks say, and then "corrected" or "kept", for what the analysis does. With .cfi
+// directives "believed" stands alone, and "corrected" is followed by the new CFA.
 //
 // The macros that listings use are in testdata/macros.inc.
 func TestListings(t *testing.T) {
@@ -172,6 +175,8 @@ func (l *listing) failures(t *testing.T) (messages []string) {
 				got = describe(generated, l.arch, c.addr, c.want)
 			case "table":
 				got = l.checkTable(a, parseRule(t, l.arch, frameRule), c.addr)
+			case "cfi", "calling":
+				got = l.checkCFI(t, a, c.addr, kind == "calling")
 			default:
 				t.Fatalf("%s: unknown kind of claim %q", c.where, kind)
 			}
@@ -200,23 +205,6 @@ func (l *listing) codeAt(addr uint64) []byte {
 		}
 	}
 	return nil
-}
-
-// checkTable returns the verdict on a table that has rule for addr.
-func (l *listing) checkTable(a *codeflow.Analyzer, frameRule rule.Rule, addr uint64) string {
-	var lookahead codeflow.Lookahead
-	verdict := "believed"
-	switch {
-	case codeflow.Implausible(l.arch, &frameRule, false):
-		verdict = "implausible"
-	case lookahead.Contradicts(l.arch, &frameRule, addr, l.codeAt):
-		verdict = "contradicted"
-	}
-	function := l.boundsAt(addr)
-	if a.Correct(&frameRule, addr, function.Start, function.End) {
-		return verdict + " corrected"
-	}
-	return verdict + " kept"
 }
 
 func use(t testing.TB, path string, fn func(*codeflow.Analyzer)) {

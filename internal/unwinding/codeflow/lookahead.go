@@ -1,6 +1,7 @@
 package codeflow
 
 import (
+	"bytes"
 	"slices"
 
 	"example.com/unspool/internal/unwinding/insn"
@@ -32,17 +33,88 @@ type distance struct {
 	known bool
 }
 
-// Contradicts reports whether the instructions just ahead of addr seem to go against
-// a table's rule for it. code returns the bytes from an address on. A true result
-// is a reason to call Correct, and no proof.
-func (l *Lookahead) Contradicts(arch machine.Arch, tableRule *rule.Rule, addr uint64, code func(addr uint64) []byte) bool {
-	if !isPlain(arch, tableRule) {
+// Doubts reports whether the code at addr gives cause to doubt a table's rule for it.
+// code returns the bytes from an address on. A true result is a reason to call
+// Correct, and no proof.
+//
+// The burden of proof depends on the table's grain. One that follows the code closely
+// is believed unless the next instructions go against it. One that does not is doubted
+// unless the code bears it out, by coming to a call or a return in the state that it says.
+func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage, addr uint64, code func(addr uint64) []byte) bool {
+	if !isPlain(rule.ABIOf(arch), tableRule) {
 		return false
 	}
-	l.assume(architectureOf(arch), tableRule)
+	l.arch = architectureOf(arch)
+	hasFrame := l.arch.hasFrame(tableRule)
+	// Some of glibc's assembly opens a frame, but has an entry with nothing in it.
+	if c.isOnlyRow() && !hasFrame && l.opensFrame(code(c.FuncStart), c.FuncStart) {
+		return true
+	}
+	if l.arch.hasPush && c.hasRow() && l.popsWithinRow(tableRule, c, addr, code) {
+		return true
+	}
+	g := c.grain(hasFrame)
+	if g == fine && l.arch.exactTables {
+		return false
+	}
+	l.assume(tableRule)
+	return l.follow(g, c, addr, code)
+}
+
+// popsWithinRow reports whether the code from addr on pops something that it has not
+// pushed, and the table takes no notice. Inline assembly does so, and GCC's -Oz to load
+// a constant:
+//
+//	push $3
+//	mov  %rbx, %rdi
+//	pop  %rsi
+//
+// This is the only check on most addresses, so it decodes just one instruction, unless
+// a byte shortly before addr could be such a push.
+func (l *Lookahead) popsWithinRow(tableRule *rule.Rule, c *Coverage, addr uint64, code func(addr uint64) []byte) bool {
+	const maxBehind = 128
+	if tableRule.CFA.Reg != machine.Reg(l.arch.SP) {
+		return false
+	}
+	behind := min(addr-c.FuncStart, maxBehind)
+	ahead := code(addr - behind)
+	if uint64(len(ahead)) <= behind {
+		return false
+	}
+	steps := 1
+	if bytes.IndexByte(ahead[:behind], l.arch.pushConstant) >= 0 {
+		steps = maxLookahead
+	}
+	ahead = ahead[behind:]
+	e := &l.effect
+	for range steps {
+		l.arch.Skim(e, ahead, addr)
+		addr += uint64(e.Size)
+		if e.Flow != insn.Next || !c.inRow(addr) {
+			return false
+		}
+		for _, op := range e.Ops() {
+			if op.Dst == l.arch.SP {
+				return op.Kind == insn.Add && op.Imm > 0
+			}
+		}
+		ahead = ahead[e.Size:]
+	}
+	return false
+}
+
+// follow reads along one path from addr, and reports whether that leaves the rule in doubt.
+func (l *Lookahead) follow(g grain, c *Coverage, addr uint64, code func(addr uint64) []byte) bool {
+	needsProof := g == blanket || (g == openEnded && !l.arch.exactTables)
+	patience := l.arch.patience
+	if needsProof {
+		patience = maxLookahead
+	}
 	e := &l.effect
 	ahead := code(addr)
-	patience := l.arch.patience
+	spByRule := l.sp
+	// The rule is the same all through its row, so the stack pointer must be too.
+	movedWithinRow := func() bool { return spByRule.known && l.sp != spByRule && c.inRow(addr) }
 	for steps := 0; steps < maxLookahead && patience > 0; steps++ {
 		l.arch.Skim(e, ahead, addr)
 		concernsStack := l.step(e)
@@ -55,23 +127,39 @@ func (l *Lookahead) Contradicts(arch machine.Arch, tableRule *rule.Rule, addr ui
 		case !l.sp.known && !l.fp.known:
 			return false
 		case e.Flow == insn.Jump && e.Via == insn.Zero:
+			if g >= openEnded && !c.inFunction(e.Target) {
+				// This is a tail call, unless it is a cold part's way back.
+				if g == openEnded || movedWithinRow() {
+					return !l.isFrameGone()
+				}
+				needsProof = false
+			}
 			addr = e.Target
 			ahead = code(addr)
 		case e.Flow == insn.Next, e.Flow == insn.Branch, e.Flow == insn.Syscall:
 			addr += uint64(e.Size)
 			ahead = ahead[min(int(e.Size), len(ahead)):]
+		case e.Flow == insn.Return:
+			return l.sp != distance{0, true}
+		case e.Flow == insn.Call:
+			return !l.linkSaved || movedWithinRow()
+		case e.Flow == insn.Jump:
+			return l.jumpContradicts(e) || (movedWithinRow() && !l.isFrameGone())
 		default:
-			return l.transferContradicts(e)
+			return needsProof
 		}
 	}
 	// Nothing has borne the rule out, and an epilogue that the table omits may lie behind.
-	return l.arch.OmitsEpilogues
+	return needsProof || movedWithinRow() || (g == plain && l.arch.OmitsEpilogues)
 }
 
+// isFrameGone reports whether the stack pointer is as a tail call needs it.
+func (l *Lookahead) isFrameGone() bool { return l.sp == distance{l.arch.ReturnSlot, true} }
+
 // assume starts a path on which a table's rule holds.
-func (l *Lookahead) assume(arch *architecture, tableRule *rule.Rule) {
+func (l *Lookahead) assume(tableRule *rule.Rule) {
+	arch := l.arch
 	bySP := tableRule.CFA.Reg == machine.Reg(arch.SP)
-	l.arch = arch
 	l.sp = distance{int64(tableRule.CFA.Offset), bySP}
 	l.fp = distance{int64(tableRule.CFA.Offset), !bySP}
 	l.linkSaved = tableRule.Return.Kind != rule.RegPlus
@@ -98,8 +186,8 @@ func (l *Lookahead) step(e *insn.Effect) (concernsStack bool) {
 		case op.Kind == insn.Store && op.B == arch.Link:
 			l.saveLink(op)
 		}
-		if op.Kind == insn.Store {
-			l.unsaved &^= 1 << op.B
+		if op.Kind == insn.Store && l.unsaved.Has(machine.Reg(op.B)) {
+			l.save(op)
 		}
 		// The code overwrites a register that by the table still holds the caller's value.
 		if l.unsaved.Has(machine.Reg(op.Dst)) {
@@ -160,29 +248,30 @@ func (l *Lookahead) setFP(op insn.Op) {
 
 // saveLink applies a store of the link register. A function makes one, into its own frame.
 func (l *Lookahead) saveLink(op insn.Op) {
-	base := l.distanceOf(op.A)
-	inCallersFrame := base.known && op.Imm >= base.bytes
-	if l.linkSaved || inCallersFrame {
+	if l.linkSaved || l.isInCallersFrame(op) {
 		l.contradicted = true
 	}
 	l.linkSaved = true
 }
 
-// transferContradicts judges the instruction that ends the path.
-func (l *Lookahead) transferContradicts(e *insn.Effect) bool {
-	switch e.Flow {
-	case insn.Return:
-		return l.sp != distance{0, true}
-	case insn.Call:
-		return !l.linkSaved
-	case insn.Jump:
-		// A table takes millicode for a function, and its return for a jump.
-		if e.Via == l.arch.AltLink {
-			return true
-		}
-		return l.mayBeTailCall(e) && l.sp != distance{l.arch.ReturnSlot, true}
+// save applies the first store of a preserved register.
+func (l *Lookahead) save(op insn.Op) {
+	l.unsaved &^= 1 << op.B
+	if l.isInCallersFrame(op) {
+		l.contradicted = true
 	}
-	return false
+}
+
+// isInCallersFrame reports whether a store goes to the CFA or above.
+func (l *Lookahead) isInCallersFrame(store insn.Op) bool {
+	base := l.distanceOf(store.A)
+	return base.known && store.Imm >= base.bytes
+}
+
+// jumpContradicts judges an indirect jump.
+func (l *Lookahead) jumpContradicts(e *insn.Effect) bool {
+	// A table takes millicode for a function, and its return for a jump.
+	return e.Via == l.arch.AltLink || (l.mayBeTailCall(e) && !l.isFrameGone())
 }
 
 // mayBeTailCall reports whether an indirect jump should find the frame gone. A
@@ -193,11 +282,11 @@ func (l *Lookahead) mayBeTailCall(jump *insn.Effect) bool {
 	return l.arch.doubtsIndirectJumps || l.popped || readsOneSlot
 }
 
-// OpensFrame reports whether a function moves the stack pointer as it begins.
+// opensFrame reports whether a function moves the stack pointer as it begins.
 // If its table has only one rule, that was written without the code in mind.
-func (l *Lookahead) OpensFrame(arch machine.Arch, code []byte, start uint64) bool {
+func (l *Lookahead) opensFrame(code []byte, start uint64) bool {
 	const maxInstructions = 3
-	isa, e := insn.Of(arch), &l.effect
+	isa, e := l.arch, &l.effect
 	for range maxInstructions {
 		isa.Skim(e, code, start)
 		if e.Flow != insn.Next {
