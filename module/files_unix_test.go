@@ -122,7 +122,8 @@ func TestNewModuleSeesARewriteThatKeptSizeAndTime(t *testing.T) {
 }
 
 func TestTruncationInTheMiddleOfUse(t *testing.T) {
-	path := write(t, filepath.Join(t.TempDir(), "prog"), read(t, program(t).Program))
+	tooLargeToCopy := append(read(t, program(t).Program), make([]byte, 3<<20)...)
+	path := write(t, filepath.Join(t.TempDir(), "prog"), tooLargeToCopy)
 	err := bridge.HandleOf(newStore(t, nil).Module(module.Ref{Path: path})).Use(func(o *objfile.OpenModule) error {
 		must(t, os.Truncate(path, 0))
 		t.Errorf("read byte %d of an empty file", o.Main.Bytes()[1])

@@ -137,7 +137,7 @@ func TestLongRunStaysFlat(t *testing.T) {
 		return usage{int(stats.HeapAlloc), bytes.Count(maps, []byte(dir)), len(fds)}
 	}
 	c := loadCrash(t, program(t))
-	store, original := newStore(t, nil), read(t, c.Program)
+	store, original := newStore(t, &module.Options{MaxBytes: 4 << 20}), read(t, c.Program)
 	u, names := unwind.New(&unwind.Options{CacheBytes: 64 << 10}), symbol.New(&symbol.Options{CacheBytes: 64 << 10})
 	var early usage
 	for i := range total {
@@ -198,8 +198,10 @@ func (r *countingReader) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestNoLimitKeepsEveryFileOpen(t *testing.T) {
-	const maxOpenFiles = 256
-	image := read(t, program(t).Program)
+	const maxOpenFiles = 16384
+	image := slices.Clone(read(t, program(t).Program)[:64]) // only the ELF header
+	clear(image[32:48])                                     // e_phoff and e_shoff
+	clear(image[56:58])                                     // e_phnum
 	for maxBytes, wantOpens := range map[int64]int{0: 2, module.NoLimit: 1} {
 		store := newStore(t, &module.Options{MaxBytes: maxBytes})
 		reader := &countingReader{Reader: bytes.NewReader(image)}

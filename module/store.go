@@ -20,14 +20,14 @@ type Ref struct {
 type Options struct {
 	// DebugDirs are where debug files are looked for. Nil means /usr/lib/debug.
 	DebugDirs []string
-	// MaxBytes is a soft limit on parsed tables, past which the least recently
+	// MaxBytes is a soft limit on parsed tables and copies of small files, past which the least recently
 	// used files are closed, to be opened again on demand. The file in use is
 	// always kept. Zero means 1 GiB. See also [NoLimit].
 	MaxBytes int64
 }
 
 // NoLimit is the [Options.MaxBytes] of a Store that keeps every file open until it
-// is closed: it lifts the limit of 256 open files too. Any negative value does the same.
+// is closed: it lifts the limit of 16,384 open files too. Any negative value does the same.
 const NoLimit = -1
 
 // A Store shares one parsed copy of each file among all address spaces. Files

@@ -62,7 +62,7 @@ func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]
 		dst = append(dst, Location{})
 		found := l.nameBySymbol(&dst[n])
 		if !found {
-			return dst, cmp.Or(l.err, ErrNotFound)
+			return dst, cmp.Or(l.err, o.Damage(), ErrNotFound)
 		}
 	} else if outer := &dst[len(dst)-1]; outer.Linkage == "" {
 		// DWARF has a line but no function, as it may for assembly code.

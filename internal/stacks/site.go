@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -110,6 +112,7 @@ func (t *Tracer) resolve(space *module.Space, m module.Mapping, addr uint64) []s
 	}
 	var err error
 	t.scratch, err = t.opts.Symbolizer.AppendProcess(t.scratch[:0], space, addr)
+	t.sawShortage = t.sawShortage || objfile.IsShortage(err)
 	if err != nil && m.Module != nil && !errors.Is(err, symbol.ErrNotFound) {
 		t.warn(t.moduleOf(m.Module), err)
 	}
@@ -118,20 +121,33 @@ func (t *Tracer) resolve(space *module.Space, m module.Mapping, addr uint64) []s
 
 // moduleOf opens a module the first time that it is seen, and warns of what it lacks.
 func (t *Tracer) moduleOf(handle *module.Module) *Module {
-	if m := t.modules[handle]; m != nil {
+	m := t.modules[handle]
+	if m == nil {
+		m = &Module{Handle: handle}
+		t.modules[handle] = m
+	} else if !objfile.IsShortage(m.Err) {
 		return m
 	}
-	m := &Module{Handle: handle}
-	t.modules[handle] = m
 	m.Info, m.Err = handle.Info()
+	t.sawShortage = t.sawShortage || objfile.IsShortage(m.Err)
 	if m.Err != nil {
-		t.warn(m, fmt.Errorf("%w; %w", m.Err, ErrNoModule))
+		t.warn(m, fmt.Errorf("%w%s; %w", m.Err, m.wantedBuildID(), ErrNoModule))
 	}
 	if t.opts.Symbolizer != nil {
 		// A bad debug file costs names without failing any lookup.
 		t.warn(m, m.Info.DebugErr)
 	}
 	return m
+}
+
+// wantedBuildID returns the words that tell the user which file to go and find, unless
+// the module's error has said so.
+func (m *Module) wantedBuildID() string {
+	id := string(m.Info.BuildID)
+	if strings.Contains(m.Err.Error(), id) {
+		return ""
+	}
+	return " (build ID " + id + ")"
 }
 
 // warn reports err, which may be nil, if it is the module's first problem.

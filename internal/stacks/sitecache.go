@@ -76,7 +76,11 @@ func (t *Tracer) siteOf(space *module.Space, f unwind.Frame) *Site {
 	key := siteKey{module: m.Module, offset: addr - m.Start + m.Offset, exact: f.Exact}
 	s := t.sites.byKey[key]
 	if s == nil {
+		t.sawShortage = false
 		s = t.newSite(m, f, t.resolve(space, m, addr))
+		if t.sawShortage {
+			return s // the next stack may find descriptors again
+		}
 		t.sites.add(key, s)
 	}
 	*recent = recentSite{space: space, addr: addr, site: s}

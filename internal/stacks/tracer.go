@@ -24,12 +24,13 @@ type Options struct {
 
 // A Tracer unwinds and names samples. It is for one goroutine.
 type Tracer struct {
-	opts     Options
-	stack    MachineStack // the result of Unwind, reused
-	sites    siteCache
-	modules  map[*module.Module]*Module
-	prepared map[*module.Module]bool
-	scratch  []symbol.Location
+	opts        Options
+	stack       MachineStack // the result of Unwind, reused
+	sites       siteCache
+	modules     map[*module.Module]*Module
+	prepared    map[*module.Module]bool
+	scratch     []symbol.Location
+	sawShortage bool // a file of the site being made could not be opened for want of descriptors
 }
 
 // maxModules bounds what a Tracer remembers of modules, which come and go for as

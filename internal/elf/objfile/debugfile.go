@@ -11,8 +11,18 @@ import (
 var lazyDebug = NewLazy(findDebug)
 
 // Debug returns the separate debug file, found by build ID, by .gnu_debuglink
-// or by a Fetch. If there is none it returns nil, with an error if one was refused.
+// or by a Fetch. If there is none it returns nil, with an error if one was refused
+// or if the module has lost the sections that might name one.
 func (o *OpenModule) Debug() (*ELF, error) { return lazyDebug.Get(o) }
+
+// Damage says why the module's own file has no sections, if it should have some.
+// An image is not blamed, since as a rule only its segments were in memory.
+func (o *OpenModule) Damage() error {
+	if o.Main.location.path == "" {
+		return nil
+	}
+	return o.Main.SectionErr
+}
 
 // DWARF returns the file that holds .debug_info, or nil as Debug does.
 func (o *OpenModule) DWARF() (*ELF, error) {
@@ -38,6 +48,9 @@ func findDebug(o *OpenModule) (*ELF, error) {
 		if link, ok := readDebugLink(o.Main); ok {
 			s.try(link.check, o.debugLinkPaths(link.name)...)
 		}
+	}
+	if s.found == nil && s.refused == nil {
+		return nil, o.Damage()
 	}
 	return s.found, s.refused
 }

@@ -16,7 +16,7 @@
 //	  OpenModule        that file while it is open, with its debug files and the
 //	       |            tables built from them. The Store evicts it at will.
 //	       v  one for each file: main, debug, dwz, .dwo
-//	    mapping         one mmap, with a fingerprint that shows a rewrite.
+//	    mapping         one mmap, with a watch that shows a rewrite.
 //	       |
 //	       v
 //	      ELF           the parsed headers over those bytes.
@@ -27,8 +27,8 @@
 // # Using a file
 //
 // Mapped bytes may be touched only inside [Handle.Use]. It opens the file if
-// need be, pins it against eviction, and turns the fault that a truncated file
-// causes into [ErrChanged]. Nothing that points into a mapping may outlive the call.
+// need be, pins it against eviction, and turns a truncation or a rewrite
+// (see watch.go) into [ErrChanged]. Nothing that points into a mapping may outlive the call.
 //
 // Other packages keep what they build from a file in a [Lazy], and report its
 // size to [OpenModule.Charge]. All of it is dropped when the file is evicted.

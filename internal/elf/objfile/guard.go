@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"strings"
 )
 
 // Errors that package module exports.
@@ -49,9 +48,9 @@ func isFault(cause runtime.Error, fileChanged func() bool) bool {
 	if _, hasAddress := cause.(interface{ Addr() uintptr }); hasAddress {
 		return true
 	}
-	// qemu-user reports SIGBUS without an address, which Go takes for a nil pointer.
-	looksLikeNilPointer := strings.Contains(cause.Error(), "invalid memory address")
-	return looksLikeNilPointer && fileChanged()
+	// Bytes that change between two reads can defeat a check of bounds. And qemu-user
+	// reports SIGBUS without an address, which Go takes for a nil pointer.
+	return fileChanged()
 }
 
 // isUnnamedFault reports whether err comes straight from a guard. A wrapped

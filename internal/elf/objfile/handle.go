@@ -78,26 +78,32 @@ func (h *Handle) CodeIDs() (first CodeID, size uint64, err error) {
 	return CodeID(version.firstID.Load()), min(version.size, MaxCodeIDs), nil
 }
 
-// Use opens the file if need be, and runs fn while it cannot be unmapped. A
-// fault on mapped bytes unwinds fn, and Use returns ErrChanged.
+// Use opens the file if need be, and runs fn while it cannot be unmapped. If the
+// file changes, Use returns ErrChanged, and a fault on mapped bytes may have cut fn
+// short. Keep nothing that fn worked out unless Use returns fn's own result.
 func (h *Handle) Use(fn func(*OpenModule) error) error {
 	o, err := h.acquire()
 	if err != nil {
 		return err
 	}
 	defer o.unpin()
-	checkAndRun := func() error {
-		if err := o.checkFingerprints(); err != nil {
-			return err
+	// The check comes last, because the file may change while fn reads it.
+	runAndCheck := func() error {
+		err := fn(o)
+		if changed := o.checkUnchanged(); changed != nil {
+			return changed
 		}
-		return fn(o)
+		return err
 	}
-	err = guard(checkAndRun, o.hasChanged)
+	err = guard(runAndCheck, o.hasChanged)
 	if isUnnamedFault(err) {
+		o.spoil(nameFault(o.Main.Path, err))
+	}
+	if spoiled := o.spoiled.Load(); spoiled != nil {
 		// What was built may be half done. Opening anew tells whether it was the
 		// file itself that changed, or one of its debug files.
-		h.store.evict(o)
-		return nameFault(o.Main.Path, err)
+		h.store.discard(o)
+		return *spoiled
 	}
 	return err
 }
@@ -114,7 +120,7 @@ func (h *Handle) acquire() (*OpenModule, error) {
 		return o, err
 	}
 	o, err := h.open()
-	if err != nil && !isShortage(err) {
+	if err != nil && !IsShortage(err) {
 		failure := err // a copy, so that err does not escape to the heap on success
 		h.failure.Store(&failure)
 	}
@@ -138,9 +144,9 @@ func (h *Handle) pinIfOpen() (*OpenModule, error) {
 	return nil, nil
 }
 
-// isShortage reports whether err says that descriptors or memory ran out. That is
+// IsShortage reports whether err says that descriptors or memory ran out. That is
 // no fault of the file, so a later use should try again.
-func isShortage(err error) bool {
+func IsShortage(err error) bool {
 	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }
 

@@ -9,7 +9,10 @@ import (
 	"path/filepath"
 )
 
-const openWithoutWaiting = 0
+const (
+	hostMapsFiles      = false
+	openWithoutWaiting = 0
+)
 
 // Map reads all of f, where a Unix host would map it.
 func Map(f *os.File) (data []byte, unmap func(), err error) {

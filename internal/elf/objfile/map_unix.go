@@ -11,6 +11,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// hostMapsFiles says that a later write to a file shows in what Map returned.
+const hostMapsFiles = true
+
 // openWithoutWaiting keeps open from blocking on a FIFO, or taking over a terminal.
 const openWithoutWaiting = unix.O_NONBLOCK | unix.O_NOCTTY
 

@@ -1,6 +1,11 @@
 package objfile
 
-import "os"
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+)
 
 // A fileID tells files apart, and usually one version of a file from the next.
 type fileID struct {
@@ -12,9 +17,9 @@ type fileID struct {
 // A mapping is a parsed file that is mapped into memory.
 type mapping struct {
 	*ELF
-	id          fileID
-	fingerprint fingerprint
-	unmap       func() // may be called more than once
+	id fileID
+	watch
+	unmap func() // may be called more than once
 }
 
 // mapFile maps and parses the file at p. Touch its bytes only under Guard.
@@ -37,30 +42,83 @@ func openWithID(p rootedPath) (*os.File, fileID, error) {
 		_ = f.Close()
 		return nil, fileID{}, err
 	}
-	id := identifyFile(f.Name(), info)
-	id.size = info.Size()
-	id.mtime = info.ModTime().UnixNano()
-	return f, id, nil
+	return f, fileIDOf(f.Name(), info), nil
 }
 
+func fileIDOf(path string, info fs.FileInfo) fileID {
+	id := identifyFile(path, info)
+	id.size = info.Size()
+	id.mtime = info.ModTime().UnixNano()
+	return id
+}
+
+// mapOpenFile maps and parses f, which had that ID when it was opened.
 func mapOpenFile(f *os.File, id fileID) (*mapping, error) {
 	data, unmap, err := Map(f)
 	if err != nil {
 		return nil, err
 	}
 	m := &mapping{id: id, unmap: unmap}
-	err = Guard(func() error {
-		parsed, err := Parse(f.Name(), data)
-		if err != nil {
-			return err
-		}
-		m.ELF = parsed
-		m.fingerprint = fingerprintOf(data, parsed.BuildID)
-		return nil
-	})
-	if err != nil {
-		unmap()
+	m.mapped, m.statPath = data, f.Name()
+	if err := Guard(func() error { return m.parse(f) }); err != nil {
+		m.unmap()
 		return nil, nameFault(f.Name(), err)
 	}
 	return m, nil
+}
+
+// parse starts to watch the file, and reads its headers. The caller must be guarded.
+func (m *mapping) parse(f *os.File) error {
+	before, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	m.stamp = stampOf(before)
+	m.settled.Store(!hostMapsFiles)
+	if !m.hasRested() {
+		awaitWriter(f)
+	}
+	data := m.mapped
+	if m.shouldCopy() {
+		data = m.takeCopy()
+	} else if err := m.addCanary(f); err != nil {
+		return err
+	}
+	m.ELF, err = Parse(f.Name(), data)
+	if err != nil {
+		return err
+	}
+	m.fingerprint = fingerprintOf(data, m.BuildID)
+
+	after, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	if fileIDOf(f.Name(), after) != m.id || int64(len(data)) != m.id.size {
+		return fmt.Errorf("%s: %w: it is being written", f.Name(), ErrChanged)
+	}
+	return nil
+}
+
+func (m *mapping) addCanary(f *os.File) error {
+	c, err := newCanary(f, len(m.mapped))
+	if err != nil {
+		return err
+	}
+	unmapFile := m.unmap
+	m.unmap = sync.OnceFunc(func() {
+		c.unmap()
+		unmapFile()
+	})
+	m.canary = c
+	m.canary.arm()
+	return nil
+}
+
+// cost returns the bytes that a Store is charged for m itself.
+func (m *mapping) cost() int64 {
+	if m.isCopied() {
+		return copyCost + int64(len(m.data))
+	}
+	return mappingCost
 }

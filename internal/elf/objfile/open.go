@@ -26,17 +26,24 @@ func (h *Handle) open() (*OpenModule, error) {
 			h.version.Store(o.version)
 			return o, nil
 		}
+		if IsShortage(err) {
+			return nil, err // a later candidate might be a worse one
+		}
 		// That a file was refused says more than that another was missing.
 		if cause == nil || (isMissing(cause) && !isMissing(err)) {
 			cause = err
 		}
+	}
+	o, err := h.openByDetour()
+	if o != nil || IsShortage(err) {
+		return o, err
 	}
 	return nil, h.openError(cause)
 }
 
 // openError says why no candidate served. cause is nil if there were none.
 func (h *Handle) openError(cause error) error {
-	fileIsToBlame := !isShortage(cause) && !errors.Is(cause, fs.ErrClosed)
+	fileIsToBlame := !IsShortage(cause) && !errors.Is(cause, fs.ErrClosed)
 	if h.wasFound() && fileIsToBlame {
 		return fmt.Errorf("%s: %w: it was replaced, rewritten or deleted", h.name(), ErrChanged)
 	}
@@ -84,7 +91,7 @@ func (h *Handle) openAt(p rootedPath) (*OpenModule, error) {
 	defer func() { _ = f.Close() }()
 
 	// Another Handle may have the file open, which saves mapping and parsing it.
-	if o := h.store.pinOpen(id); o != nil {
+	if o := h.store.pinOpen(f, id); o != nil {
 		if err := h.checkVersion(f.Name(), o.version); err != nil {
 			o.unpin()
 			return nil, err
@@ -96,8 +103,14 @@ func (h *Handle) openAt(p rootedPath) (*OpenModule, error) {
 	if err != nil {
 		return nil, err
 	}
+	return h.openMappingAt(m, p)
+}
+
+// openMappingAt is openMapping for a file that was found at p. It unmaps m if that
+// is not used.
+func (h *Handle) openMappingAt(m *mapping, p rootedPath) (*OpenModule, error) {
 	m.location = h.locationOf(p)
-	o, err := h.openMapping(m)
+	o, err := h.openMapping(m, p)
 	adopted := err == nil && o.Main == m.ELF
 	if !adopted {
 		m.unmap()
@@ -116,7 +129,7 @@ func (h *Handle) locationOf(p rootedPath) rootedPath {
 
 // openMapping returns a pinned OpenModule for m's file. It does not use m if
 // another Handle has opened the same file in the meantime.
-func (h *Handle) openMapping(m *mapping) (*OpenModule, error) {
+func (h *Handle) openMapping(m *mapping, p rootedPath) (*OpenModule, error) {
 	if err := m.checkCodeIsWhole(); err != nil {
 		return nil, err
 	}
@@ -129,10 +142,11 @@ func (h *Handle) openMapping(m *mapping) (*OpenModule, error) {
 	if o := version.pinOpen(); o != nil {
 		return o, nil
 	}
+	version.keepWayTo(mainDetour, m, p, m.location.path)
 	o := newOpenModule(h.store, version, m.ELF)
 	o.sysroot = h.ref.Root
 	o.adopt(m)
-	if err := h.store.admit(o); err != nil {
+	if err := h.store.admit(o, m.cost()); err != nil {
 		return nil, fmt.Errorf("%s: %w", m.Path, err)
 	}
 	return o, nil
@@ -166,9 +180,8 @@ func (h *Handle) openImage() (*OpenModule, error) {
 		h.version.Store(newFileVersion(fileID{}, f))
 	}
 	o := newOpenModule(h.store, h.version.Load(), f)
-	if err := h.store.admit(o); err != nil {
+	if err := h.store.admit(o, copyCost+int64(len(data))); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	o.Charge(int64(len(data)))
 	return o, nil
 }

@@ -3,6 +3,7 @@ package objfile
 import (
 	"math"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -16,14 +17,17 @@ type OpenModule struct {
 	version *fileVersion
 	sysroot string // the Root of the Ref, which Main may lie outside
 
-	pins    atomic.Int64  // one for the Store, and one for each Use; at zero the files are unmapped
-	lastUse atomic.Uint64 // a reading of Store.clock
-	charged atomic.Int64  // bytes counted against the Store's limit, or evicted
-	lazies  [maxLazies]lazyCell
+	pins     atomic.Int64          // one for the Store, and one for each Use; at zero the files are unmapped
+	lastUse  atomic.Uint64         // a reading of Store.clock
+	charged  atomic.Int64          // bytes counted against the Store's limit, or evicted
+	spoiled  atomic.Pointer[error] // see spoil
+	nextStat atomic.Int64          // when stat is next asked about the files; see watch.go
+	lazies   [maxLazies]lazyCell
 
 	mu       sync.Mutex
 	mappings []*mapping                 // all that must be unmapped
-	watched  atomic.Pointer[[]*mapping] // those whose fingerprints Use checks
+	watched  atomic.Pointer[[]*mapping] // those that Use checks for a change
+	counted  int64                      // how many are in Store.files; guarded by Store.mu
 	splits   splitFiles
 }
 
@@ -31,7 +35,11 @@ type OpenModule struct {
 const evicted = math.MinInt64
 
 // maxWatched bounds the cost of Use: a program may have thousands of .dwo files.
-const maxWatched = 4
+// Further files are copied instead, unless they are larger than maxCopiedUnwatched.
+const (
+	maxWatched         = 4
+	maxCopiedUnwatched = 64 << 20
+)
 
 // newOpenModule returns a module that is pinned for the caller, who must pass it
 // to Store.admit.
@@ -49,10 +57,22 @@ func (o *OpenModule) adopt(m *mapping) {
 	defer o.mu.Unlock()
 	m.owner = o
 	o.mappings = append(o.mappings, m)
-	watched := o.mappings[:min(len(o.mappings), maxWatched)]
-	o.watched.Store(&watched)
+	if !o.watchesEnough() || !m.isCopied() {
+		var watched []*mapping
+		if old := o.watched.Load(); old != nil {
+			watched = slices.Clip(*old)
+		}
+		watched = append(watched, m)
+		o.watched.Store(&watched)
+	}
 	// A Store that is dropped without Close must not leak its mappings.
 	runtime.AddCleanup(o, func(unmap func()) { unmap() }, m.unmap)
+}
+
+// watchesEnough reports whether o should watch no more files than it must.
+func (o *OpenModule) watchesEnough() bool {
+	watched := o.watched.Load()
+	return watched != nil && len(*watched) >= maxWatched
 }
 
 // pin keeps o's files mapped until unpin. It fails if they are unmapped already.
@@ -86,26 +106,9 @@ func (o *OpenModule) unpin() {
 	}
 }
 
-// checkFingerprints returns errFault if a file was rewritten in place, and faults
-// if one was truncated. The caller must be guarded.
-func (o *OpenModule) checkFingerprints() error {
-	watched := o.watched.Load()
-	if watched == nil {
-		return nil // an image has no mapping
-	}
-	for _, m := range *watched {
-		if !m.fingerprint.matches(m.data) {
-			return errFault
-		}
-	}
-	return nil
-}
-
-// hasChanged is checkFingerprints for a caller that is not guarded. That function
-// touches nothing but mapped bytes, so any memory error in it is a fault on them.
-func (o *OpenModule) hasChanged() bool {
-	return guard(o.checkFingerprints, func() bool { return true }) != nil
-}
+// spoil makes every use of o that has yet to end fail with err, since what o has
+// built cannot be trusted. The next use starts afresh.
+func (o *OpenModule) spoil(err error) { o.spoiled.CompareAndSwap(nil, &err) }
 
 // Charge counts heap memory against the Store's limit, which may evict other
 // modules. It does nothing on a nil OpenModule.
@@ -123,7 +126,7 @@ func (o *OpenModule) Charge(bytes int64) {
 		}
 	}
 	o.store.bytes.Add(bytes)
-	if o.store.hasTooManyBytes() {
+	if o.store.isOverfull() {
 		o.store.trim(o)
 	}
 }

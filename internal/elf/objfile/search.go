@@ -42,7 +42,10 @@ func (s *search) try(check fileCheck, paths ...rootedPath) {
 // openRelated maps the file at p, and adopts it if it passes check. It returns
 // nil, nil for o's own file: a debug link often has the same name as the program.
 func (o *OpenModule) openRelated(p rootedPath, check fileCheck) (*ELF, error) {
-	m, err := mapFile(p)
+	m, err := o.mapRelated(p)
+	if IsShortage(err) {
+		o.spoil(err) // or the file would count as absent for as long as o is open
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -50,13 +53,24 @@ func (o *OpenModule) openRelated(p rootedPath, check fileCheck) (*ELF, error) {
 		m.unmap()
 		return nil, nil
 	}
-	if err := Guard(func() error { return check(m.ELF) }); err != nil {
+	err = Guard(func() error {
+		if o.watchesEnough() && !m.isCopied() && len(m.data) <= maxCopiedUnwatched {
+			m.data = m.takeCopy()
+		}
+		if m.SectionErr != nil {
+			return m.SectionErr // all that it could give is in its sections
+		}
+		return check(m.ELF)
+	})
+	if err != nil {
 		m.unmap()
 		return nil, nameFault(m.Path, err)
 	}
 	m.location = p
+	o.version.keepWayTo(p.path, m, p, p.path)
 	o.adopt(m)
-	o.Charge(mappingCost)
+	o.store.countFile(o)
+	o.Charge(m.cost())
 	return m.ELF, nil
 }
 

@@ -3,6 +3,7 @@ package objfile
 import (
 	"cmp"
 	"io/fs"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,10 +12,14 @@ import (
 // Limits on what a Store keeps open.
 const (
 	defaultMaxBytes = 1 << 30
-	maxOpenModules  = 256
+	// maxOpenFiles counts debug files too. Each takes one or two of the 65,530
+	// mappings that Linux allows a process by default.
+	maxOpenFiles = 16 << 10
 	// mappingCost is charged for each mapped file. It stands for the parsed
 	// headers and the page tables, and lets a byte limit bound the mappings.
 	mappingCost = 64 << 10
+	// copyCost takes its place for a file that is on the heap, on top of its size.
+	copyCost = 8 << 10
 )
 
 // A Store is the inside of a module.Store. It keeps one OpenModule for each file
@@ -24,13 +29,21 @@ type Store struct {
 	maxBytes  int64
 
 	bytes  atomic.Int64  // the sum of what the open modules have been charged
+	files  atomic.Int64  // how many files they have
 	clock  atomic.Uint64 // advances with uses, to order them for eviction
 	closed atomic.Bool
 
 	versions versionTable
 
-	mu   sync.Mutex
-	open map[*OpenModule]struct{}
+	mu      sync.Mutex
+	open    map[*OpenModule]struct{}
+	victims []victim // see oldestLocked
+}
+
+// A victim is a module, and its last use at the time when the modules were sorted.
+type victim struct {
+	module  *OpenModule
+	lastUse uint64
 }
 
 // NewStore returns an empty Store. Nil debugDirs and zero maxBytes mean the
@@ -48,7 +61,7 @@ func (s *Store) DebugDirs() []string {
 }
 
 // pinOpen returns the pinned OpenModule of a file that is open already, or nil.
-func (s *Store) pinOpen(id fileID) *OpenModule {
+func (s *Store) pinOpen(f *os.File, id fileID) *OpenModule {
 	version := s.versions.find(id)
 	if version == nil {
 		return nil
@@ -58,20 +71,28 @@ func (s *Store) pinOpen(id fileID) *OpenModule {
 		return nil
 	}
 	// A rewrite may have kept the file's size and time, and so its ID.
-	if Guard(o.checkFingerprints) != nil {
+	err := Guard(func() error {
+		main := (*o.watched.Load())[0]
+		if !main.isCurrent(f) {
+			return errFault
+		}
+		return o.checkUnchanged()
+	})
+	if err != nil {
 		o.unpin()
 		return nil
 	}
 	return o
 }
 
-// admit makes o the OpenModule of its file, and evicts others to make room.
-func (s *Store) admit(o *OpenModule) error {
+// admit makes o the OpenModule of its file, charges it cost, and evicts others to
+// make room.
+func (s *Store) admit(o *OpenModule, cost int64) error {
 	if err := s.register(o); err != nil {
 		return err
 	}
-	o.Charge(mappingCost)
-	s.trim(o) // there may be too many files, however few the bytes
+	s.countFile(o)
+	o.Charge(cost)
 	return nil
 }
 
@@ -89,14 +110,21 @@ func (s *Store) register(o *OpenModule) error {
 	return nil
 }
 
-func (s *Store) isLimited() bool { return s.maxBytes >= 0 }
-
-func (s *Store) hasTooManyBytes() bool {
-	return s.isLimited() && s.bytes.Load() > cmp.Or(s.maxBytes, defaultMaxBytes)
+// countFile counts one more file of o against the limit.
+func (s *Store) countFile(o *OpenModule) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, isOpen := s.open[o]; isOpen {
+		o.counted++
+		s.files.Add(1)
+	}
 }
 
-func (s *Store) hasTooManyFilesLocked() bool {
-	return s.isLimited() && len(s.open) > maxOpenModules
+func (s *Store) isOverfull() bool {
+	if s.maxBytes < 0 {
+		return false
+	}
+	return s.bytes.Load() > cmp.Or(s.maxBytes, defaultMaxBytes) || s.files.Load() > maxOpenFiles
 }
 
 // trim evicts the least recently used modules until the limits hold. It spares
@@ -104,7 +132,7 @@ func (s *Store) hasTooManyFilesLocked() bool {
 func (s *Store) trim(keep *OpenModule) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.hasTooManyBytes() || s.hasTooManyFilesLocked() {
+	for s.isOverfull() {
 		oldest := s.oldestLocked(keep)
 		if oldest == nil {
 			return
@@ -114,23 +142,46 @@ func (s *Store) trim(keep *OpenModule) {
 }
 
 // oldestLocked returns the least recently used module other than except, or nil.
+//
+// One sorting serves many evictions. A module that was used or opened since is newer
+// than every other in the list, so the first that was not is still the oldest.
 func (s *Store) oldestLocked(except *OpenModule) *OpenModule {
-	var oldest *OpenModule
-	for o := range s.open {
-		if o == except {
-			continue
-		}
-		if oldest == nil || o.lastUse.Load() < oldest.lastUse.Load() {
-			oldest = o
+	for len(s.victims) > 0 {
+		v := s.popVictimLocked()
+		if v.module != except && v.module.lastUse.Load() == v.lastUse {
+			return v.module
 		}
 	}
-	return oldest
+	for o := range s.open {
+		if o != except {
+			s.victims = append(s.victims, victim{o, o.lastUse.Load()})
+		}
+	}
+	if len(s.victims) == 0 {
+		return nil
+	}
+	slices.SortFunc(s.victims, func(a, b victim) int { return cmp.Compare(a.lastUse, b.lastUse) })
+	return s.popVictimLocked().module
+}
+
+func (s *Store) popVictimLocked() victim {
+	v := s.victims[0]
+	s.victims[0] = victim{}
+	s.victims = s.victims[1:]
+	return v
 }
 
 func (s *Store) evict(o *OpenModule) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.evictLocked(o)
+	s.victims = nil // which would keep o's tables alive
+}
+
+// discard evicts a module that is spoiled, and voids the answers that caches have of it.
+func (s *Store) discard(o *OpenModule) {
+	s.evict(o)
+	o.version.renewCodeIDs()
 }
 
 // evictLocked drops the Store's own pin. The files are unmapped when the last
@@ -143,6 +194,7 @@ func (s *Store) evictLocked(o *OpenModule) {
 	o.version.open.CompareAndSwap(o, nil)
 	charged := o.charged.Swap(evicted)
 	s.bytes.Add(-charged)
+	s.files.Add(-o.counted)
 	o.unpin()
 }
 
@@ -154,4 +206,6 @@ func (s *Store) Close() {
 	for o := range s.open {
 		s.evictLocked(o)
 	}
+	s.victims = nil
+	s.versions.closeDetours()
 }

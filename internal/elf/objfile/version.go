@@ -14,10 +14,14 @@ type fileVersion struct {
 	size        uint64
 	buildID     string
 	fingerprint fingerprint
+	stamp       inodeStamp
+	digest      uint64 // see watch
 
 	firstID atomic.Uint64                // the CodeID of the byte at offset 0
 	open    atomic.Pointer[OpenModule]   // nil while the file is evicted
 	fetched atomic.Pointer[fetchedFiles] // nil until a Fetch brings one
+
+	detours sync.Map // from a key, such as mainDetour, to a *detour
 
 	// opening is held to make an OpenModule and to record a fetched file, so that
 	// there is only one module, and none that is older than fetched.
@@ -57,6 +61,12 @@ func (v *fileVersion) fetchedPaths() fetchedFiles {
 // hasContentsOf tells apart two versions that have one fileID. That happens
 // because timestamps are coarse, and reproducible builds fix them.
 func (v *fileVersion) hasContentsOf(m *mapping) bool {
+	if v.digest != 0 && m.isCopied() {
+		return v.digest == m.digest
+	}
+	if v.buildID == "" && v.stamp.hasUnexplainedChange(m.stamp) {
+		return false
+	}
 	return v.buildID == m.BuildID && v.fingerprint == m.fingerprint
 }
 
@@ -86,9 +96,20 @@ func (t *versionTable) intern(m *mapping) *fileVersion {
 		t.prune()
 	}
 	v := newFileVersion(m.id, m.ELF)
-	v.fingerprint = m.fingerprint
+	v.fingerprint, v.stamp, v.digest = m.fingerprint, m.stamp, m.digest
 	t.byID[m.id] = weak.Make(v)
 	return v
+}
+
+// closeDetours gives up the descriptors that the versions hold.
+func (t *versionTable) closeDetours() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, pointer := range t.byID {
+		if v := pointer.Value(); v != nil {
+			v.closeDetours()
+		}
+	}
 }
 
 // prune drops the versions that have been collected. It next runs when the table
