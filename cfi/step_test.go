@@ -88,6 +88,23 @@ func TestStepStripsSignature(t *testing.T) {
 	}
 }
 
+func TestSetRAState(t *testing.T) {
+	const lr, sp = 30, 31
+	cie := entry(u32(0), []byte{1, 0}, uleb(4), sleb(-8), []byte{lr}, op(0x0c, uleb(sp), uleb(0)))
+	setState := func(state uint64, offset int64) []byte { return op(0x2b, uleb(state), sleb(offset)) }
+	data := withFDE(cie, funcStart, 16, setState(1, 0), op(0x41), setState(2, -129), op(0x41), setState(0, 0), op(0x41), op(0x2d))
+	var signed []bool
+	for row, err := range mustNew(cfi.Section{Arch: machine.ARM64, Data: data}).Rows() {
+		if err != nil {
+			t.Fatal(err)
+		}
+		signed = append(signed, row.Signed)
+	}
+	if want := []bool{true, true, false, true}; !cmp.Equal(signed, want) {
+		t.Errorf("signed = %v, want %v", signed, want)
+	}
+}
+
 // evaluate returns the value of an expression that starts on an empty stack.
 func evaluate(code []byte) (uint64, error) {
 	regs := machine.NewRegs(machine.AMD64, funcStart+11, stackAddr)

@@ -10,7 +10,9 @@ var aarch64 = layout{
 	sp:       31,
 	pc:       32,
 	pcName:   "pc",
-	vg:       46,
+
+	vectorLength:     46,
+	vectorLengthName: "vg",
 
 	// enum perf_event_arm_regs: x0-x30 sp pc, a gap, and vg at bit 46.
 	perf:   inOrder(47),

@@ -38,7 +38,11 @@ type layout struct {
 	sp       Reg
 	pc       Reg // noReg if DWARF has no number for it
 	pcName   string
-	vg       Reg // the SVE vector length, or noReg
+
+	// The size of a frame that holds scalable vectors is given in terms of this
+	// register, which is noReg where there are none.
+	vectorLength     Reg
+	vectorLengthName string
 
 	// The kernel hands out registers in two orders. The program counter's index in
 	// each is given apart, because it may have no DWARF number.
@@ -49,7 +53,7 @@ type layout struct {
 }
 
 // unsupported is the layout of an Arch that names no architecture. It has no registers.
-var unsupported = layout{pc: noReg, vg: noReg}
+var unsupported = layout{pc: noReg, vectorLength: noReg}
 
 var layouts = [...]*layout{0: &unsupported, AMD64: &x86, ARM64: &aarch64, RISCV64: &riscv}
 
@@ -84,7 +88,7 @@ func (a Arch) String() string {
 }
 
 // Reg looks up a name or ABI alias, in either case: "rbx", "x29", "fp", "lr",
-// "s0", "vg". The riscv64 program counter has no number, and is not found.
+// "s0", "vg", "vlenb". The riscv64 program counter has no number, and is not found.
 func (a Arch) Reg(name string) (Reg, bool) {
 	l := a.layout()
 	name = strings.ToLower(name)
@@ -103,8 +107,8 @@ func (a Arch) RegName(r Reg) string {
 		return l.regNames[r]
 	case r == l.pc && l.pc != noReg:
 		return l.pcName
-	case r == l.vg && l.vg != noReg:
-		return "vg"
+	case r == l.vectorLength && l.vectorLength != noReg:
+		return l.vectorLengthName
 	}
 	return "r" + strconv.Itoa(int(r))
 }

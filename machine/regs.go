@@ -10,7 +10,7 @@ import (
 // Regs keeps each general register in the slot of its DWARF number, which is below
 // 32. The other registers come after them.
 const (
-	vgSlot = 32 + iota
+	vectorLengthSlot = 32 + iota
 	pcSlot
 	noSlot
 )
@@ -21,8 +21,8 @@ const (
 type Regs struct {
 	arch Arch
 	// These are copied from the layout, so that the common calls can be inlined.
-	numGeneral, sp uint8
-	pcReg, vgReg   Reg
+	numGeneral, sp         uint8
+	pcReg, vectorLengthReg Reg
 
 	known uint64         // a bit for each slot of val but the PC's, which is always known
 	val   [noSlot]uint64 // zero where unknown, so that == compares only what is known
@@ -38,7 +38,7 @@ func NewRegs(a Arch, pc, sp uint64) Regs {
 
 func emptyRegs(a Arch) Regs {
 	l := a.layout()
-	return Regs{arch: a, numGeneral: uint8(len(l.regNames)), sp: uint8(l.sp), pcReg: l.pc, vgReg: l.vg}
+	return Regs{arch: a, numGeneral: uint8(len(l.regNames)), sp: uint8(l.sp), pcReg: l.pc, vectorLengthReg: l.vectorLength}
 }
 
 // PerfRegs reads a PERF_SAMPLE_REGS_USER block: one value per set bit of mask,
@@ -142,8 +142,8 @@ func (r *Regs) All() iter.Seq2[Reg, uint64] {
 		for rest := r.known; rest != 0; rest &= rest - 1 {
 			slot := bits.TrailingZeros64(rest)
 			reg := Reg(slot)
-			if slot == vgSlot {
-				reg = r.vgReg
+			if slot == vectorLengthSlot {
+				reg = r.vectorLengthReg
 			}
 			if !yield(reg, r.val[slot]) {
 				return
@@ -158,11 +158,11 @@ func (r *Regs) slot(reg Reg) uint8 {
 	case reg < Reg(r.numGeneral):
 		return uint8(reg)
 	case reg == noReg || reg == 0:
-		// Either could match below by mistake: vgReg and pcReg are noReg where the
+		// Either could match below by mistake: the two are noReg where the
 		// architecture lacks them, and 0 in the zero Regs.
 		return noSlot
-	case reg == r.vgReg:
-		return vgSlot
+	case reg == r.vectorLengthReg:
+		return vectorLengthSlot
 	case reg == r.pcReg:
 		return pcSlot
 	}

@@ -1,5 +1,9 @@
 package machine
 
+// vlenb is the size of a vector register in bytes. The control and status
+// registers are numbered from 4096.
+const vlenb = 4096 + 0xc22
+
 // The numbers are those of the RISC-V psABI, "DWARF Register Numbers".
 var riscv = layout{
 	name: "riscv64",
@@ -11,10 +15,13 @@ var riscv = layout{
 		"a0": 10, "a1": 11, "a2": 12, "a3": 13, "a4": 14, "a5": 15, "a6": 16, "a7": 17,
 		"s2": 18, "s3": 19, "s4": 20, "s5": 21, "s6": 22, "s7": 23, "s8": 24, "s9": 25, "s10": 26, "s11": 27,
 		"t3": 28, "t4": 29, "t5": 30, "t6": 31,
+		"vlenb": vlenb,
 	},
 	sp: 2,
 	pc: noReg,
-	vg: noReg,
+
+	vectorLength:     vlenb,
+	vectorLengthName: "vlenb",
 
 	// Both orders are pc, x1-x31: the program counter takes the place of x0.
 	perf:     inOrder(32),

@@ -13,7 +13,8 @@ var x86 = layout{
 	sp:      7,
 	pc:      16,
 	pcName:  "rip",
-	vg:      noReg,
+
+	vectorLength: noReg,
 
 	// enum perf_event_x86_regs: ax bx cx dx si di bp sp ip flags cs ss ds es fs gs r8-r15.
 	perf: []Reg{

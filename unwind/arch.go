@@ -1,6 +1,8 @@
 package unwind
 
 import (
+	"strings"
+
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
@@ -14,8 +16,9 @@ const maxUsualRegister = 47
 // An architecture holds all that this package knows about one. No other file names
 // an architecture. Which registers are SP, FP and the link register is in rule.ABI.
 type architecture struct {
-	signal signalFrame
-	clone  cloneCall
+	signal     signalFrame
+	clone      cloneCall
+	fiberRoots []fiberRoot
 
 	// record is the rule that follows the frame pointer. leafRecord is the one for a
 	// leaf whose record is different, or nil.
@@ -28,8 +31,9 @@ type architecture struct {
 	maxPrologue  uint64
 	pushedRecord *frameRule
 
-	// vectorLength is the register on which the size of a frame may depend, or 0.
-	vectorLength machine.Reg
+	// vectorFramesHaveRecords says that a function whose frame holds scalable
+	// vectors also makes a frame record.
+	vectorFramesHaveRecords bool
 
 	// signing is nil unless return addresses may be signed.
 	signing *pointerSigning
@@ -63,6 +67,14 @@ var architectures = [...]architecture{
 			secondArg:  4, // rsi
 			outsideFDE: true,
 		},
+		fiberRoots: []fiberRoot{
+			// mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi
+			{code: "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"},
+			// The same after endbr64.
+			{code: "\xf3\x0f\x1e\xfa\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff"},
+			// mov %rbx, %rsp; pop %rdi; test %rdi, %rdi
+			{code: "\x48\x89\xdc\x5f\x48\x85\xff"},
+		},
 		record: recordRule(machine.AMD64, recordSize),
 		// V8 and the JVM start a function with a check, of 14 and of 7 bytes.
 		maxPrologue:  16,
@@ -82,16 +94,25 @@ var architectures = [...]architecture{
 			result:    0, // x0
 			secondArg: 1, // x1
 		},
-		record:       arm64Record(),
-		vectorLength: 46, // vg, which SVE code needs
-		signing:      &pointerSigning{kernelBit: 1 << 55, minAddressBits: 39},
+		fiberRoots: []fiberRoot{
+			arm64FiberRoot(""),
+			arm64FiberRoot("\x1f\x20\x03\xd5"), // nop
+			arm64FiberRoot("\x5f\x24\x03\xd5"), // bti c
+		},
+		record:                  arm64Record(),
+		vectorFramesHaveRecords: true,
+		signing:                 &pointerSigning{kernelBit: 1 << 55, minAddressBits: 39},
 	},
 
 	machine.RISCV64: {
 		signal: signalFrame{
-			trampolines: []trampoline{{"\x93\x08\xb0\x08", "\x73\x00\x00\x00"}}, // li a7, 139; ecall
-			regsOffset:  304,
-			pcOffset:    304, // The PC takes the place of x0.
+			trampolines: []trampoline{
+				{"\x93\x08\xb0\x08", "\x73\x00\x00\x00"}, // li a7, 139; ecall
+				// A vDSO that is built for control-flow integrity starts with "lpad 0".
+				{"\x17\x00\x00\x00\x93\x08\xb0\x08", "\x73\x00\x00\x00"},
+			},
+			regsOffset: 304,
+			pcOffset:   304, // The PC takes the place of x0.
 		},
 		clone: cloneCall{
 			code:      []string{"\x73\x00\x00\x00"}, // ecall
@@ -100,6 +121,12 @@ var architectures = [...]architecture{
 			result:    10, // a0
 			secondArg: 11, // a1
 		},
+		fiberRoots: []fiberRoot{{
+			// jalr s1; mv a0, s2; beqz s2, 1f; jal __setcontext; 1:
+			code:     "\x82\x94\x4a\x85\x63\x04\x09\x00\xef\x00\x00\x00",
+			operands: "\x00\x00\x00\x00\x00\x00\x00\x00\x00\xf0\xff\xff",
+			returnAt: 2,
+		}},
 		record:     recordRule(machine.RISCV64, 0), // s0 points just past the record.
 		leafRecord: riscvLeafRecord(),
 	},
@@ -122,6 +149,19 @@ func amd64PushedRecord() *frameRule {
 	r := recordRule(machine.AMD64, recordSize)
 	r.CFA.Reg = rule.ABIOf(machine.AMD64).SP
 	return r
+}
+
+// arm64FiberRoot returns glibc's __startcontext, after the given landing pad:
+//
+//	mov  x0, x19
+//	cbnz x0, __setcontext
+//	b    exit
+func arm64FiberRoot(pad string) fiberRoot {
+	return fiberRoot{
+		code:        pad + "\xe0\x03\x13\xaa\x00\x00\x00\xb5\x00\x00\x00\x14",
+		operands:    strings.Repeat("\x00", len(pad)+4) + "\xe0\xff\xff\x00\xff\xff\xff\x03",
+		commonplace: true,
+	}
 }
 
 // arm64Record returns a rule that loses SP: the record may lie anywhere in its

@@ -24,11 +24,15 @@ func (p *fullPath) askMethods(q *ruleQuery, r *frameRule) {
 		tableErr = u.tableRule(q, r)
 	}
 
-	// A signal trampoline outranks the tables. They are asked first only because
-	// their answer can mostly rule one out, without a look at the code.
+	// A signal trampoline or a fiber's root outranks the tables. They are asked first
+	// only because their answer can mostly rule those out, without a look at the code.
 	if !isInOrdinaryFunction(q, r) {
 		isTrampoline := u.trampolineRule(q, r)
 		if isTrampoline {
+			return
+		}
+		isFiberRoot := u.readsFiles() && fiberRootRule(q, r)
+		if isFiberRoot {
 			return
 		}
 	}

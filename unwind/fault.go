@@ -20,6 +20,9 @@ func (p *fullPath) stopAtFailedRule(r *frameRule, fault rule.Fault) {
 		return
 	}
 	p.stopAtFault(fault)
+	if p.end.Reason == Unreadable && p.leftCallersStack(r) {
+		p.end.Reason = OtherStack
+	}
 }
 
 // stopAtFault ends the stack with the Reason that lies behind fault.

@@ -57,8 +57,8 @@ type Frame struct {
 	PC, SP uint64 // SP is 0 if unknown, as in a recorded frame
 	Method Method
 	// Exact says that no call comes before PC: it is where the thread was
-	// interrupted, or the start of a signal trampoline. Otherwise PC is a return
-	// address.
+	// interrupted, or the start of a signal trampoline or of a fiber's root.
+	// Otherwise PC is a return address.
 	Exact bool
 }
 

@@ -136,11 +136,11 @@ func (p *fullPath) stepFramePointer() {
 
 // recordCanReplace reports whether the frame record can stand in for r, which has
 // failed. The size of a frame that holds scalable vectors depends on their length,
-// which few captures have, but such a function saves a record as well.
+// which few captures have, but on arm64 such a function saves a record as well.
 func (p *fullPath) recordCanReplace(r *frameRule, fault rule.Fault) bool {
-	vectorLength := archOf(p.arch).vectorLength
-	lacksVectorLength := vectorLength != 0 && fault.Kind == rule.Unknown && fault.Reg == vectorLength
-	return lacksVectorLength && r.Regs[p.abi.FP].IsRestored() && p.u.allows(FramePointer)
+	lacksVectorLength := fault.Kind == rule.Unknown && fault.Reg == p.abi.VectorLength
+	hasRecord := archOf(p.arch).vectorFramesHaveRecords && r.Regs[p.abi.FP].IsRestored()
+	return lacksVectorLength && hasRecord && p.u.allows(FramePointer)
 }
 
 // recoverSP guesses the stack pointer that the callee's frame record did not give,

@@ -127,7 +127,7 @@ func (p *fullPath) acceptFrame() {
 	}
 	// A return address must lie in a mapping, but a thread can be interrupted
 	// anywhere, and a capture may leave out the mapping of a trampoline.
-	exact := f.Exact || p.rule.trampoline
+	exact := f.Exact || p.rule.trampoline || p.rule.uncalled
 	if p.region.mapping == nil && !exact {
 		p.stop(Unmapped, f.PC, nil)
 		return
@@ -198,6 +198,9 @@ func (p *fullPath) stepByRule(r *frameRule) {
 		minSP = step.CFA
 	}
 	mayChangeStacks := r.mayChangeStacks(p.abi)
+	if !mayChangeStacks && minSP < p.minSP {
+		mayChangeStacks = p.leftCallersStack(r)
+	}
 	if p.returnsToItself(r, caller.PC()) || (!mayChangeStacks && p.failsToRise(r, minSP)) {
 		p.stop(NoProgress, p.frame.PC, nil)
 		return

@@ -20,6 +20,8 @@ func (p *fullPath) guessIsPlausible(entry *cacheEntry) bool {
 	switch {
 	case p.rule.trampoline:
 		return true // The kernel makes a handler return here, with no call.
+	case p.rule.uncalled:
+		return true
 	case m == nil:
 		return false
 	case p.short.has(notAfterCall):

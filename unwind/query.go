@@ -6,6 +6,7 @@ import (
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/internal/unwinding/codeflow"
+	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/machine"
 )
 
@@ -31,6 +32,7 @@ type ruleQuery struct {
 	// These are scratch space.
 	buffer    [64]byte
 	lookahead codeflow.Lookahead
+	effect    insn.Effect
 }
 
 // addr returns the address to look up, which is an ELF address if there is a file.

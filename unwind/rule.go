@@ -13,6 +13,7 @@ type frameRule struct {
 	method Method // 0 if no method has an answer
 
 	trampoline        bool               // the code is a signal trampoline; see signal.go
+	uncalled          bool               // the code is the root of a fiber, and no call comes before it; see fiber.go
 	checkAgainstStack bool               // the code is generated, and the rule in doubt; see generated.go
 	afterClone        bool               // the thread may be one that has not run yet; see newthread.go
 	stackSwitch       gorule.StackSwitch // Go's runtime has changed stacks; see gotable.go

@@ -104,7 +104,7 @@ func (r *frameRule) shorten(a machine.Arch, exact bool) shortRule {
 	// The return address must lie below the CFA, so that each step raises SP. The
 	// fast path has no other test of progress.
 	returnsFromFrame := r.Return.Kind == rule.AtCFA && r.Return.Offset < 0
-	if r.Interrupted || !returnsFromFrame {
+	if r.Interrupted || !returnsFromFrame || r.VectorLength.Kind != rule.Default {
 		return tooComplex
 	}
 
@@ -154,7 +154,7 @@ func (r *frameRule) shorten(a machine.Arch, exact bool) shortRule {
 func (r *frameRule) needsJudgement(a machine.Arch, exact bool) bool {
 	// An interrupted function may be a leaf with a record of its own kind: see chooseRecord.
 	mayHaveLeafRecord := r.method == FramePointer && exact && archOf(a).leafRecord != nil
-	return !r.exists() || r.stackSwitch.Exists() || r.afterClone || r.checkAgainstStack || mayHaveLeafRecord
+	return !r.exists() || r.uncalled || r.stackSwitch.Exists() || r.afterClone || r.checkAgainstStack || mayHaveLeafRecord
 }
 
 // packOffsets returns the fields of a shortRule for three offsets in bytes, and

@@ -18,6 +18,8 @@ package unwind
 //	rule.go      the answer for one address; shortrule.go packs it into a word
 //	lookup.go    finds a rule in cache.go, or has compile.go ask the methods for it
 //	guess.go     checks a return address that was guessed
+//	switch.go    tells a function that has changed stacks from a corrupt frame
+//	fiber.go     knows the root of a makecontext fiber
 //	fault.go     says why a stack ends when a rule cannot be applied
 //	arch.go      all that is particular to an architecture
 //

@@ -15,11 +15,13 @@ import (
 var extraRegisterSets = map[machine.Arch][]uint32{
 	// The bits that sign a return address, and the length of an SVE vector.
 	machine.ARM64: {corefile.NTARMPACMask, corefile.NTARMSVE, corefile.NTARMSSVE},
+	// The size of a vector register.
+	machine.RISCV64: {corefile.NTRISCVVector},
 }
 
 const (
 	generalSetSize = 512 // more than any architecture's
-	extraSetSize   = 16  // only the start of each is needed
+	extraSetSize   = 40  // only the start of each is needed
 )
 
 // registers reads a thread's register sets. They have the form of a core's notes,

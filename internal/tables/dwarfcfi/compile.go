@@ -28,7 +28,10 @@ func (r *Row) Compile(dst *rule.Rule, a machine.Arch) {
 	for _, c := range r.columns {
 		switch {
 		case int(c.Reg) >= abi.NumRegs:
-			// The unwinder does not follow this register, such as a vector register.
+			// The unwinder follows no other register beyond the general ones.
+			if c.Reg == abi.VectorLength {
+				dst.VectorLength = r.loc(dst, c.Cell)
+			}
 		case c.Kind == AtOffset && fitsInt32(c.Offset):
 			// Nearly all columns are like this, and are spared the call.
 			dst.Regs[c.Reg] = rule.Loc{Kind: rule.AtCFA, Offset: int32(c.Offset)}

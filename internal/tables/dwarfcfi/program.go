@@ -203,9 +203,9 @@ func (p *program) execute(op byte) {
 	case cfaRestoreState:
 		p.restoreState()
 
-	case cfaAArch64NegateRAState, cfaAArch64NegateRAStateWithPC:
+	case cfaAArch64SetRAState, cfaAArch64NegateRAState, cfaAArch64NegateRAStateWithPC:
 		if p.table.section.Arch == machine.ARM64 {
-			p.row.Signed = !p.row.Signed
+			p.changeSigning(op)
 			break
 		}
 		// Other architectures give these opcodes other meanings, or none.
@@ -213,6 +213,19 @@ func (p *program) execute(op byte) {
 	default:
 		p.refuse(fmt.Sprintf("unknown instruction %#x", op))
 	}
+}
+
+// changeSigning runs one of arm64's instructions that say whether the return
+// address is signed.
+func (p *program) changeSigning(op byte) {
+	if op != cfaAArch64SetRAState {
+		p.row.Signed = !p.row.Signed
+		return
+	}
+	// The state is 0 for not signed, 1 for signed with SP, and 2 for signed with SP and PC.
+	p.row.Signed = p.r.ULEB() != 0
+	// This locates the instruction that signed, which matters only for checking a signature.
+	p.r.SLEB()
 }
 
 // factored and signedFactored read an offset that counts in the CIE's data alignment factor.

@@ -44,6 +44,15 @@ var crashes = []struct {
 	{name: "nested remember_state", build: "gcc bridged.c bridge_remember.S", want: "fault bridge outer main"},
 	{name: "calls that end their functions", build: "gcc -fno-toplevel-reorder -fno-reorder-functions -falign-functions=1 noreturn.c", want: chain},
 
+	// Other stacks.
+	{name: "fiber", build: "gcc -static fiber.c", want: "fault fiber __start_context"},
+	{name: "fiber that has returned", build: "gcc -static -DAT_EXIT fiber.c", want: "fault ... exit __start_context"},
+	{
+		name: "arm64 fiber", build: "aarch64-linux-gnu-gcc -static fiber.c",
+		run: "qemu-aarch64 -s 262144 ./prog", want: "fault fiber __startcontext",
+	},
+	{name: "split stacks", build: "gcc -fsplit-stack -Wl,--wrap=mmap split.c", want: "grow __morestack grow __morestack grow __morestack main"},
+
 	// How a program dies.
 	{name: "call through null", build: "gcc null_call.c", want: "?? caller outer main"},
 	{name: "signal at a first instruction", build: "gcc signal.c signal_entry.S", want: "second_fault handler ? entry_fault outer main"},

@@ -26,6 +26,9 @@ type ABI struct {
 	NumRegs     int         // general registers are 0 to NumRegs-1
 	CalleeSaved RegSet      // without SP
 	RedZone     uint64      // bytes below SP that a signal leaves alone
+
+	// VectorLength is the register on which the size of a frame may depend, or 0.
+	VectorLength machine.Reg
 }
 
 // General returns all the general registers.
@@ -47,12 +50,14 @@ var abis = [...]ABI{
 	},
 	machine.ARM64: {
 		SP: 31, FP: 29, Link: 30, NumRegs: 32,
-		CalleeSaved: regRange(19, 29),
+		CalleeSaved:  regRange(19, 29),
+		VectorLength: 46, // vg
 	},
 	machine.RISCV64: {
 		SP: 2, FP: 8, Link: 1, NumRegs: 32,
 		// These are gp and tp, which no function changes, then s0-s1 and s2-s11.
-		CalleeSaved: regRange(3, 4) | regRange(8, 9) | regRange(18, 27),
+		CalleeSaved:  regRange(3, 4) | regRange(8, 9) | regRange(18, 27),
+		VectorLength: 7202, // vlenb
 	},
 }
 

@@ -50,6 +50,9 @@ func (r *Rule) Apply(out *Step, regs *machine.Regs, mem *Memory, exact bool) Fau
 	if fault.Kind != OK {
 		return fault
 	}
+	if r.VectorLength.Kind != Default {
+		e.restoreVectorLength(&out.Regs, abi, exact)
+	}
 	// Keeping a spent link register would let the caller pass for a leaf that
 	// returns to itself.
 	if abi.HasLinkRegister() && r.spendsLink(abi, &out.Regs, pc) {
@@ -120,6 +123,20 @@ func (e *evaluator) restoreRegisters(out *Step, abi *ABI, exact bool) Fault {
 		}
 	}
 	return Fault{}
+}
+
+// restoreVectorLength sets the caller's vector length, which the rule has a Loc for.
+func (e *evaluator) restoreVectorLength(caller *machine.Regs, abi *ABI, exact bool) {
+	loc := e.rule.VectorLength
+	if loc.Kind == Same || (exact && e.isPopped(abi, loc)) {
+		return
+	}
+	v, fault := e.value(loc)
+	if fault.Kind != OK {
+		caller.Forget(abi.VectorLength)
+		return
+	}
+	caller.Set(abi.VectorLength, v)
 }
 
 // frameAddress returns the CFA.

@@ -62,6 +62,9 @@ type Rule struct {
 	Return Loc
 	// Regs holds the caller's general registers, by DWARF number.
 	Regs [32]Loc
+	// VectorLength is the caller's ABI.VectorLength. An arm64 function that enters
+	// or leaves streaming mode changes it, and so saves its caller's.
+	VectorLength Loc
 
 	Outermost   bool // there is no caller, and the other fields mean nothing
 	Interrupted bool // Return is the interrupted instruction, not a return address

@@ -108,3 +108,13 @@ func TestCircularLinkMapEnds(t *testing.T) {
 		t.Errorf("got %d libraries, %v; want %+v", len(libs), err, want)
 	}
 }
+
+func TestRISCVVectorLength(t *testing.T) {
+	vlenb, _ := machine.RISCV64.Reg("vlenb")
+	thread := Thread{Regs: machine.NewRegs(machine.RISCV64, 1, 2)}
+	thread.AddRegisterSet(0x901, le64(1, 2, 3, 4)) // cut short
+	thread.AddRegisterSet(0x901, le64(1, 2, 3, 4, 32))
+	if got, _ := thread.Regs.Get(vlenb); got != 32 || machine.RISCV64.RegName(7202) != "vlenb" {
+		t.Errorf("register %d is %d, want vlenb to be 32", vlenb, got)
+	}
+}

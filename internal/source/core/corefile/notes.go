@@ -18,10 +18,11 @@ const (
 	ntAuxv     = 6
 	ntFile     = 0x46494c45
 
-	// NTARMSVE, NTARMSSVE and NTARMPACMask are also ptrace register sets.
-	NTARMSVE     = 0x405
-	NTARMPACMask = 0x406
-	NTARMSSVE    = 0x40b
+	// NTARMSVE and those after it are also ptrace register sets.
+	NTARMSVE      = 0x405
+	NTARMPACMask  = 0x406
+	NTARMSSVE     = 0x40b
+	NTRISCVVector = 0x901
 )
 
 const noteHeaderSize = 12 // Elf64_Nhdr

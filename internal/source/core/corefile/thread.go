@@ -42,16 +42,37 @@ func (r *noteReader) parsePRStatus(desc []byte) {
 	r.current = &r.Threads[len(r.Threads)-1]
 }
 
-// AddRegisterSet takes what unwinding needs from one of arm64's further
-// register sets, and ignores any other.
+// AddRegisterSet takes what unwinding needs from one of the register sets beyond
+// the general one, and ignores any other.
 func (t *Thread) AddRegisterSet(typ uint32, set []byte) {
+	switch t.Regs.Arch() {
+	case machine.ARM64:
+		t.addARM64Set(typ, set)
+	case machine.RISCV64:
+		t.addRISCVSet(typ, set)
+	}
+}
+
+// addRISCVSet reads the size of a vector register from struct __riscv_v_regset_state.
+func (t *Thread) addRISCVSet(typ uint32, set []byte) {
+	const vlenbOffset = 32 // after vstart, vl, vtype and vcsr
+	if typ != NTRISCVVector || len(set) < vlenbOffset+8 {
+		return
+	}
+	if size := binary.LittleEndian.Uint64(set[vlenbOffset:]); size != 0 {
+		vlenb, _ := machine.RISCV64.Reg("vlenb")
+		t.Regs.Set(vlenb, size)
+	}
+}
+
+func (t *Thread) addARM64Set(typ uint32, set []byte) {
 	const (
 		structSize   = 16    // of both struct user_pac_mask and struct user_sve_header
 		insnMask     = 8     // an offset in struct user_pac_mask
 		vl, flags    = 8, 12 // offsets in struct user_sve_header
 		svePTRegsSVE = 1     // SVE_PT_REGS_SVE, in flags
 	)
-	if t.Regs.Arch() != machine.ARM64 || len(set) < structSize {
+	if len(set) < structSize {
 		return
 	}
 	// In streaming mode the vector length of NT_ARM_SSVE is the one in force.
