@@ -26,7 +26,7 @@ var (
 // stack on which it was called. r applies only once the registers are back there.
 func (p *fullPath) stepAcrossStackSwitch(r *frameRule) {
 	before := p.regs
-	switch r.stackSwitch.Cross(&p.regs, &p.mem) {
+	switch r.stackSwitch.Cross(&p.regs, &p.mem, p.callee.Exact) {
 	case gorule.Outermost:
 		p.stop(Complete, 0, nil)
 	case gorule.Stranded:

@@ -18,7 +18,7 @@ const buildInfoMagic = "\xff Go buildinf:"
 
 var lazyTable = objfile.NewLazy(func(o *objfile.OpenModule) (*Table, error) { return find(o.Main) })
 
-// Of returns o's table, or nil if it has no code from Go 1.18 or later.
+// Of returns o's table, or nil if it has no code from Go 1.16 or later.
 func Of(o *objfile.OpenModule) (*Table, error) { return lazyTable.Get(o) }
 
 // find returns f's table, or nil if it has none that can be read.
@@ -44,7 +44,7 @@ func fromSection(f *objfile.ELF, s *objfile.Section) (*Table, error) {
 	}
 	data := f.At(s.Addr)
 	data = data[:min(uint64(len(data)), s.Size)]
-	if magic, _ := word32(data, 0); magic == magic12 || magic == magic116 {
+	if magic, _ := word32(data, 0); magic == magic12 {
 		return nil, nil
 	}
 	t, err := parse(data)
@@ -52,9 +52,9 @@ func fromSection(f *objfile.ELF, s *objfile.Section) (*Table, error) {
 		return nil, fmt.Errorf("damaged Go table: %w", err)
 	}
 	// Without the module data the table still gives names and depths, provided that
-	// its header says where the code starts.
+	// it says where the code starts.
 	hasModuleData := t.bind(f, s.Addr)
-	if !hasModuleData && t.text == 0 {
+	if !hasModuleData && t.text == 0 && t.magic != magic116 {
 		return nil, errors.New("the Go module data, which says where the code starts, is missing")
 	}
 	return t, nil
@@ -77,7 +77,7 @@ func builtByGo(f *objfile.ELF) bool {
 // counts only if the module data points to it.
 func search(f *objfile.ELF) *Table {
 	tried := 0
-	for _, magic := range [...]uint32{magic120, magic118} {
+	for _, magic := range [...]uint32{magic120, magic118, magic116} {
 		pattern := append(le.AppendUint32(nil, magic), 0, 0) // with the two bytes of padding
 		for addr := range occurrences(f, elf.PF_R, pattern) {
 			t, err := parse(f.At(addr))

@@ -29,6 +29,9 @@ type moduleData [moduleWords]uint64
 // it. It reports whether there is any.
 func (t *Table) bind(f *objfile.ELF, addr uint64) bool {
 	t.path = f.Path
+	if t.magic == magic116 {
+		return t.bind116(f, addr)
+	}
 	tried := 0
 	for at := range pointersTo(f, addr) {
 		m, ok := readModuleData(f, at)

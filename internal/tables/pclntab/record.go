@@ -42,11 +42,13 @@ type Record struct {
 // record returns function i. C code that the Go linker took in is listed with
 // no value tables, and is left to other sources.
 func (t *Table) record(i int) (Record, bool) {
-	size := uint64(recordSize120)
-	if t.magic == magic118 {
+	at, size := uint64(le.Uint32(t.funcs[i*entrySize+4:])), uint64(recordSize120)
+	switch t.magic {
+	case magic118:
 		size = recordSize118
+	case magic116:
+		at, size = t.recordOffset116(i), recordSize118
 	}
-	at := uint64(le.Uint32(t.funcs[i*entrySize+4:]))
 	if at+size > uint64(len(t.funcs)) {
 		return Record{}, false
 	}
@@ -137,6 +139,9 @@ func (r *Record) pcData(i uint32) uint32 {
 func (r *Record) funcData(i uint8) []byte {
 	if i >= r.numFuncData {
 		return nil
+	}
+	if r.table.magic == magic116 {
+		return r.funcData116(i)
 	}
 	offset, ok := word32(r.offsets, uint64(r.field(fieldNumPCData))+uint64(i))
 	if !ok || uint64(offset) >= uint64(len(r.table.funcData)) { // all ones means none

@@ -101,7 +101,7 @@ func (r *Record) sourceAt(addr uint64) (source, error) {
 	}
 
 	layout := &inlinedCall120
-	if r.table.magic == magic118 {
+	if r.table.magic != magic120 {
 		layout = &inlinedCall118
 	}
 	tree := r.funcData(funcDataInlineTree)
@@ -115,7 +115,7 @@ func (r *Record) sourceAt(addr uint64) (source, error) {
 		inlined:  true,
 		callSite: r.Start + uint64(le.Uint32(node[layout.parentPC:])),
 	}
-	if r.table.magic != magic118 {
+	if r.table.magic == magic120 {
 		src.startLine = lineNumber(int32(le.Uint32(node[layout.startLine:])))
 	}
 	if src.callSite >= r.End {
@@ -126,7 +126,7 @@ func (r *Record) sourceAt(addr uint64) (source, error) {
 
 // startLine returns the line of the function's declaration, or 0.
 func (r *Record) startLine() int {
-	if r.table.magic != magic118 {
+	if r.table.magic == magic120 {
 		return lineNumber(int32(r.field(fieldStartLine)))
 	}
 	// Before Go 1.20 only a prologue has that line, and only a function with a

@@ -193,7 +193,7 @@ func checkStack(t *testing.T, table *Table, want []runtimeFrame, resolve func(ui
 	}
 	for i, prefix := range []string{"func stack(", "func inner(", "func outer(", "func (b box[T]) open("} {
 		inlined, line := i == 1 || i == 2, declaredAt(prefix)
-		if inlined && table.magic == magic118 { // not recorded before Go 1.20
+		if inlined && table.magic != magic120 { // not recorded before Go 1.20
 			line = 0
 		}
 		if got[i].Inlined != inlined || got[i].StartLine != line {

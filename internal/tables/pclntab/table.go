@@ -13,8 +13,9 @@
 // locations. Names in comments, such as _func and pcsp, are the runtime's own,
 // from its symtab.go and runtime2.go.
 //
-// The layouts of Go 1.18 and later are read. Addresses are ELF addresses. A
-// Table borrows its file's bytes, so use it only inside [objfile.Handle.Use].
+// The layouts of Go 1.16 and later are read; go116.go has what differs before
+// 1.18. Addresses are ELF addresses. A Table borrows its file's bytes, so use it
+// only inside [objfile.Handle.Use].
 package pclntab
 
 import (
@@ -25,12 +26,14 @@ import (
 	"iter"
 	"sort"
 	"sync/atomic"
+
+	"example.com/unspool/internal/elf/objfile"
 )
 
 // The header's first word tells the layout.
 const (
 	magic12  = 0xfffffffb // Go 1.2 to 1.15, not read
-	magic116 = 0xfffffffa // Go 1.16 and 1.17, not read
+	magic116 = 0xfffffffa // Go 1.16 and 1.17
 	magic118 = 0xfffffff0
 	magic120 = 0xfffffff1 // adds start lines
 )
@@ -70,6 +73,10 @@ type Table struct {
 	text     uint64 // the address that code offsets count from
 	funcData []byte // holds the inline trees; nil if the module data was not found
 
+	// These are set only for magic116.
+	file     *objfile.ELF // function data is found by address
+	hasFlags bool         // it is from Go 1.17
+
 	wrapper atomic.Uint32 // caches wrapperID
 }
 
@@ -79,7 +86,7 @@ func parse(data []byte) (*Table, error) {
 		return nil, errors.New("header is cut short")
 	}
 	t := &Table{magic: le.Uint32(data), quantum: uint64(data[headerMinLC])}
-	if t.magic != magic118 && t.magic != magic120 {
+	if t.magic != magic116 && t.magic != magic118 && t.magic != magic120 {
 		return nil, fmt.Errorf("unknown format %#x", t.magic)
 	}
 	padded := data[headerPad1] == 0 && data[headerPad2] == 0
@@ -87,18 +94,25 @@ func parse(data []byte) (*Table, error) {
 	if !padded || !knownSizes {
 		return nil, errors.New("header is damaged")
 	}
-	// This is zero from Go 1.26 on, and wherever a relocation sets it. The module
-	// data then supplies it.
-	t.text = le.Uint64(data[headerTextStart:])
-	t.namesOffset = le.Uint64(data[headerParts:])
-	t.funcsOffset = le.Uint64(data[headerFuncs:])
+	offsets := data[headerParts:]
+	size, indexEntry := uint64(headerSize), uint64(entrySize)
+	if t.magic == magic116 {
+		offsets = data[headerParts116:]
+		size, indexEntry = headerSize116, entrySize116
+	} else {
+		// This is zero from Go 1.26 on, and wherever a relocation sets it. The module
+		// data then supplies it.
+		t.text = le.Uint64(data[headerTextStart:])
+	}
+	t.namesOffset = le.Uint64(offsets)
+	t.funcsOffset = le.Uint64(offsets[headerFuncs-headerParts:])
 
 	// Each part ends where the next begins.
 	parts := []*[]byte{&t.names, &t.units, &t.files, &t.values, &t.funcs}
 	end := uint64(len(data))
 	for i := len(parts) - 1; i >= 0; i-- {
-		start := le.Uint64(data[headerParts+8*i:])
-		if start < headerSize || start > end {
+		start := le.Uint64(offsets[8*i:])
+		if start < size || start > end {
 			return nil, fmt.Errorf("part %d is at impossible offset %#x", i, start)
 		}
 		*parts[i] = data[start:end]
@@ -107,7 +121,7 @@ func parse(data []byte) (*Table, error) {
 
 	// The index has one entry more, for the end of the last function.
 	count := le.Uint64(data[headerNumFuncs:])
-	if count == 0 || count >= uint64(len(t.funcs))/entrySize {
+	if count == 0 || count >= uint64(len(t.funcs))/indexEntry {
 		return nil, fmt.Errorf("impossible function count %d", count)
 	}
 	t.count = int(count)
@@ -116,6 +130,9 @@ func parse(data []byte) (*Table, error) {
 
 // entry returns where function i starts, or for i == t.count where the code ends.
 func (t *Table) entry(i int) uint64 {
+	if t.magic == magic116 {
+		return le.Uint64(t.funcs[i*entrySize116:])
+	}
 	return t.text + uint64(le.Uint32(t.funcs[i*entrySize:]))
 }
 
@@ -126,6 +143,9 @@ func (t *Table) Lookup(addr uint64) (Record, bool) {
 	}
 	i := sort.Search(t.count-1, func(i int) bool { return t.entry(i+1) > addr })
 	r, ok := t.record(i)
+	if ok && t.magic == magic116 {
+		r.inferFlags()
+	}
 	return r, ok && r.Start <= addr && addr < r.End
 }
 

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"errors"
+	"go/version"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -25,8 +26,8 @@ type Go struct {
 func GoToolchains() []Go {
 	var all []Go
 	for _, root := range filepath.SplitList(os.Getenv("UNSPOOL_TEST_GOROOTS")) {
-		version, _ := os.ReadFile(filepath.Join(root, "VERSION")) // Build reports a wrong directory
-		name, _, _ := strings.Cut(string(version), "\n")
+		text, _ := os.ReadFile(filepath.Join(root, "VERSION")) // Build reports a wrong directory
+		name, _, _ := strings.Cut(string(text), "\n")
 		all = append(all, Go{Name: name, Root: root, Thorough: true})
 	}
 	if all != nil {
@@ -38,12 +39,20 @@ func GoToolchains() []Go {
 	}
 }
 
+// Before reports whether g is older than a release such as "go1.18".
+func (g Go) Before(release string) bool {
+	return version.IsValid(g.Name) && version.Compare(g.Name, release) < 0
+}
+
 // Build builds the sources in dir, as a module of their own, for tg. It passes flags
 // to "go build", and returns the path of the result.
 func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string) string {
 	t.Helper()
 	goarch := map[machine.Arch]string{machine.AMD64: "amd64", machine.ARM64: "arm64", machine.RISCV64: "riscv64"}
-	env := []string{"GOROOT=" + g.Root, "GOFLAGS=-buildvcs=false", "GOWORK=off", "GOARCH=" + goarch[tg.Arch], "CGO_ENABLED=0"}
+	env := []string{"GOROOT=" + g.Root, "GOFLAGS=", "GOWORK=off", "GOARCH=" + goarch[tg.Arch], "CGO_ENABLED=0"}
+	if !g.Before("go1.18") {
+		env = append(env, "GOFLAGS=-buildvcs=false")
+	}
 	if cgo {
 		env = append(env, "CGO_ENABLED=1", "CC="+tg.Tool(t, "gcc"))
 	}

@@ -97,6 +97,10 @@ var conventionsOf = [...]conventions{
 
 func (c *conventions) hasFramePointer() bool { return c.goPreserved.Has(c.FP) }
 
+// keepsGInRegister reports whether the g register is one. Before Go 1.17, x86-64 has
+// the goroutine only in thread-local storage, and r14 may point to any other.
+func (at *funcAddr) keepsGInRegister() bool { return at.arch != machine.AMD64 || !at.table.IsGo116() }
+
 // codeWord returns the four bytes at a distance from the address, or 0 if they lie
 // outside the function.
 func (at *funcAddr) codeWord(distance int) uint32 {

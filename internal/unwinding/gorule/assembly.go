@@ -15,7 +15,8 @@ func (at *funcAddr) assemblyRule(r *rule.Rule) StackSwitch {
 	}
 
 	if st == nil || st.isOffStack(at.SP) {
-		if at.Flags&pclntab.SPWrite == 0 {
+		writesSP := at.Flags&pclntab.SPWrite != 0 || (st != nil && at.table.IsGo116())
+		if !writesSP {
 			// The assembler accounted for every write to SP, so the table is right
 			// although the instructions could not be followed.
 			at.compiledRule(r)
@@ -72,6 +73,8 @@ func (at *funcAddr) offStackRule(r *rule.Rule, st *state) StackSwitch {
 	anchor := at.findAnchor(st)
 	var stackSwitch StackSwitch
 	switch {
+	case at.role.needsG() && !at.keepsGInRegister():
+		return StackSwitch{kind: noWayBack}
 	case at.role == mcall:
 		at.ruleFromGoroutine(r)
 		return StackSwitch{kind: fromMcall, anchor: anchor}

@@ -39,7 +39,7 @@ func TestRolesNameRealFunctions(t *testing.T) {
 	// These are inlined, or are not on every architecture, or not in every program.
 	optional := map[string]bool{
 		"runtime.(*sigctxt).pushCall": true, "runtime.coroswitch_m": true,
-		"runtime.sigpanic0": true, "runtime.debugCallV2": true, "runtime.cgocallback": true,
+		"runtime.debugCallV1": true, "runtime.sigpanic0": true, "runtime.debugCallV2": true, "runtime.cgocallback": true,
 	}
 	ownTable(t, func(_ *objfile.ELF, table *pclntab.Table) {
 		found := map[bool]map[string]bool{false: {}, true: {}}
@@ -86,7 +86,7 @@ func FuzzAssembly(f *testing.F) {
 			regs := machine.NewRegs(arch, s.addr, 64)
 			regs.Set(s.g, 8)
 			mem := rule.Memory{Stack: machine.Bytes{Data: memory}}
-			if (!sw.Exists() || sw.Cross(&regs, &mem) == Crossed) && !frameRule.Outermost {
+			if (!sw.Exists() || sw.Cross(&regs, &mem, false) == Crossed) && !frameRule.Outermost {
 				if fault := frameRule.Apply(new(rule.Step), &regs, &mem, s.exact); fault.Kind == rule.Malformed {
 					t.Fatalf("%s: %+v", fault.Detail, frameRule)
 				}

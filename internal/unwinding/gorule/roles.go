@@ -48,6 +48,7 @@ var (
 	assemblyRoles = map[string]role{
 		"runtime.sigpanic0":        injectedCallee,
 		"runtime.asyncPreempt":     injectedCallee,
+		"runtime.debugCallV1":      injectedCallee,
 		"runtime.debugCallV2":      injectedCallee,
 		"runtime.sigtramp":         signalHandler,
 		"runtime.clone":            startsThread,
@@ -73,6 +74,11 @@ func roleOf(name []byte, inAssembly bool) role {
 // a pointer that it reads from the runtime's structures.
 func (r role) switchesBack() bool {
 	return r == systemstack || r == asmcgocall || r == cgocallback
+}
+
+// needsG reports whether the way back from the function's switch starts at the g register.
+func (r role) needsG() bool {
+	return r == systemstack || r == cgocallback || r.savesCallerInGoroutine()
 }
 
 // savesCallerInGoroutine reports whether the function keeps nothing on the stack

@@ -7,7 +7,7 @@ import "example.com/unspool/internal/unwinding/rule"
 // stacks: g0 for its system stack, and gsignal for the one on which it takes signals.
 // g.sched holds the registers with which a goroutine last left its stack.
 
-// These offsets have been the same since Go 1.18.
+// These offsets have been the same since Go 1.16.
 const (
 	gStackLo = 0  // g.stack.lo
 	gStackHi = 8  // g.stack.hi

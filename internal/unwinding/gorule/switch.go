@@ -44,7 +44,7 @@ const (
 	fromC
 	// cgocallback is on the goroutine's stack, with a frame of offset bytes.
 	fromCallback
-	// cgocallback was interrupted on the goroutine's stack, so no callback is nested in it.
+	// cgocallback or its callee was interrupted on the goroutine's stack, so no callback is nested in it.
 	fromInnermostCallback
 )
 
@@ -71,8 +71,14 @@ func crossedIf(ok bool) Outcome {
 }
 
 // Cross changes regs to what they were before the function left its stack.
-// After any outcome but Crossed, they are of no further use.
-func (s StackSwitch) Cross(regs *machine.Regs, mem *rule.Memory) Outcome {
+// After any outcome but Crossed, they are of no further use. calleeExact says that
+// the function's callee was interrupted, and so has no callee of its own.
+func (s StackSwitch) Cross(regs *machine.Regs, mem *rule.Memory, calleeExact bool) Outcome {
+	// From Go 1.27 cgocallback passes its arguments in registers, and they are in
+	// its frame only once cgocallbackg has spilled them, before its first call.
+	if s.kind == fromCallback && calleeExact {
+		s.kind = fromInnermostCallback
+	}
 	c := crosser{
 		StackSwitch: s,
 		conventions: &conventionsOf[regs.Arch()],
