@@ -14,7 +14,8 @@ const addr2lineHelp = `Usage: unspool addr2line [-aCfips] [-j SECTION] -e FILE [
 Resolves addresses to function, file and line, with the flags and the output of
 GNU addr2line, for an ELF file of any of the three architectures. An ADDRESS is
 hexadecimal, with or without 0x, or SYMBOL[+OFFSET]. With none, they are read
-from standard input, one a line, and each is answered at once.
+from standard input, one a line, and each is answered at once. An argument
+@FILE stands for the arguments in FILE.
 
 A link to unspool that is named addr2line runs this command.
 `
@@ -27,6 +28,10 @@ type addr2lineFlags struct {
 }
 
 func runAddr2line(env *environment, args []string) error {
+	args, err := addr2line.ExpandArguments(args)
+	if err != nil {
+		return err
+	}
 	opts, addresses, err := parseAddr2lineFlags(env, args)
 	if err != nil {
 		return err
@@ -68,30 +73,37 @@ func parseAddr2lineFlags(env *environment, args []string) (*addr2lineFlags, []st
 	flags.BoolP("recurse-limit", "R", false, "")
 	flags.BoolP("no-recurse-limit", "r", false, "")
 	flags.BoolVarP(&o.version, "Version", "V", false, "")
-	var long []string
-	flags.VisitAll(func(f *pflag.Flag) {
-		f.Hidden = f.Usage == ""
-		long = append(long, f.Name)
-	})
+	help := flags.BoolP("help", "H", false, "")
+	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Usage == "" })
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(completeFlag(name, long))
+		return pflag.NormalizedName(completeFlag(name))
 	})
 	err := parseFlags(env, flags, addr2lineHelp, args)
+	if err == nil && *help {
+		err = parseFlags(env, flags, addr2lineHelp, []string{"-h"})
+	}
 	o.Demangle = *style != "" && *style != "none"
 	return &o, flags.Args(), err
 }
 
-// completeFlag takes any prefix that fits one flag, as getopt_long does: scripts
-// in the wild say --inline and --basename.
-func completeFlag(prefix string, names []string) string {
-	var matches []string
-	for _, name := range names {
-		if strings.HasPrefix(name, prefix) {
-			matches = append(matches, name)
+// longFlags lists GNU's long flags and then ours, so that a prefix which GNU takes
+// means the same here. Those of one row are spellings of the first.
+var longFlags = [][]string{
+	{"addresses"}, {"basenames"}, {"demangle"}, {"exe"}, {"functions"}, {"inlines"}, {"pretty-print"},
+	{"recurse-limit", "recursion-limit"}, {"no-recurse-limit", "no-recursion-limit"},
+	{"section"}, {"target"}, {"help"}, {"version"},
+	{"debug-dir"}, {"sysroot"}, {"Version"},
+}
+
+// completeFlag takes any prefix of a flag, as getopt_long does: scripts in the wild
+// say --inline and --basename. No two of GNU's flags start with the same letter.
+func completeFlag(prefix string) string {
+	for _, spellings := range longFlags {
+		for _, name := range spellings {
+			if strings.HasPrefix(name, prefix) {
+				return spellings[0]
+			}
 		}
-	}
-	if len(matches) == 1 {
-		return matches[0]
 	}
 	return prefix
 }

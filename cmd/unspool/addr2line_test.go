@@ -42,7 +42,9 @@ func TestAddr2lineInput(t *testing.T) {
 	const unknown = "??\n??:0\n"
 	for input, want := range map[string]string{
 		"0xA\nA\n":                       answer + answer,
-		"\ufeff0xA\r\n\r\n  0XA \t\r\nA": answer + answer + answer,
+		"\ufeff0xA\r\n\r\n  0XA \t\r\nA": answer + unknown + answer + answer,
+		"A\n\n \n":                       answer + unknown + unknown,
+		"\ufeff":                         "",
 		"0000A: call\n0xA,\n":            answer + answer,
 		"A\n,\nno_such_name\n0x\n-1\n":   answer + strings.Repeat(unknown, 4),
 		"1\n1ffffffffffffffff\nA\n":      unknown + unknown + answer,
@@ -114,7 +116,7 @@ func TestAddr2lineErrors(t *testing.T) {
 		{[]string{"-e", program, "-j", ".none", "1"}, "", exitFailure, "section .none"},
 		{[]string{"-e", program}, "\xff\xfe1\x00\n\x00", exitFailure, "UTF-16"},
 		{[]string{"-e", program, "-z"}, "", exitUsage, "-z"},
-		{[]string{"-e", program, "--s"}, "", exitUsage, "--s"},
+		{[]string{"-e", program, "--z"}, "", exitUsage, "--z"},
 	} {
 		got := invoke(t, c.stdin, append([]string{"addr2line"}, c.args...)...)
 		if got.status != c.status || got.stdout != "" || !strings.Contains(got.stderr, c.cause) || strings.Count(got.stderr, "\n") != 1 {

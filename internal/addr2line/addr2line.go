@@ -80,7 +80,7 @@ func (t *Translator) AnswerArguments(args []string) error {
 // AnswerInput answers each line of standard input, before it waits for the next.
 func (t *Translator) AnswerInput(stdin io.Reader) error {
 	in := bufio.NewReaderSize(flushingReader{in: stdin, flush: t.flush}, 512<<10)
-	for line, err := range textio.Lines(in, textio.MaxLine) {
+	for line, err := range textio.AllLines(in, textio.MaxLine) {
 		if err != nil {
 			return cmp.Or(t.flush(), fmt.Errorf("standard input: %w", err))
 		}

@@ -17,6 +17,11 @@ type question struct {
 
 // parse reads a hexadecimal address, or SYMBOL[+OFFSET].
 func (t *Translator) parse(line []byte) question {
+	if len(line) == 0 {
+		// GNU reads a blank line as address 0. Drivers send one after each address,
+		// and know by its answer that the list of inlined calls has ended.
+		return question{valid: true}
+	}
 	addr, ok := textio.ParseHex(line)
 	if !ok {
 		// As GNU does, ignore what follows an address in a log or a listing.

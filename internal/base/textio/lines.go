@@ -12,7 +12,7 @@ import (
 // MaxLine is the usual limit on the length of a line, in bytes.
 const MaxLine = 1 << 20
 
-// A Line is one line that is not blank.
+// A Line is one line of text.
 type Line struct {
 	Text       []byte // trimmed of white space; valid until the next Line
 	Number     int    // from 1
@@ -22,7 +22,12 @@ type Line struct {
 // Lines yields the lines of r that are not blank. It drops a UTF-8 byte order
 // mark, and takes LF, CRLF and CR. A line of more than limit bytes is an error,
 // and an error ends the sequence.
-func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
+func Lines(r io.Reader, limit int) iter.Seq2[Line, error] { return lines(r, limit, false) }
+
+// AllLines is like Lines, but yields the blank lines too.
+func AllLines(r io.Reader, limit int) iter.Seq2[Line, error] { return lines(r, limit, true) }
+
+func lines(r io.Reader, limit int, keepBlank bool) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		s := bufio.NewScanner(r)
 		s.Buffer(make([]byte, min(limit, 32<<10)), limit)
@@ -39,7 +44,7 @@ func Lines(r io.Reader, limit int) iter.Seq2[Line, error] {
 				raw = bytes.TrimPrefix(raw, []byte("\ufeff"))
 			}
 			line.Text = bytes.TrimSpace(raw)
-			if len(line.Text) == 0 {
+			if len(raw) == 0 || (len(line.Text) == 0 && !keepBlank) {
 				continue
 			}
 			last := raw[len(raw)-1]

@@ -3,6 +3,9 @@ package dwarf
 // Lookup yields the frames at addr, innermost first, and none if no unit covers
 // it. With an error it yields what the damage has left.
 func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
+	if addr < t.opts.CodeStart {
+		return nil // this spares a search of the units that .debug_aranges leaves out
+	}
 	code, err := t.codeAt(addr)
 	if code == nil {
 		return err
