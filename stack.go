@@ -99,6 +99,10 @@ type Place struct {
 	// HasFileOffset is true for all code that comes from a file, and HasELFAddr
 	// only if that file is at hand.
 	HasELFAddr, HasFileOffset bool
+	// FunctionAddr is the ELF address at which a function without a name starts, as
+	// the module's unwind table bounds it. It lets a profile count such a function as
+	// one. It is zero if Function is known, or if no names were asked for.
+	FunctionAddr uint64
 
 	// These are the range and the file offset of the mapping. Processes share the
 	// places of a module, so it is that of the first one in which this place was seen.

@@ -8,6 +8,7 @@
 package output
 
 import (
+	"cmp"
 	"io"
 	"path"
 	"strconv"
@@ -62,7 +63,8 @@ func appendHex(b []byte, v uint64) []byte {
 func placeholderName(p *stacks.Place) string {
 	switch {
 	case p.HasFileOffset:
-		return string(appendHex([]byte(path.Base(p.Module)+"+"), p.ModuleAddr()))
+		// All places in a function get the same offset, if its start is known.
+		return string(appendHex([]byte(path.Base(p.Module)+"+"), cmp.Or(p.FunctionAddr, p.ModuleAddr())))
 	case strings.HasPrefix(p.Module, "["):
 		return p.Module
 	}

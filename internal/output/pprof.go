@@ -158,12 +158,16 @@ func (p *pprofWriter) locationOf(chain stacks.InlineChain) *profile.Location {
 	outermost := chain.Outermost()
 	location := &profile.Location{Mapping: p.mappingOf(outermost.Place), Address: pprofAddress(outermost)}
 	for _, f := range chain {
-		if f.Function == "" && f.File == "" {
+		hasSource := f.Function != "" || f.File != ""
+		if !hasSource && f.FunctionAddr == 0 {
 			continue
 		}
 		line := profile.Line{Function: p.functionOf(f.Place), Line: int64(f.Line), Column: int64(f.Column)}
 		location.Line = append(location.Line, line)
-		noteSymbolized(location.Mapping, f.Place)
+		// A placeholder must not keep pprof from a file that has the real names.
+		if hasSource {
+			noteSymbolized(location.Mapping, f.Place)
+		}
 	}
 
 	key := locationKey(location)

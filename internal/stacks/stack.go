@@ -65,6 +65,7 @@ type Place struct {
 	BuildID                   module.BuildID
 	ELFAddr, FileOffset       uint64
 	HasELFAddr, HasFileOffset bool
+	FunctionAddr              uint64
 
 	MappingStart, MappingEnd, MappingOffset uint64
 }

@@ -133,8 +133,8 @@ func (t *Table) Functions() iter.Seq[Range] {
 	}
 }
 
-// Rule sets dst to the rule for addr, and reports whether the table has any.
-func (t *Table) Rule(dst *rule.Rule, addr uint64) (bool, error) {
+// find returns the function that covers addr, whose Range is zero if there is none.
+func (t *Table) find(addr uint64) (fdeRef, Range) {
 	above := sort.Search(t.count(), func(i int) bool { return t.extent(t.fdeAt(i)).Start > addr })
 	for i := above - 1; i >= 0; i-- {
 		p := t.fdeAt(i)
@@ -145,11 +145,26 @@ func (t *Table) Rule(dst *rule.Rule, addr uint64) (bool, error) {
 		if addr < r.Start || addr >= r.End {
 			break
 		}
-		ok, err := t.units[p.unit].ruleAt(dst, p.fde, addr-r.Start)
-		if err != nil {
-			return false, fmt.Errorf(".sframe: function at %#x: %w", r.Start, err)
-		}
-		return ok, nil
+		return p, r
 	}
-	return false, nil
+	return fdeRef{}, Range{}
+}
+
+// Function returns the range that covers addr, or a zero one.
+func (t *Table) Function(addr uint64) Range {
+	_, r := t.find(addr)
+	return r
+}
+
+// Rule sets dst to the rule for addr, and reports whether the table has any.
+func (t *Table) Rule(dst *rule.Rule, addr uint64) (bool, error) {
+	p, r := t.find(addr)
+	if r == (Range{}) {
+		return false, nil
+	}
+	ok, err := t.units[p.unit].ruleAt(dst, p.fde, addr-r.Start)
+	if err != nil {
+		return false, fmt.Errorf(".sframe: function at %#x: %w", r.Start, err)
+	}
+	return ok, nil
 }
