@@ -8,6 +8,7 @@ type Bounds struct {
 	Named      bool // a function, or a part of one, begins at Start
 	Whole      bool // all of the range belongs to one function
 	Closed     bool // jumps from outside the range can tell nothing more of it
+	Unsplit    bool // its symbol says that it is no cold part of a distant function
 }
 
 func (b Bounds) holds(addr uint64) bool { return addr-b.Start < b.End-b.Start }

@@ -53,6 +53,8 @@ type Analyzer struct {
 	exits   map[Bounds]*exits
 	startUp *table
 	index   *index
+	// neighbourhoods holds the indexes of parts of the code. See nearby.go.
+	neighbourhoods map[Bounds]*index
 }
 
 // New returns an Analyzer, having read no code. It returns nil if the
@@ -66,7 +68,7 @@ func New(src Source) *Analyzer {
 	if src.Charge == nil {
 		src.Charge = func(int64) {}
 	}
-	return &Analyzer{arch: arch, src: src, tables: map[Bounds]*table{}, exits: map[Bounds]*exits{}}
+	return &Analyzer{arch: arch, src: src, tables: map[Bounds]*table{}, exits: map[Bounds]*exits{}, neighbourhoods: map[Bounds]*index{}}
 }
 
 // disjoint returns texts in order, less any that overlaps an earlier one or

@@ -21,7 +21,8 @@ const maxExternalJumps = 4
 // other units jump to.
 func (u *unit) markExternalJumpTargets() {
 	u.hasJumpIndex = true
-	for _, j := range u.indexed().jumpsInto(u.Start, u.End) {
+	u.index = u.indexFor(u.Bounds)
+	for _, j := range u.index.jumpsInto(u.Start, u.End) {
 		if !u.holds(j.from) {
 			u.nodeAt(j.to).externalJumpTarget = true
 		}

@@ -91,7 +91,7 @@ func (b *fileBounds) at(addr uint64) Bounds {
 	symbols := b.symbols()
 	if symbols != nil {
 		if s, ok := symbols.Lookup(addr); ok && s.Sized && !s.Stub {
-			return Bounds{Start: s.Start, End: s.End, Named: true, Whole: true}
+			return Bounds{Start: s.Start, End: s.End, Named: true, Whole: true, Unsplit: !mayBeSplitPart(s.Name)}
 		}
 	}
 	if b.edges == nil {

@@ -28,11 +28,15 @@ type jump struct{ to, from uint64 }
 
 // indexed returns the index, which it builds the first time.
 func (a *Analyzer) indexed() *index {
-	if a.index != nil {
-		return a.index
+	if a.index == nil {
+		a.index = a.newIndex(a.src.Texts)
 	}
+	return a.index
+}
+
+func (a *Analyzer) newIndex(texts []Text) *index {
 	x := &index{}
-	size := x.scan(a.arch, a.src.Texts)
+	size := x.scan(a.arch, texts)
 	slices.Sort(x.called)
 	x.called = slices.Clone(slices.Compact(x.called))
 	x.kinds = make([]targetKind, len(x.called))
@@ -49,7 +53,6 @@ func (a *Analyzer) indexed() *index {
 
 	const bytesPerCall, bytesPerJump = 9, 16
 	a.src.Charge(int64(bytesPerCall*cap(x.called) + bytesPerJump*cap(x.jumps)))
-	a.index = x
 	return x
 }
 

@@ -51,6 +51,8 @@ type unit struct {
 	listing  []*node // the instructions met in decoding from end to end
 	unused   []node  // nodes are allocated in batches
 
+	index *index // the calls and jumps that may lead here, if hasJumpIndex
+
 	hasJumpIndex bool // the nodes that other units jump to are marked
 	breaksABI    bool // the code has refuted a state that was forced on it
 	unproven     bool // the code has neither confirmed nor refuted such a state
