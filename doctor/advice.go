@@ -21,14 +21,17 @@ func fileProblem(err error) Problem {
 }
 
 // advise returns the Finding for a problem of the module, with its remedy.
-func (e *exam) advise(p Problem) Finding {
+func (e *exam) advise(p Problem, how practice) Finding {
 	f := Finding{Problem: p, Module: e.Name}
-	f.Detail, f.Remedy = e.explain(p)
+	f.Detail, f.Remedy = e.explain(p, how)
 	return f
 }
 
-func (e *exam) explain(p Problem) (detail, remedy string) {
-	const elsewhere = "Give the folder that holds the recorded paths with --sysroot, or the main program with --exe"
+func (e *exam) explain(p Problem, how practice) (detail, remedy string) {
+	elsewhere := "Give the folder that holds the recorded paths with --sysroot, or the main program with --exe"
+	if e.root != "" {
+		elsewhere = "Put it at its recorded path under " + e.root
+	}
 	switch p {
 	case MissingFile:
 		return "The file was not found.", elsewhere + e.orFetch()
@@ -42,16 +45,16 @@ func (e *exam) explain(p Problem) (detail, remedy string) {
 		if e.Symbols == AllFunctions {
 			return "Some of its code lies outside every symbol.", "Give functions in assembly .type and .size directives, and keep local symbols (no strip -x)."
 		}
-		return e.symbolsDetail(), e.orDebugFile("Keep the symbol table (no strip, no -s)")
+		return e.symbolsDetail(), e.orDebugFile("Keep the symbol table (" + e.toolchain.symbols + ")")
 	case NoLines:
 		return shortfall(e.Lines, "It has no line information.", "Only %s of its code has line information."),
-			e.orDebugFile(compileWith(e.Lines, "-g (Rust: -C debuginfo=1)") + " and do not strip it")
+			e.orDebugFile(compileWith(e.Lines, e.toolchain.lines) + " and do not strip it")
 	case NoUnwindTables:
 		detail = shortfall(e.UnwindTables, "It has no unwind tables.", "Its unwind tables cover only %s of its code.")
 		if !e.UnwindTables.below(enoughUnwindTables) {
 			detail = "Some of its code has no unwind table."
 		}
-		return detail, compileWith(e.UnwindTables, "-fasynchronous-unwind-tables (Rust: -C force-unwind-tables=yes)") + ", and give assembly .cfi directives."
+		return detail, compileWith(e.UnwindTables, e.toolchain.unwindTables) + ", and give assembly .cfi directives."
 	case BadUnwindTables:
 		detail = "Its unwind tables are malformed."
 		if e.tableErr != nil {
@@ -63,7 +66,7 @@ func (e *exam) explain(p Problem) (detail, remedy string) {
 		if !e.FramePointers.below(enoughFramePointers) {
 			detail = "Some of its functions keep no frame pointer"
 		}
-		return detail + ", so a walk by frame pointer skips their callers or stops.", e.framePointerRemedy()
+		return detail + ", so a walk by frame pointer skips their callers or stops.", e.framePointerRemedy(how)
 	}
 	return explainCaptureProblem(p)
 }
@@ -105,6 +108,9 @@ func (e *exam) orDebugFile(rebuild string) string {
 	if e.isVDSO() {
 		rebuild = "Install the kernel's debug package"
 	}
+	if e.hasDebugLink && e.DebugPath == "" && e.debugErr == nil {
+		rebuild = "Its debug information was split off: install its debug package"
+	}
 	if len(e.BuildID) <= 2 {
 		return rebuild + ", or name a debug file with objcopy --add-gnu-debuglink."
 	}
@@ -112,42 +118,26 @@ func (e *exam) orDebugFile(rebuild string) string {
 		rebuild, e.BuildID, e.BuildID[:2], e.BuildID[2:])
 }
 
-func (e *exam) framePointerRemedy() string {
-	const byTables = "unwind by tables (perf record --call-graph dwarf, and the default --methods)."
+func (e *exam) framePointerRemedy(how practice) string {
 	switch {
 	case e.isGo && !goKeepsFramePointers(e.Arch):
-		return fmt.Sprintf("Go keeps none on %v: %s", e.Arch, byTables)
+		return fmt.Sprintf("Go keeps none on %v, so only unwinding by tables can pass its frames.", e.Arch)
 	case isCLibrary(e.Name):
-		return "Use a distribution that builds its C library with -fno-omit-frame-pointer, or " + byTables
+		return "Use a distribution that builds its C library with -fno-omit-frame-pointer" + how.byTables() + "."
 	}
-	return compileWith(e.FramePointers, "-fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes)") + ", or " + byTables
+	return compileWith(e.FramePointers, e.toolchain.framePointers) + how.byTables() + "."
 }
 
-// explainCaptureProblem covers the problems that no module's build explains.
+// explainCaptureProblem covers the problems that have one remedy, whatever the
+// module, the runtime and the recording.
 func explainCaptureProblem(p Problem) (detail, remedy string) {
 	switch p {
-	case NoJITSymbols:
-		return "Generated code has no names.",
-			"Have the runtime write /tmp/perf-PID.map or a jitdump, and keep it: node --perf-basic-prof, " +
-				"java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit (or jcmd PID Compiler.perfmap), python -X perf, DOTNET_PerfMapEnabled=1."
-	case NoJITUnwinding:
-		return "Generated code has neither unwind records nor frame pointers.",
-			"Have the runtime keep frame pointers (java -XX:+PreserveFramePointer), or write a jitdump with unwind records (node --perf-prof --perf-prof-unwinding-info)."
 	case NoKernelSymbols:
 		return "Kernel frames have no names.",
 			"Give --kallsyms the kernel's vmlinux, or a copy of /proc/kallsyms from the same boot, made by root with kernel.kptr_restrict below 2."
-	case UnmappedCode:
-		return "An address lies in no executable mapping: a walk by frame pointer went astray, the capture lacks a mapping (as for a sample inside execve), or the stack is overwritten.",
-			"Record with perf record --call-graph dwarf, and a larger buffer (-m) if events were lost. A snapshot must list every executable mapping. Otherwise look for a buffer overflow."
 	case NoCallGraph:
 		return "Every sample is a single address: no call graph was recorded, or every walk by frame pointer stopped at once.",
 			"Record with perf record --call-graph dwarf, or with -g if all the code keeps frame pointers."
-	case ShortStackCopy:
-		return "The copy of the stack ends before the outermost frame.",
-			"Take a larger stack copy: perf record --call-graph dwarf,65528 (its maximum), a larger --stack-bytes with --pid, ulimit -c unlimited for a core."
-	case OtherStack:
-		return "The callers are on another stack (a goroutine's, or the one that a signal interrupted), which was not captured.",
-			"perf copies one stack only. Take a core or use --pid; for Go, perf record -g follows frame pointers across stacks."
 	case MissingMemory:
 		return "Unwinding needs memory that the capture does not hold.",
 			"Take a whole core (ulimit -c unlimited, the default /proc/PID/coredump_filter), or add the range to the snapshot's memory."

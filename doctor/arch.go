@@ -1,10 +1,12 @@
 package doctor
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/internal/unwinding/codeflow"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
@@ -69,25 +71,45 @@ func (ev *frameEvidence) addRow(row *dwarfcfi.Row, arch machine.Arch) {
 }
 
 // frameKind gives the verdict, once all the function's rows have been added.
-func (ev *frameEvidence) frameKind(f *objfile.ELF) frameKind {
+func (ev *frameEvidence) frameKind(m *objfile.OpenModule) frameKind {
 	switch {
 	case ev.isSpecial:
 		return noFrame
 	case ev.hasFramePointer:
 		return withFramePointer
-	case ev.savesPair && setsX29(f.At(ev.start), ev.end-ev.start):
+	case ev.savesPair && setsX29(m.Main.At(ev.start), ev.end-ev.start):
 		return withFramePointer
-	case ev.hasFrame:
+	case ev.hasFrame, callsWithoutFrame(m, ev.span):
 		return withoutFramePointer
 	}
 	return noFrame
 }
 
+// callsWithoutFrame reports whether a function that never moves the stack pointer is no
+// leaf. On x86-64 a call needs no frame if the compiler sees that the callee needs no
+// aligned stack. Elsewhere a caller must save its return address, which its table shows.
+func callsWithoutFrame(m *objfile.OpenModule, f span) bool {
+	if m.Main.Arch != machine.AMD64 {
+		return false
+	}
+	// Most leaves have no byte that starts a call, and need not be decoded.
+	const callDirect, callIndirect = 0xe8, 0xff
+	code := m.Main.At(f.start)
+	code = code[:min(len(code), f.size(), maxScan)]
+	if bytes.IndexByte(code, callDirect) < 0 && bytes.IndexByte(code, callIndirect) < 0 {
+		return false
+	}
+	analyzer, _ := codeflow.Of(m) // code that cannot be read shows no call
+	return analyzer != nil && analyzer.MakesCall(f.start, f.end)
+}
+
+// maxScan keeps table entries that overlap from costing quadratic time.
+const maxScan = 64 << 10
+
 // setsX29 looks for "add x29, sp, #n", of which "mov x29, sp" is one. GCC keeps
 // the CFA on sp, so its rows do not tell a frame record from two saved registers.
 func setsX29(code []byte, size uint64) bool {
 	const mask, addX29SP = 0xff8003ff, 0x910003fd
-	const maxScan = 64 << 10 // keeps entries that overlap from costing quadratic time
 	code = code[:min(uint64(len(code)), size, maxScan)]
 	for ; len(code) >= 4; code = code[4:] {
 		if binary.LittleEndian.Uint32(code)&mask == addX29SP {

@@ -70,13 +70,21 @@ func (d *diagnosis) blameEnd(st *stacks.MachineStack) {
 		d.blame(ShortStackCopy, nil)
 	case unwind.OtherStack:
 		if !isIdleInGo(st) {
-			d.blame(OtherStack, nil)
+			d.blame(OtherStack, lastSite(st))
 		}
 	case unwind.FrameLimit:
 		d.blame(FrameLimit, nil)
 	default:
 		d.blame(whyStepFailed(st))
 	}
+}
+
+// lastSite returns the site at which a stack ended, or nil if it has none.
+func lastSite(st *stacks.MachineStack) *stacks.Site {
+	if len(st.Sites) == 0 {
+		return nil
+	}
+	return st.Sites[len(st.Sites)-1]
 }
 
 // isIdleInGo reports whether the thread is in Go's scheduler and its goroutine has

@@ -44,6 +44,11 @@ type diagnosis struct {
 	// reference walks with all.
 	chosen, reference *stacks.Tracer
 
+	sample    *capture.Sample  // the one that is being judged
+	practice  practice         // of all samples so far
+	askedCopy int              // the size of stack copy that the profiler was asked for, once that has shown
+	processes map[int]*process // by PID; only those that have run generated code
+
 	singleAddresses int // how many samples were one recorded address
 	tallies         map[cause]*tally
 
@@ -54,11 +59,13 @@ type diagnosis struct {
 
 func newDiagnosis(opts *Options) *diagnosis {
 	d := &diagnosis{
-		report:  Report{Ends: map[unwind.Reason]int{}},
-		methods: opts.Unwind.Methods,
-		tallies: map[cause]*tally{},
-		modules: map[*module.Module]*seenModule{},
-		spaces:  map[int]*module.Space{},
+		report:    Report{Ends: map[unwind.Reason]int{}},
+		methods:   opts.Unwind.Methods,
+		practice:  practice{someMethods: opts.Unwind.Methods != nil},
+		processes: map[int]*process{},
+		tallies:   map[cause]*tally{},
+		modules:   map[*module.Module]*seenModule{},
+		spaces:    map[int]*module.Space{},
 	}
 	tracing := stacks.Options{
 		Unwinder:   unwind.New(&opts.Unwind),
@@ -94,6 +101,9 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.report.Stacks++
 	d.report.Ends[st.End.Reason]++
 	d.report.Frames += len(st.Frames)
+	d.sample = s
+	d.practice.add(s)
+	d.noteGenerated(st)
 	d.blameUnnamed(st)
 	if st.End.Reason == unwind.RecordedOnly && len(st.Frames) == 1 {
 		d.singleAddresses++

@@ -114,7 +114,7 @@ func TestWeakestLink(t *testing.T) {
 			{fixture: "calls-gcc", want: []doctor.Problem{doctor.ShortStackCopy}, remedy: "dwarf,65528", change: func(s *capture.Sample) {
 				s.Thread.Stack.Data, s.Thread.Memory = s.Thread.Stack.Data[:s.Thread.Regs.SP()-s.Thread.Stack.Addr+64], nil
 			}},
-			{fixture: "calls-gcc", want: []doctor.Problem{doctor.NoJITSymbols, doctor.NoJITUnwinding}, remedy: "--perf-basic-prof", change: func(s *capture.Sample) {
+			{fixture: "calls-gcc", want: []doctor.Problem{doctor.NoJITSymbols, doctor.NoJITUnwinding}, remedy: "perf-PID.map", change: func(s *capture.Sample) {
 				remap(s, func(m *module.Mapping) { m.Module, m.Name = nil, "" })
 			}},
 			{fixture: "calls-gcc", want: []doctor.Problem{doctor.NoKernelSymbols}, remedy: "--kallsyms", change: func(s *capture.Sample) {

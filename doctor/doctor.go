@@ -118,6 +118,8 @@ const (
 	NoJITUnwinding  Problem = "no-jit-unwinding"
 	NoKernelSymbols Problem = "no-kernel-symbols"
 	UnmappedCode    Problem = "unmapped-code"
+	// InterpretedFrames is JavaScript that shows as V8's interpreter, not under its own name.
+	InterpretedFrames Problem = "interpreted-frames"
 )
 
 // Problems of a capture, or of how it was unwound.

@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/objfile/bridge"
@@ -27,15 +28,19 @@ func (s Share) below(percent int) bool { return float64(s.Have)*100 < float64(s.
 
 // Examine reports what m provides and what it lacks. It reads all of m's unwind
 // tables, so it takes far longer than a lookup.
-func Examine(m *module.Module) Module { return examine(m, "").Module }
+func Examine(m *module.Module) Module { return examine(m, "").report(practice{}) }
 
 // An exam is a Module, with the details that blaming a frame and wording a remedy need.
 type exam struct {
 	Module
-	functions functionList
-	isGo      bool
-	debugErr  error // the first error from its symbols or debug information
-	tableErr  error // the first error from its unwind tables
+	functions    functionList
+	isGo         bool
+	toolchain    toolchain
+	root         string    // the folder under which its file was looked for, if the user gave one
+	hasDebugLink bool      // its debug information was split off, so its build had some
+	problems     []Problem // what it lacks
+	debugErr     error     // the first error from its symbols or debug information
+	tableErr     error     // the first error from its unwind tables
 }
 
 func (e *exam) isVDSO() bool { return e.Name == "[vdso]" }
@@ -44,13 +49,14 @@ func (e *exam) isVDSO() bool { return e.Name == "[vdso]" }
 func examine(m *module.Module, name string) *exam {
 	ref := bridge.HandleOf(m).Ref()
 	e := &exam{Module: Module{Name: cmp.Or(name, ref.Path, ref.BuildID)}}
+	if !strings.HasPrefix(ref.Root, "/proc/") {
+		e.root = ref.Root
+	}
 	if err := e.measure(m); err != nil {
 		// Whatever was measured before the error is not to be trusted.
-		failed := &exam{Module: Module{Name: e.Name, Info: e.Info, Err: err}}
-		failed.Findings = []Finding{failed.advise(fileProblem(err))}
-		return failed
+		return &exam{Module: Module{Name: e.Name, Info: e.Info, Err: err}, root: e.root, problems: []Problem{fileProblem(err)}}
 	}
-	e.addFindings()
+	e.findProblems()
 	return e
 }
 
@@ -90,6 +96,11 @@ func (e *exam) readTables(open *objfile.OpenModule) (probes []span) {
 	e.debugErr = cmp.Or(e.debugErr, symbolsErr)
 	e.tableErr = cmp.Or(goErr, s.tableErr)
 	e.isGo = goTable != nil
+	e.toolchain = goToolchain
+	if !e.isGo {
+		e.toolchain = toolchainOf(open.Main, symbols)
+	}
+	e.hasDebugLink = open.Main.Find(".gnu_debuglink") != nil
 	e.functions = s.functions
 	e.UnwindTables = s.tables
 	e.FramePointers = s.functions.framePointers()
@@ -133,7 +144,16 @@ func (e *exam) probeLines(m *module.Module, functions []span) {
 	}
 }
 
-func (e *exam) addFindings() {
+// report returns the Module, with remedies that suit how its stacks were taken.
+func (e *exam) report(how practice) Module {
+	m := e.Module
+	for _, p := range e.problems {
+		m.Findings = append(m.Findings, e.advise(p, how))
+	}
+	return m
+}
+
+func (e *exam) findProblems() {
 	if e.isVDSO() {
 		return // it comes with the kernel, and there is nothing to rebuild
 	}
@@ -149,7 +169,7 @@ func (e *exam) addFindings() {
 		{NoFramePointers, e.FramePointers.below(enoughFramePointers)},
 	} {
 		if check.found {
-			e.Findings = append(e.Findings, e.advise(check.problem))
+			e.problems = append(e.problems, check.problem)
 		}
 	}
 }

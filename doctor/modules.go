@@ -66,7 +66,7 @@ func (d *diagnosis) listModules() []Module {
 		key := file{name: cmp.Or(m.name, info.Path), buildID: info.BuildID, usable: err == nil}
 		if _, listed := indexOf[key]; !listed {
 			indexOf[key] = len(list)
-			list = append(list, m.exam().Module)
+			list = append(list, m.exam().report(d.practice))
 		}
 		list[indexOf[key]].Frames += m.frames
 	}

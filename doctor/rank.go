@@ -13,6 +13,11 @@ type cause struct {
 	problem Problem
 	module  *seenModule
 	mapping string
+
+	// These choose among the remedies of a problem, and are zero for the others.
+	process *process
+	copyEnd copyEnd
+	inGo    bool
 }
 
 // A tally is the harm that one cause has done.
@@ -32,6 +37,16 @@ func (d *diagnosis) tallyOf(p Problem, site *stacks.Site) *tally {
 		} else {
 			c.mapping = site.Mapping.Name
 		}
+	}
+	switch p {
+	case NoJITSymbols, NoJITUnwinding, InterpretedFrames:
+		c.process = d.generator()
+	case ShortStackCopy:
+		c.copyEnd = d.whyCopyEnds()
+	case OtherStack:
+		// The site shows the language, but its module is not at fault.
+		c.inGo = c.module != nil && c.module.exam().isGo
+		c.module, c.mapping = nil, ""
 	}
 	t := d.tallies[c]
 	if t == nil {
@@ -56,7 +71,10 @@ func (d *diagnosis) rankFindings() []Finding {
 	var ranked []Finding
 	indexOf := map[Finding]int{}
 	for c, t := range d.tallies {
-		f := c.finding()
+		if c.problem == InterpretedFrames && c.process.namesInterpreted {
+			continue // the flag is in use, and these are the few frames that it does not reach
+		}
+		f := c.finding(d.practice)
 		if _, listed := indexOf[f]; !listed {
 			indexOf[f] = len(ranked)
 			ranked = append(ranked, f)
@@ -97,15 +115,37 @@ func tier(f Finding) int {
 }
 
 // finding puts c into words.
-func (c cause) finding() Finding {
-	if c.module == nil {
-		f := Finding{Problem: c.problem, Module: c.mapping}
-		f.Detail, f.Remedy = explainCaptureProblem(c.problem)
-		return f
+func (c cause) finding(how practice) Finding {
+	if c.module != nil && c.process == nil {
+		e := c.module.exam()
+		if c.problem == NoSymbols && e.debugErr != nil {
+			return e.advise(BadDebugFile, how) // that is why the names are missing
+		}
+		return e.advise(c.problem, how)
 	}
-	e := c.module.exam()
-	if c.problem == NoSymbols && e.debugErr != nil {
-		return e.advise(BadDebugFile) // that is why the names are missing
+	f := Finding{Problem: c.problem, Module: c.mapping}
+	if c.module != nil {
+		f.Module = c.module.exam().Name
 	}
-	return e.advise(c.problem)
+	f.Detail, f.Remedy = c.explain(how)
+	return f
+}
+
+// explain covers the problems that no module's build explains.
+func (c cause) explain(how practice) (detail, remedy string) {
+	switch c.problem {
+	case NoJITSymbols:
+		return c.process.explainNames()
+	case NoJITUnwinding:
+		return c.process.explainUnwinding()
+	case InterpretedFrames:
+		return c.process.explainInterpreted()
+	case ShortStackCopy:
+		return c.copyEnd.explain()
+	case UnmappedCode:
+		return how.explainUnmapped()
+	case OtherStack:
+		return how.explainOtherStack(c.inGo)
+	}
+	return explainCaptureProblem(c.problem)
 }

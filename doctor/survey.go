@@ -126,7 +126,7 @@ func (s *survey) readCFI(table *dwarfcfi.Table, openErr error) {
 	finishFunction := func() {
 		if s.isUncoveredCode(current.start) {
 			added = append(added, current.span)
-			s.functions = append(s.functions, function{current.span, current.frameKind(s.module.Main)})
+			s.functions = append(s.functions, function{current.span, current.frameKind(s.module)})
 		}
 	}
 	for row, err := range table.Rows() {

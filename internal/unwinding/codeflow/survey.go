@@ -51,3 +51,17 @@ func (a *Analyzer) Starts() iter.Seq[uint64] {
 		}
 	}
 }
+
+// MakesCall reports whether the function in [start, end) has a call of its own. One
+// that it reaches by a tail call, or some hundreds of instructions on, is not counted.
+func (a *Analyzer) MakesCall(start, end uint64) (calls bool) {
+	w := a.newReader().newWalk(start, entryState(a.arch))
+	w.run(func(e *insn.Effect) walkAction {
+		calls = e.Flow == insn.Call && start <= w.pc && w.pc < end
+		if calls {
+			return stopWalk
+		}
+		return keepWalking
+	})
+	return calls
+}
