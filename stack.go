@@ -26,6 +26,17 @@ type Stack struct {
 	Weight   uint64        // how much of Event the sample stands for
 	Frames   []Frame       // innermost first, one for each line of a backtrace
 	End      unwind.End    // why there are no more frames
+	// Outer is nil unless the stack has passed the default limit on frames, and the
+	// capture holds its far end. Text shows it, and the other formats do not.
+	Outer *Outer
+}
+
+// Outer is the far end of a stack that has passed the limit on frames. In a runaway
+// recursion it shows the call that began it.
+type Outer struct {
+	Skipped int        // the number of machine frames between Stack.Frames and these
+	Frames  []Frame    // innermost first
+	End     unwind.End // why there are no more frames
 }
 
 // String returns the stack in the Text format, which ends in a newline.

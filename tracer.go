@@ -2,6 +2,7 @@ package unspool
 
 import (
 	"context"
+	"slices"
 
 	"example.com/unspool/capture"
 	"example.com/unspool/internal/stacks"
@@ -48,6 +49,10 @@ func NewTracer(opts *Options) *Tracer {
 		opts = &Options{}
 	}
 	stages := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Warn: opts.Capture.Warn}
+	// A limit that the user has set is meant to bound the work too.
+	if opts.Unwind.MaxFrames <= 0 {
+		stages.OuterWalk = &unwind.Options{Methods: slices.Clone(opts.Unwind.Methods)}
+	}
 	if !opts.NoSymbols {
 		symbols := opts.Symbols
 		if symbols.CacheBytes == 0 {

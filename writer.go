@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"example.com/unspool/internal/output"
 	"example.com/unspool/unwind"
@@ -68,6 +69,9 @@ func (w *Writer) Write(s *Stack) error {
 		if s.Frames[i].Place == nil {
 			return fmt.Errorf("frame %d of thread %d has no Place", i, s.TID)
 		}
+	}
+	if s.Outer != nil && slices.ContainsFunc(s.Outer.Frames, func(f Frame) bool { return f.Place == nil }) {
+		return fmt.Errorf("an outer frame of thread %d has no Place", s.TID)
 	}
 	if err := w.format.Write(s.internal()); err != nil {
 		return err

@@ -56,7 +56,7 @@ func (s *Sample) Clone() *Sample {
 	c.Thread.Recorded = slices.Clone(s.Thread.Recorded)
 	c.Ranges = source.Ranges(s.Ranges).Clone()
 	if m, ok := s.Thread.Memory.(*source.CopiedMemory); ok {
-		c.Thread.Memory = &source.CopiedMemory{Sample: c.Ranges, Process: m.Process}
+		c.Thread.Memory = &source.CopiedMemory{Sample: c.Ranges, Process: m.Process, Outer: m.Outer}
 	}
 	return &c
 }

@@ -17,7 +17,10 @@ func (u *Unwinder) Append(dst []Frame, t *Thread) ([]Frame, End) {
 	// is not set up until it is wanted.
 	var fast fastPath
 	fast.start(u, t)
-	dst, stop := fast.appendFrames(dst, limit-len(t.Recorded))
+	stop := needsFullPath
+	if !t.Executed {
+		dst, stop = fast.appendFrames(dst, limit-len(t.Recorded))
+	}
 	if stop == reachedOutermost {
 		return dst, End{Reason: Complete}
 	}

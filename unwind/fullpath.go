@@ -48,6 +48,7 @@ type fullPath struct {
 	compiled  frameRule
 	locations [1]sourceline.Location
 	row       dwarfcfi.Row
+	calls     []callSite
 }
 
 // A position is all that one frame passes on to the next.
@@ -60,6 +61,7 @@ type position struct {
 	scratch rule.RegSet // registers whose values in regs cannot be relied on; see rule.Step
 	minSP   uint64      // SP, or a lower bound if that is unknown
 
+	executed      bool // the frame is the first, and its instruction has run; see precise.go
 	guessed       bool // frame.PC is a guess, which acceptFrame must check
 	changedStacks bool // some step has led to another stack
 	cycle         cycleFinder
@@ -96,7 +98,7 @@ func (p *fullPath) reset(u *Unwinder, t *Thread) {
 	p.space = bridge.RangesOf(t.Space)
 	p.mem = rule.Memory{Stack: t.Stack, Rest: t.Memory}
 
-	p.position = position{accepted: len(t.Recorded), regs: t.Regs, minSP: t.Regs.SP()}
+	p.position = position{accepted: len(t.Recorded), regs: t.Regs, minSP: t.Regs.SP(), executed: t.Executed}
 	p.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: true}
 	p.region = region{}
 	p.end = End{}
@@ -144,6 +146,10 @@ func (p *fullPath) acceptFrame() {
 func (p *fullPath) stepToCaller() {
 	p.calleeCFA = 0
 	p.guessed = false
+	if p.executed {
+		p.stepAfterInstruction()
+		return
+	}
 	if stepper := p.stepper(); stepper != nil {
 		answered := p.stepCustom(stepper)
 		if answered {

@@ -22,8 +22,6 @@ const (
 	// maxSwitchDistance is how many bytes before the PC a switch is looked for. In
 	// __morestack it is up to 109.
 	maxSwitchDistance = 256
-	// maxInstructionSize is that of x86-64, which has the longest.
-	maxInstructionSize = 15
 	// minSwitchSize keeps stray bytes of x86-64 code from passing for "pop %rsp".
 	minSwitchSize = 2
 )

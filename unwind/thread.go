@@ -17,6 +17,11 @@ type Thread struct {
 	Memory   machine.Memory // everything else; may be nil
 	PACMask  uint64         // arm64 bits to clear from return addresses; 0 infers them
 	Recorded []Frame        // frames already walked (the kernel's); they come first
+
+	// Executed says that the instruction at the PC has already run, and the other
+	// registers are from after it. So it is in a sample of x86-64 user code that
+	// perf marks with PERF_RECORD_MISC_EXACT_IP.
+	Executed bool
 }
 
 // hasRegisters reports whether there is anything to unwind from.

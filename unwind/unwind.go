@@ -20,6 +20,7 @@ package unwind
 //	guess.go     checks a return address that was guessed
 //	switch.go    tells a function that has changed stacks from a corrupt frame
 //	fiber.go     knows the root of a makecontext fiber
+//	precise.go   steps from a precise sample; popped.go from one at a return
 //	fault.go     says why a stack ends when a rule cannot be applied
 //	arch.go      all that is particular to an architecture
 //

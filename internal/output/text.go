@@ -39,25 +39,43 @@ func (t *textWriter) Write(st *stacks.Stack) error {
 	}
 	t.started = true
 	t.writeHeading(st)
+	t.writeFolded(st.Frames, 0)
+	t.writeEnd(st.End)
+	if st.Outer != nil {
+		t.writeOuter(st.Outer, len(st.Frames))
+	}
+	t.flushIfFull()
+	return t.err
+}
 
+// writeOuter writes the far end of a stack, of which lines have been numbered.
+func (t *textWriter) writeOuter(outer *stacks.Outer, lines int) {
+	heading := "Its outermost frames:"
+	if outer.Skipped > 0 {
+		heading = "Its outermost frames, after " + plural.Count(outer.Skipped, "more frame") + ":"
+	}
+	t.b = append(t.Paint(t.b, ansi.Faint, heading), '\n')
+	t.writeFolded(outer.Frames, lines+outer.Skipped)
+	t.writeEnd(outer.End)
+}
+
+// writeFolded writes frames, numbered from first, with their recursion folded.
+func (t *textWriter) writeFolded(frames []stacks.Frame, first int) {
 	t.pcs = t.pcs[:0]
-	t.numbers = append(t.numbers[:0], 0)
-	lines := 0
-	for chain := range stacks.Chains(st.Frames) {
+	t.numbers = append(t.numbers[:0], first)
+	lines := first
+	for chain := range stacks.Chains(frames) {
 		lines += len(chain)
 		t.pcs = append(t.pcs, chain[0].PC)
 		t.numbers = append(t.numbers, lines)
 	}
 	next := 0
 	for _, r := range t.recursion.find(t.pcs) {
-		t.writeFrames(st, next, r.start)
+		t.writeFrames(frames, next, r.start)
 		t.writeRecursion(r)
 		next = r.end
 	}
-	t.writeFrames(st, next, len(t.pcs))
-	t.writeEnd(st.End)
-	t.flushIfFull()
-	return t.err
+	t.writeFrames(frames, next, len(t.pcs))
 }
 
 func (t *textWriter) writeHeading(st *stacks.Stack) {
@@ -94,10 +112,11 @@ func (t *textWriter) writeHeading(st *stacks.Stack) {
 }
 
 // writeFrames writes the machine frames in [start, end).
-func (t *textWriter) writeFrames(st *stacks.Stack, start, end int) {
+func (t *textWriter) writeFrames(frames []stacks.Frame, start, end int) {
+	first := t.numbers[0]
 	for i := start; i < end; i++ {
 		number := t.numbers[i]
-		chain := stacks.InlineChain(st.Frames[number:t.numbers[i+1]])
+		chain := stacks.InlineChain(frames[number-first : t.numbers[i+1]-first])
 		b := t.b
 		for k, rest := range t.cache.get(chain, t.render) {
 			b = appendLineStart(b, number+k, chain[k].PC)

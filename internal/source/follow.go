@@ -22,6 +22,7 @@ type Follower struct {
 	unwinder *unwind.Unwinder
 	cursor   unwind.Cursor
 	frames   []unwind.Frame
+	end      unwind.End // of frames
 }
 
 // Unwind returns the frames of t, which are valid until the next call.
@@ -29,9 +30,17 @@ func (f *Follower) Unwind(t *unwind.Thread) ([]unwind.Frame, unwind.End) {
 	if f.unwinder == nil {
 		f.unwinder = unwind.New(nil)
 	}
-	var end unwind.End
-	f.frames, end = f.unwinder.Append(f.frames[:0], t)
-	return f.frames, end
+	f.frames, f.end = f.unwinder.Append(f.frames[:0], t)
+	return f.frames, f.end
+}
+
+// Outer returns the far end of the stack of t, which has just been followed, if it
+// has passed the limit on frames. Otherwise it returns nil.
+func (f *Follower) Outer(t unwind.Thread) *OuterFrames {
+	if f.end.Reason != unwind.FrameLimit {
+		return nil
+	}
+	return WalkOuter(t, len(f.frames), unwind.Options{})
 }
 
 // Follow returns the frames of t, and the pages of t.Memory that finding them

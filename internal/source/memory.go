@@ -94,6 +94,9 @@ func Without(pieces []machine.Bytes, hole machine.Bytes) (out []machine.Bytes) {
 type CopiedMemory struct {
 	Sample  Ranges // the same as Sample.Ranges, which may be reused
 	Process Ranges // shared by samples, and never changed
+
+	// Outer stands for the rest of a live stack that was too deep to copy, or is nil.
+	Outer *OuterFrames
 }
 
 // ReadMemory implements machine.Memory.

@@ -18,7 +18,7 @@ import (
 	"example.com/unspool/unwind"
 )
 
-// Stack, Frame, Place and Kind are the root package's types of the same names,
+// Stack, Outer, Frame, Place and Kind are the root package's types of the same names,
 // and are documented there. They are declared again because the root package
 // imports this one and the output formats, which therefore cannot import it.
 // A test there holds the two declarations to the same layout.
@@ -34,6 +34,14 @@ type Stack struct {
 	Weight   uint64
 	Frames   []Frame
 	End      unwind.End
+	Outer    *Outer
+}
+
+// Outer is the far end of a stack that has passed the limit on frames.
+type Outer struct {
+	Skipped int
+	Frames  []Frame
+	End     unwind.End
 }
 
 // A Frame is one source-level call.

@@ -12,6 +12,8 @@ import (
 // Options configures a Tracer.
 type Options struct {
 	Unwinder *unwind.Unwinder
+	// OuterWalk, if set, has the options with which Trace finds a Stack's Outer.
+	OuterWalk *unwind.Options
 	// Symbolizer names the frames. Nil leaves them unnamed.
 	Symbolizer *symbol.Symbolizer
 	// Prepare, if set, is called for each module that a stack enters, before the
@@ -60,6 +62,9 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 		Weight: s.Weight,
 		Frames: st.appendFrames(dst.Frames[:0]),
 		End:    st.End,
+	}
+	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
+		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
 	}
 	if dst.Arch == 0 { // A profiler that makes its own samples need not say it twice.
 		dst.Arch = s.Thread.Regs.Arch()

@@ -98,12 +98,12 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		}
 		samples, err = c.copyThreads(p, threads)
 		if err == nil && when == followDuringStop {
-			_, err = c.follow(ctx, p, samples)
+			_, err = c.follow(ctx, p, samples, when)
 		}
 		return err
 	})
 	if err == nil && when == followAfterStop {
-		stale, err = c.follow(ctx, p, samples)
+		stale, err = c.follow(ctx, p, samples, when)
 	}
 	if err != nil {
 		return nil, false, err

@@ -11,7 +11,7 @@ import (
 
 // follow gives each sample the other memory that unwinding it needs, and reports
 // whether any of that is data, which a running process changes.
-func (c *copier) follow(ctx context.Context, p *process, samples []source.Sample) (readData bool, err error) {
+func (c *copier) follow(ctx context.Context, p *process, samples []source.Sample, when followTime) (readData bool, err error) {
 	for i := range samples {
 		if err := ctx.Err(); err != nil {
 			return false, err
@@ -26,7 +26,12 @@ func (c *copier) follow(ctx context.Context, p *process, samples []source.Sample
 		_, pages := c.follower.Follow(t)
 		if len(pages) > 0 {
 			s.Ranges = source.SortRanges(source.Without(pages, t.Stack))
-			s.Thread.Memory = &source.CopiedMemory{Sample: s.Ranges}
+			copied := &source.CopiedMemory{Sample: s.Ranges}
+			// After the stop the walk would be wasted: reading a stack makes the copy stale.
+			if when == followDuringStop {
+				copied.Outer = c.follower.Outer(t)
+			}
+			s.Thread.Memory = copied
 		}
 		readData = readData || watched.readData
 	}

@@ -45,6 +45,14 @@ func (p *replay) findArch(e *perfdata.Event) (machine.Arch, error) {
 	return cmp.Or(p.files.archOfFirst(), host, machine.AMD64), nil
 }
 
+// hasExecuted reports whether the user registers of r, whose PC is given, are from
+// after the instruction there. Intel's PEBS records them when an instruction has
+// retired, and the kernel puts back only that instruction's address (its
+// arch/x86/events/intel/ds.c). A sample in the kernel has ordinary user registers.
+func (p *replay) hasExecuted(r *perfdata.Sample, pc uint64) bool {
+	return p.arch == machine.AMD64 && r.ExactIP && isUserMode(r.Mode, pc)
+}
+
 // On this architecture perf records the link register along with a callchain.
 const (
 	linkRegisterArch = machine.ARM64

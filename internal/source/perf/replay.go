@@ -213,6 +213,7 @@ func (p *replay) fill(s *source.Sample, r *perfdata.Sample) (err error) {
 	p.frames, kernelFrames = recordedFrames(p.frames, r)
 	if regs, ok := p.userRegs(r, len(p.frames)-kernelFrames); ok {
 		t.Regs = regs
+		t.Executed = p.hasExecuted(r, regs.PC())
 		t.Stack = machine.Bytes{Addr: regs.SP(), Data: r.Stack}
 		p.frames = p.frames[:kernelFrames] // unwinding will find the user frames
 	}

@@ -166,7 +166,7 @@ func (r *reader) imageIn(memory source.Ranges, m module.Mapping) *module.Module 
 // fill overwrites s with a sample object, whose memory it borrows.
 func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 	*s = source.Sample{
-		Thread: unwind.Thread{Regs: o.Regs, PACMask: o.PACMask},
+		Thread: unwind.Thread{Regs: o.Regs, PACMask: o.PACMask, Executed: o.Executed},
 		Arch:   o.Arch,
 		PID:    o.PID,
 		TID:    o.TID,

@@ -137,13 +137,14 @@ func (w *Writer) sampleObject(s *source.Sample, saveSymbols bool) *snapfile.Obje
 	t := &s.Thread
 	o := &snapfile.Object{
 		Attributes: snapfile.Attributes{
-			TID:     s.TID,
-			Name:    s.Name,
-			Signal:  s.Signal,
-			Time:    int64(s.Time),
-			Event:   s.Event,
-			Weight:  s.Weight,
-			PACMask: t.PACMask,
+			TID:      s.TID,
+			Name:     s.Name,
+			Signal:   s.Signal,
+			Time:     int64(s.Time),
+			Event:    s.Event,
+			Weight:   s.Weight,
+			PACMask:  t.PACMask,
+			Executed: t.Executed,
 		},
 		Regs:   t.Regs,
 		Memory: slices.Clone(s.Ranges),

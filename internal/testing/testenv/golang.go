@@ -49,9 +49,9 @@ func (g Go) Before(release string) bool {
 func (g Go) Build(t testing.TB, tg Target, cgo bool, dir string, flags ...string) string {
 	t.Helper()
 	goarch := map[machine.Arch]string{machine.AMD64: "amd64", machine.ARM64: "arm64", machine.RISCV64: "riscv64"}
-	env := []string{"GOROOT=" + g.Root, "GOFLAGS=", "GOWORK=off", "GOARCH=" + goarch[tg.Arch], "CGO_ENABLED=0"}
-	if !g.Before("go1.18") {
-		env = append(env, "GOFLAGS=-buildvcs=false")
+	env := []string{"GOROOT=" + g.Root, "GOFLAGS=-buildvcs=false", "GOWORK=off", "GOARCH=" + goarch[tg.Arch], "CGO_ENABLED=0"}
+	if g.Before("go1.18") { // It knows neither that flag nor what the user's settings may hold.
+		env = append(env, "GOFLAGS=", "GOENV=off")
 	}
 	if cgo {
 		env = append(env, "CGO_ENABLED=1", "CC="+tg.Tool(t, "gcc"))

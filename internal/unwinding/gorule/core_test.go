@@ -44,6 +44,10 @@ func TestCores(t *testing.T) {
 					argv = []string{testenv.Tool(t, tg.QEMU), "-L", tg.Sysroot, argv[0]}
 				}
 				for how, want := range crashes {
+					// qemu's cores are slow to write. TestEmulatedCrashes has the other ways.
+					if tg.QEMU != "" && how != "callback" {
+						continue
+					}
 					t.Run(how, func(t *testing.T) { checkCrash(t, tg, argv, how, want) })
 				}
 			})
@@ -59,9 +63,14 @@ func TestCores(t *testing.T) {
 	}
 }
 
-// TestCrashesOnRISCV stops the program where it would dump core.
-func TestCrashesOnRISCV(t *testing.T) {
-	tg := testenv.Targets[2]
+// TestEmulatedCrashes stops the program where it would dump core.
+func TestEmulatedCrashes(t *testing.T) {
+	for _, tg := range testenv.Targets[1:] {
+		t.Run(tg.Arch.String(), func(t *testing.T) { checkEmulatedCrashes(t, tg) })
+	}
+}
+
+func checkEmulatedCrashes(t *testing.T, tg testenv.Target) {
 	for _, toolchain := range testenv.GoToolchains() {
 		if !toolchain.Thorough {
 			continue

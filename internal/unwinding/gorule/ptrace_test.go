@@ -91,3 +91,36 @@ func (p *ptraced) space(store *module.Store) *module.Space {
 	}
 	return space
 }
+
+// A blockCache spares a system call for each word that is read of a stopped program.
+type blockCache struct {
+	from   machine.Memory
+	blocks []block
+}
+
+type block struct {
+	addr uint64
+	data [1024]byte
+}
+
+func (c *blockCache) reset(from machine.Memory) { c.from, c.blocks = from, c.blocks[:0] }
+
+func (c *blockCache) ReadMemory(p []byte, addr uint64) (n int, err error) {
+	for n < len(p) {
+		at := addr + uint64(n)
+		start := at &^ (uint64(len(block{}.data)) - 1)
+		i := 0
+		for i < len(c.blocks) && c.blocks[i].addr != start {
+			i++
+		}
+		if i == len(c.blocks) {
+			c.blocks = append(c.blocks, block{addr: start})
+			if _, err := c.from.ReadMemory(c.blocks[i].data[:], start); err != nil {
+				c.blocks = c.blocks[:i]
+				return n, err
+			}
+		}
+		n += copy(p[n:], c.blocks[i].data[at-start:])
+	}
+	return n, nil
+}

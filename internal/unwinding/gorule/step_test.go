@@ -129,6 +129,7 @@ type stepper struct {
 
 	unwinder *unwind.Unwinder
 	mappings *module.Space
+	blocks   blockCache
 	callers  []caller // outermost first
 	inReturn bool     // from a signal handler
 
@@ -272,7 +273,8 @@ func (s *stepper) check(regs *machine.Regs) {
 	}
 	s.checked[key], s.visited[s.symbols.name(regs.PC())] = true, true
 
-	thread := unwind.Thread{Regs: *regs, Space: s.mappings, Memory: s.tracee}
+	s.blocks.reset(s.tracee)
+	thread := unwind.Thread{Regs: *regs, Space: s.mappings, Memory: &s.blocks}
 	frames, end := s.unwind(&thread)
 	if end.Reason == unwind.Complete {
 		s.complete++
@@ -285,7 +287,7 @@ func (s *stepper) check(regs *machine.Regs) {
 
 	// A profiler has only a piece of the current stack.
 	thread.Memory, thread.Stack = nil, machine.Bytes{Addr: regs.SP(), Data: make([]byte, 512)}
-	n, _ := s.ReadMemory(thread.Stack.Data, regs.SP())
+	n, _ := s.blocks.ReadMemory(thread.Stack.Data, regs.SP())
 	thread.Stack.Data = thread.Stack.Data[:n]
 	frames, end = s.unwind(&thread)
 	falselyComplete := end.Reason == unwind.Complete && len(frames) != len(s.callers)+1

@@ -104,6 +104,7 @@ func (r *Reader) readSample(s *Sample, raw rawRecord) (wellFormed bool, err erro
 			continue
 		}
 		s.Mode = raw.mode()
+		s.ExactIP = raw.misc&miscExactIP != 0
 		if room == 0 {
 			return true, nil
 		}

@@ -33,6 +33,7 @@ const (
 	miscMmapData       = 1 << 13
 	miscCommExec       = 1 << 13
 	miscForkExec       = 1 << 13
+	miscExactIP        = 1 << 14
 	miscMmapBuildID    = 1 << 14
 	miscBuildIDSize    = 1 << 15
 	miscLostSamplesBPF = 1 << 15

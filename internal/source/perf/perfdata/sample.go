@@ -20,6 +20,7 @@ type Sample struct {
 	PID, TID int
 	Time     uint64
 	IP       uint64
+	ExactIP  bool // IP is the very instruction that caused the event
 	Period   uint64
 	Counts   []Count  // the group's counters, where one event samples for several
 	Calls    []Call   // the LBR call stack, innermost first

@@ -106,6 +106,8 @@ func (d *Decoder) objectMember(key string) (err error) {
 		o.Weight, err = d.unsigned("an integer", math.MaxUint64)
 	case "pac_mask":
 		o.PACMask, err = d.address()
+	case "executed":
+		o.Executed, err = d.boolean()
 	case "name":
 		o.Name, err = d.text()
 	case "event":
@@ -211,6 +213,7 @@ func (d *Decoder) inheritAttributes(seen keySet) {
 	inherit(seen, "time", &a.Time, p.Time)
 	inherit(seen, "weight", &a.Weight, p.Weight)
 	inherit(seen, "pac_mask", &a.PACMask, p.PACMask)
+	inherit(seen, "executed", &a.Executed, p.Executed)
 	inherit(seen, "name", &a.Name, p.Name)
 	inherit(seen, "event", &a.Event, p.Event)
 }

@@ -136,6 +136,10 @@ func (e *encoder) attributes(a *Attributes) {
 	if a.PACMask != 0 {
 		e.address("pac_mask", a.PACMask)
 	}
+	if a.Executed {
+		e.key("executed")
+		e.raw("true")
+	}
 }
 
 func (e *encoder) mapping(m *Mapping) {

@@ -9,7 +9,7 @@ import (
 var (
 	objectKeys = []string{
 		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "signal", "pac_mask",
-		"recorded", "recorded_exact", "symbols", "snapshot", "arch", "mappings",
+		"recorded", "recorded_exact", "symbols", "snapshot", "arch", "mappings", "executed",
 	}
 	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
 	rangeKeys   = []string{"address", "data"}

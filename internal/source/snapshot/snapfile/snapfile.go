@@ -58,6 +58,7 @@ type Attributes struct {
 	Time             int64
 	Weight, PACMask  uint64
 	Name, Event      string
+	Executed         bool
 }
 
 // A Mapping is a row of /proc/PID/maps.
