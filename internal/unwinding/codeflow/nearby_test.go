@@ -12,8 +12,9 @@ import (
 // A handler that runs in its neighbour's frame gets that frame without a pass over
 // all of a large program. A cold part may be anywhere, and takes the pass.
 func TestLargeProgramIsIndexedOnlyForSplitParts(t *testing.T) {
-	function := []byte{0x48, 0x83, 0xec, 0x28, 0xff, 0xd6, 0xeb, 0x00} // sub $40,%rsp; call *%rsi; jmp handler
-	handler := []byte{0xff, 0xd6}                                      // call *%rsi
+	// sub $40,%rsp; call leaf; jmp handler; leaf: ret
+	function := []byte{0x48, 0x83, 0xec, 0x28, 0xe8, 2, 0, 0, 0, 0xeb, 1, 0xc3}
+	handler := []byte{0xff, 0xd6} // call *%rsi
 	code := slices.Concat(function, handler, bytes.Repeat([]byte{0xcc}, largeProgram))
 	handlerStart := textStart + uint64(len(function))
 	for symbol, wantIndex := range map[string]bool{"Builtins_AddHandler": false, "parse.cold": true} {
