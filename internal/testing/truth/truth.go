@@ -51,7 +51,7 @@ func (v Variant) Target() (exact, wrong float64) {
 // hides reports whether v leaves a section out.
 func (v Variant) hides(s *elf.Section) bool {
 	isTable := slices.Contains([]string{".eh_frame", ".eh_frame_hdr", ".debug_frame", ".sframe"}, s.Name)
-	isSymbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM
+	isSymbols := s.Type == elf.SHT_SYMTAB || s.Type == elf.SHT_DYNSYM || s.Name == ".gnu_debugdata"
 	return (isTable && v >= NoTables) || (isSymbols && v >= Bare)
 }
 

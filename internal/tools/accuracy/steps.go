@@ -43,11 +43,11 @@ type stepsRun struct {
 	offTarget error // one for each recording and variant that missed its target
 }
 
-func stepsCommand(args []string) (err error) {
+func stepsCommand(args []string) error {
 	var s stepsRun
 	flags := flag.NewFlagSet("accuracy steps", flag.ExitOnError)
 	arch := flags.String("arch", "", "only this `architecture`")
-	flags.StringVar(&s.dir, "keep", "", "keep programs and recordings in this `directory`, and use those already there")
+	keep := flags.String("keep", "", "keep programs and recordings in this `directory`, and use those already there")
 	flags.IntVar(&s.misses, "misses", 0, "list this `number` of each recording's misses")
 	_ = flags.Parse(args) // exits on error
 	sources := flags.Args()
@@ -57,23 +57,17 @@ func stepsCommand(args []string) (err error) {
 			return errors.New("no workloads: run this from the module's root")
 		}
 	}
-	if s.dir == "" {
-		s.dir, err = os.MkdirTemp("", "unspool-steps")
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
-	} else if err := os.MkdirAll(s.dir, 0o755); err != nil {
-		return err
-	}
-	for _, target := range testenv.Targets {
-		if *arch == "" || *arch == target.Arch.String() {
-			if err := s.measure(target, sources); err != nil {
-				return err
+	return inDirectory(*keep, func(dir string) error {
+		s.dir = dir
+		for _, target := range testenv.Targets {
+			if *arch == "" || *arch == target.Arch.String() {
+				if err := s.measure(target, sources); err != nil {
+					return err
+				}
 			}
 		}
-	}
-	return s.offTarget
+		return s.offTarget
+	})
 }
 
 func (s *stepsRun) measure(target testenv.Target, sources []string) error {
@@ -93,7 +87,7 @@ func (s *stepsRun) measure(target testenv.Target, sources []string) error {
 		}
 	}
 	for v := range truth.NumVariants {
-		fmt.Printf("%-28s %-12s %v\n", target.Arch.String()+" in all", v, &s.totals[v])
+		printScore(os.Stdout, target.Arch.String()+" in all", v, &s.totals[v], 0)
 	}
 	return nil
 }
@@ -103,10 +97,7 @@ func (s *stepsRun) grade(name string, r *record.Recording, v truth.Variant) erro
 	if err != nil {
 		return err
 	}
-	fmt.Printf("%-28s %-12s %v\n", name, v, score)
-	for _, m := range score.Misses[:min(s.misses, len(score.Misses))] {
-		fmt.Printf("\tsample %d, wrong %t, after %s+%#x\n", m.TID, m.Wrong, m.File, m.Offset)
-	}
+	printScore(os.Stdout, name, v, score, s.misses)
 	s.totals[v].Add(score)
 	if !score.Meets(v) {
 		s.offTarget = errors.Join(s.offTarget, fmt.Errorf("%s, %v: off target", name, v))

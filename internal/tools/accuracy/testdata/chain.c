@@ -1,0 +1,19 @@
+// leaf is first reached after a longjmp, whose frames the shadow stack must have dropped.
+#include <setjmp.h>
+
+static jmp_buf back;
+volatile int sink;
+
+__attribute__((noipa)) void escape(void) { longjmp(back, 1); }
+__attribute__((noipa)) void leaf(void) { sink++; }
+
+__attribute__((noipa)) void middle(void) {
+    if (setjmp(back) == 0) escape();
+    leaf();
+    sink++;
+}
+
+int main(void) {
+    middle();
+    return sink != 2;
+}
