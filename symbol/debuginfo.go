@@ -17,6 +17,8 @@ import (
 type debugInfo struct {
 	table *dwarf.Table // nil if there is none
 	path  string
+	// shifted is the file, if the table has other addresses than the module.
+	shifted *objfile.ELF
 }
 
 var lazyDebugInfo = objfile.NewLazy(openDebugInfo)
@@ -50,7 +52,24 @@ func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 			}
 		},
 	}
-	return debugInfo{dwarf.New(f, opts), f.Path}, nil
+	info := debugInfo{path: f.Path}
+	if f.Shifts() != nil {
+		isShifted, err := dwarfIsShifted(o, f, opts)
+		if err != nil {
+			return debugInfo{}, err
+		}
+		if isShifted {
+			info.shifted = f
+			// Rename returns an address of the module, so Frame.Start is one too.
+			opts.Rename = func(fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
+				return preferSymbol(o, fn, f.ToModule(start))
+			}
+		} else {
+			opts.CodeStart = codeStart(o.Main)
+		}
+	}
+	info.table = dwarf.New(f, opts)
+	return info, nil
 }
 
 // A splitFile is a .dwo or .dwp. GCC gives each type unit a .debug_info.dwo of

@@ -90,7 +90,15 @@ func (l *lookup) appendDWARF(dst []Location) []Location {
 	if info.table == nil {
 		return dst
 	}
-	err = info.table.Lookup(l.addr, func(f dwarf.Frame) {
+	addr := l.addr
+	if info.shifted != nil {
+		var isCode bool
+		addr, isCode = info.shifted.FromModule(addr)
+		if !isCode {
+			return dst
+		}
+	}
+	err = info.table.Lookup(addr, func(f dwarf.Frame) {
 		dst = append(dst, Location{})
 		loc := &dst[len(dst)-1]
 		loc.File = f.File

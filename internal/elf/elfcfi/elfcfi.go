@@ -50,7 +50,8 @@ func loadDebugFrame(o *objfile.OpenModule) (*dwarfcfi.Table, error) {
 	if f.Stored(".debug_frame") == nil {
 		f, _ = o.Debug() // a refused file is reported with the module
 	}
-	if f == nil {
+	// The table of a debug file whose module has moved is of other addresses.
+	if f == nil || f.Shifts() != nil {
 		return nil, nil
 	}
 	data, err := f.Section(".debug_frame")

@@ -10,6 +10,7 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"github.com/klauspost/compress/zstd"
@@ -29,8 +30,13 @@ const (
 
 // A decompression is a section that is decompressed as far as it has been needed.
 type decompression struct {
+	size        uint64 // once decompressed
+	hasChecksum bool
+
+	mu     sync.Mutex
 	stream stream
-	err    error // why the stream could not be started
+	err    error // why the stream could not be started, or has failed
+	begun  bool  // some of it has been asked for
 }
 
 // A stream decompresses to at least n bytes, and returns all that it has.
@@ -48,8 +54,8 @@ func (f *ELF) Data(s *Section) ([]byte, error) {
 }
 
 // Prefix returns at least the first n bytes of a section, or all of a shorter
-// one, and decompresses little more than that. With an error it returns what
-// came before the damage. An absent section is nil, nil.
+// one. It decompresses little more than that if the part can be trusted without
+// the whole (see checksum.go). An absent section is nil, nil.
 func (f *ELF) Prefix(name string, n uint64) ([]byte, error) {
 	if s := f.Stored(name); s != nil {
 		return f.prefix(s, n)
@@ -64,7 +70,7 @@ func (f *ELF) prefix(s *Section, n uint64) ([]byte, error) {
 	}
 	data, err := f.decompress(s, stored, n)
 	if err != nil {
-		return data, fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
+		return nil, fmt.Errorf("%s: section %s: %w", f.Path, s.Name, err)
 	}
 	return data, nil
 }
@@ -82,20 +88,46 @@ func isCompressed(s *Section, stored []byte) bool {
 
 // decompress goes on from where the last call for s stopped, until it has n bytes.
 func (f *ELF) decompress(s *Section, stored []byte, n uint64) ([]byte, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	d, started := f.decompressing[s]
-	if !started {
-		d.stream, d.err = f.startStream(s, stored)
-		if f.decompressing == nil {
-			f.decompressing = map[*Section]decompression{}
-		}
-		f.decompressing[s] = d
-	}
+	d := f.decompressionOf(s, stored)
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.err != nil {
 		return nil, d.err
 	}
-	return d.stream.Extend(n)
+	if n < d.size && !f.mayStopEarly(d) {
+		n = d.size
+		if !d.begun && d.size >= minDecompressedBeside && s == f.Stored(".debug_info") {
+			wait := f.decompressBeside()
+			defer wait()
+		}
+	}
+	d.begun = true
+	data, err := d.stream.Extend(max(n, 1))
+	if errors.Is(err, zstd.ErrWindowSizeExceeded) {
+		d.err = err // that is our limit, and no fault of the file
+		return nil, err
+	}
+	if err != nil {
+		// Damage is noticed some way after it has begun to give wrong bytes.
+		d.err = fmt.Errorf("%w: %w", ErrDamaged, err)
+		return nil, d.err
+	}
+	return data, nil
+}
+
+func (f *ELF) decompressionOf(s *Section, stored []byte) *decompression {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	d := f.decompressing[s]
+	if d == nil {
+		d = new(decompression)
+		d.stream, d.err = f.startStream(d, s, stored)
+		if f.decompressing == nil {
+			f.decompressing = map[*Section]*decompression{}
+		}
+		f.decompressing[s] = d
+	}
+	return d
 }
 
 // readCompressionHeader returns the method, and the size once decompressed.
@@ -113,7 +145,7 @@ func readCompressionHeader(r *binread.Reader, s *Section) (method elf.Compressio
 
 // startStream makes room for the whole section, and charges for it. The buffer
 // then never moves, so the prefixes that were handed out stay valid.
-func (f *ELF) startStream(s *Section, stored []byte) (stream, error) {
+func (f *ELF) startStream(d *decompression, s *Section, stored []byte) (stream, error) {
 	r := binread.New(stored)
 	method, size := readCompressionHeader(&r, s)
 	if r.Failed() {
@@ -122,13 +154,17 @@ func (f *ELF) startStream(s *Section, stored []byte) (stream, error) {
 	if limit := inflateLimit(r.Len()); size > limit {
 		return nil, fmt.Errorf("claims to decompress to %d bytes, past the limit of %d", size, limit)
 	}
+	d.size = size
+	compressed := r.Rest()
 	switch method {
 	case elf.COMPRESS_ZLIB:
 		f.owner.Charge(int64(size + uint64(unsafe.Sizeof(inflate.Decoder{}))))
-		return inflate.New(r.Rest(), make([]byte, size+inflate.Slack)), nil
+		d.hasChecksum = true
+		return inflate.New(compressed, make([]byte, size+inflate.Slack)), nil
 	case elf.COMPRESS_ZSTD:
 		f.owner.Charge(int64(size + min(size, usualWindow)))
-		return newZstdStream(r.Rest(), size)
+		d.hasChecksum = zstdHasChecksum(compressed)
+		return newZstdStream(compressed, size)
 	}
 	return nil, fmt.Errorf("unknown compression type %d", method)
 }
@@ -156,12 +192,27 @@ func (z *zstdStream) Extend(n uint64) ([]byte, error) {
 		end := min(max(n, have+minStep), uint64(cap(z.data)))
 		got, err := io.ReadFull(z.decoder, z.data[have:end])
 		z.data = z.data[:len(z.data)+got]
+		if err == nil && len(z.data) == cap(z.data) {
+			err = z.finish()
+		}
 		z.err = err
 		if err != nil || len(z.data) == cap(z.data) {
 			z.decoder = nil // frees its window
 		}
 	}
 	return slices.Clip(z.data), z.err
+}
+
+// finish reads to the end of the stream, which is where its checksum is verified.
+func (z *zstdStream) finish() error {
+	extra, err := io.CopyN(io.Discard, z.decoder, 1)
+	if extra > 0 {
+		return errors.New("the data is longer than its header says")
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }
 
 // inflateLimit returns the most that so many compressed bytes may grow to.

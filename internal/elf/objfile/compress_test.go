@@ -5,6 +5,8 @@ import (
 	"compress/zlib"
 	"debug/elf"
 	"encoding/binary"
+	"errors"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -41,6 +43,7 @@ func TestSectionIsInflatedAsFarAsNeeded(t *testing.T) {
 	plain, forms := packedForms(t)
 	for method, packed := range forms {
 		f := compressedFile(method, uint64(len(plain)), packed)
+		f.proof = &linkProof{crc: crc32.ChecksumIEEE(f.data)}
 		if got, err := f.Prefix(".debug_info", 1000); len(got) < 1000 || len(got) > len(plain)/4 || !bytes.HasPrefix(plain, got) || err != nil {
 			t.Errorf("%v: asked for 1000 bytes, got %d, %v", method, len(got), err)
 		}
@@ -50,8 +53,26 @@ func TestSectionIsInflatedAsFarAsNeeded(t *testing.T) {
 
 		f = compressedFile(method, uint64(len(plain)), packed[:len(packed)/2])
 		got, err := f.Prefix(".debug_info", uint64(len(plain)))
-		if len(got) == 0 || !bytes.HasPrefix(plain, got) || err == nil || !strings.Contains(err.Error(), "prog: section .debug_info") {
+		if got != nil || err == nil || !strings.Contains(err.Error(), "prog: section .debug_info") {
 			t.Errorf("%v, cut in half: got %d bytes, %v", method, len(got), err)
+		}
+	}
+}
+
+func TestNoPartOfADamagedSectionIsGiven(t *testing.T) {
+	plain, forms := packedForms(t)
+	for method, packed := range forms {
+		proof := crc32.ChecksumIEEE(compressedFile(method, uint64(len(plain)), packed).data)
+		for _, at := range []int{500, len(packed) / 2, len(packed) - 1} {
+			damaged := slices.Clone(packed)
+			damaged[at] ^= 1
+			for _, proof := range []*linkProof{nil, {crc: proof}} {
+				f := compressedFile(method, uint64(len(plain)), damaged)
+				f.proof = proof
+				if got, err := f.Prefix(".debug_info", 1000); got != nil || !errors.Is(err, ErrDamaged) {
+					t.Errorf("%v, damaged at %d: got %d bytes, %v", method, at, len(got), err)
+				}
+			}
 		}
 	}
 }

@@ -41,18 +41,32 @@ func findDebug(o *OpenModule) (*ELF, error) {
 	s := search{module: o}
 	id := o.Main.BuildID
 	if fetched := o.version.fetchedPaths().debug; fetched != "" {
-		s.try(hasBuildID(id), onHost(fetched))
+		s.try(o.asDebugFile(hasBuildID(id)), onHost(fetched))
 	}
-	s.try(hasBuildID(id), o.store.buildIDPaths(o.sysroot, id, ".debug")...)
+	s.try(o.asDebugFile(hasBuildID(id)), o.store.buildIDPaths(o.sysroot, id, ".debug")...)
 	if s.found == nil && o.Main.location.path != "" {
 		if link, ok := readDebugLink(o.Main); ok {
-			s.try(link.check, o.debugLinkPaths(link.name)...)
+			s.try(o.asDebugFile(link.check), o.debugLinkPaths(link.name)...)
 		}
 	}
 	if s.found == nil && s.refused == nil {
 		return nil, o.Damage()
 	}
 	return s.found, s.refused
+}
+
+// asDebugFile extends a check of identity: a file that passes is readied for use as
+// o's debug file, or refused if it cannot be.
+func (o *OpenModule) asDebugFile(identify fileCheck) fileCheck {
+	return func(f *ELF) error {
+		if err := identify(f); err != nil {
+			return err
+		}
+		if link, ok := readDebugLink(o.Main); ok {
+			f.proof = &linkProof{crc: link.crc}
+		}
+		return f.alignWith(o.Main)
+	}
 }
 
 // A gnuDebugLink is a .gnu_debuglink section.

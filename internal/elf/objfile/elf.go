@@ -31,8 +31,11 @@ type ELF struct {
 	owner    *OpenModule // is charged for decompressed sections; may be nil
 	location rootedPath  // where related files are looked for; zero for an image
 
+	shifts []uint64   // see Shifts
+	proof  *linkProof // nil unless it is a debug file that a link names
+
 	mu            sync.Mutex
-	decompressing map[*Section]decompression
+	decompressing map[*Section]*decompression
 }
 
 // A Section is a section header.

@@ -33,5 +33,12 @@ func unpackMini(o *OpenModule) (*ELF, error) {
 		return nil, fmt.Errorf("%s: decompresses past the limit of %d bytes", name, limit)
 	}
 	o.Charge(int64(cap(data)))
-	return Parse(name, data)
+	f, err := Parse(name, data)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.alignWith(o.Main); err != nil {
+		return nil, err
+	}
+	return f, nil
 }

@@ -16,7 +16,8 @@ var le = binary.LittleEndian
 // An elfTable is one ELF symbol table, as it lies in its file. A nil one is empty.
 type elfTable struct {
 	file     *objfile.ELF
-	records  []byte // an array of Elf64_Sym
+	shifts   []uint64 // the file's Shifts
+	records  []byte   // an array of Elf64_Sym
 	strings  []byte
 	versions []byte // .gnu.version, which only the dynamic table has
 	locals   uint32 // sh_info: the number of local symbols, which come first
@@ -53,8 +54,17 @@ func (r record) nameOffset() uint32        { return le.Uint32(r.raw[0:]) }
 func (r record) kind() elf.SymType         { return elf.ST_TYPE(r.raw[4]) }
 func (r record) binding() elf.SymBind      { return elf.ST_BIND(r.raw[4]) }
 func (r record) section() elf.SectionIndex { return elf.SectionIndex(le.Uint16(r.raw[6:])) }
-func (r record) value() uint64             { return le.Uint64(r.raw[8:]) }
 func (r record) size() uint64              { return le.Uint64(r.raw[16:]) }
+
+// value is an address of the module, even if that has moved since r's file was made.
+func (r record) value() uint64 { return le.Uint64(r.raw[8:]) + r.shift() }
+
+func (r record) shift() uint64 {
+	if index := int(le.Uint16(r.raw[6:])); index < len(r.table.shifts) {
+		return r.table.shifts[index]
+	}
+	return 0
+}
 
 // isDefined reports whether r has a name, and a place in this file.
 func (r record) isDefined() bool {
@@ -70,7 +80,8 @@ func (r record) codeSection() (span, bool) {
 		return span{}, false
 	}
 	s := &sections[index]
-	extent := span{s.Addr, s.Addr + s.Size}
+	start := s.Addr + r.shift()
+	extent := span{start, start + s.Size}
 	return extent, s.Flags&elf.SHF_EXECINSTR != 0 && extent.contains(r.value())
 }
 
@@ -134,7 +145,7 @@ func readSectionTable(f *objfile.ELF, kind elf.SectionType) (*elfTable, error) {
 }
 
 func newELFTable(f *objfile.ELF, records, strings []byte, locals uint32) (*elfTable, error) {
-	t := &elfTable{file: f, records: records, strings: strings, locals: locals}
+	t := &elfTable{file: f, shifts: f.Shifts(), records: records, strings: strings, locals: locals}
 	if t.len() > maxSymbols {
 		return nil, fmt.Errorf("%s: %d symbols are over the limit of %d in one table", f.Path, t.len(), maxSymbols)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/perf/perfdata"
 	"example.com/unspool/module"
@@ -27,9 +28,10 @@ import (
 // A choice says which file a mapping stands for. With no field set, it is whatever
 // is at the recorded path.
 type choice struct {
-	buildID  string // the file must have this
-	livePath string // the way to the very file, through its running process
-	refusal  error  // why the file at the recorded path must not be used
+	buildID  string     // the file must have this
+	livePath string     // the way to the very file, through its running process
+	refusal  error      // why the file at the recorded path must not be used
+	status   fileStatus // of the file at the recorded path, if that has the recorded inode
 }
 
 // chooseModule returns the module for a mapped file.
@@ -55,6 +57,11 @@ func (f *files) chooseModule(file *mappedFile) *module.Module {
 	}
 	if c.refusal != nil {
 		return f.in.FailedModule(ref, c.refusal)
+	}
+	file.status = c.status
+	if f.isStream() && c.status.modified.After(f.opened) {
+		// The module that the Input has for this path may be of earlier contents.
+		return bridge.ModuleOf(bridge.StoreOf(f.in.Store).Handle(ref))
 	}
 	if c.livePath != "" {
 		ref.First = []string{c.livePath}
@@ -114,7 +121,10 @@ func (f *files) chooseSameInode(path string, atPath fileStatus) choice {
 	if id == "" && f.isAfterRecording(atPath.modified) {
 		return refuse(path, "it was rewritten after the recording")
 	}
-	return choice{buildID: id}
+	if f.isAfterRecording(atPath.modified) {
+		return choice{buildID: id} // perf listed it before that
+	}
+	return choice{buildID: id, status: atPath}
 }
 
 // perfMayHaveListed reports whether perf can have read the file that is now at a

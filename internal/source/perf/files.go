@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/objfile/bridge"
@@ -21,6 +22,8 @@ type files struct {
 	in        *source.Input
 	header    *perfdata.Header
 	recording fileStatus // the recording's own file, whose times are its start and end; zero if it has none
+	opened    time.Time  // when reading began
+	firstTime uint64     // of the first mapping that has a time
 	cacheDir  string     // perf's build ID cache
 
 	listedIDs   map[string][]string                // the recording's list of build IDs, by path
@@ -48,6 +51,11 @@ type mappedFile struct {
 	mmap           *perfdata.Mmap
 	launchedByPerf bool // see addressSpace
 	module         *module.Module
+
+	// These are for a file that may have been written over; see rewritten.go.
+	status      fileStatus     // zero unless only its inode vouches for the file at the path
+	overwritten *module.Module // stands for its earlier contents
+	warned      bool
 }
 
 func newFiles(in *source.Input, header *perfdata.Header, recording fileStatus) *files {
@@ -55,6 +63,7 @@ func newFiles(in *source.Input, header *perfdata.Header, recording fileStatus) *
 		in:        in,
 		header:    header,
 		recording: recording,
+		opened:    time.Now(),
 		cacheDir:  buildIDCacheDir(),
 		listedIDs: map[string][]string{},
 		revised:   map[*module.Module]*mappedFile{},
@@ -84,8 +93,11 @@ func (f *files) cachePaths(id, kind string) []string {
 // module returns the module of a mapping that has a file, or is the vDSO.
 func (f *files) module(r *perfdata.Mmap, launchedByPerf bool) *module.Module {
 	key := fileKey{r.Inode, r.BuildID}
-	if file := f.mapped[r.Path][key]; file != nil {
-		return file.module
+	if f.firstTime == 0 {
+		f.firstTime = r.Time
+	}
+	if file := f.mapped[r.Path][key]; file != nil && !f.isRewrittenSinceChoice(file) {
+		return f.moduleAt(file, r)
 	}
 	// Start afresh now and then, so that an endless recording takes bounded memory.
 	if f.mappedCount%source.MaxCachedModules == 0 {
@@ -101,7 +113,7 @@ func (f *files) module(r *perfdata.Mmap, launchedByPerf bool) *module.Module {
 	if f.firstModule == nil {
 		f.firstModule = file.module
 	}
-	return file.module
+	return f.moduleAt(file, r)
 }
 
 // addListedID takes in an entry of the recording's list of build IDs, and chooses

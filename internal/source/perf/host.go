@@ -20,6 +20,7 @@ import (
 type fileStatus struct {
 	inode             perfdata.Inode
 	created, modified time.Time
+	knowsCreation     bool // or else created is only a copy of modified
 	// virtualDevice says that the file system shows users another device than the
 	// kernel records, as overlayfs and btrfs do.
 	virtualDevice bool

@@ -28,6 +28,7 @@ func statOpened(f *os.File) (s fileStatus) {
 	var extended unix.Statx_t
 	if unix.Statx(fd, "", unix.AT_EMPTY_PATH, unix.STATX_BTIME, &extended) == nil && extended.Mask&unix.STATX_BTIME != 0 {
 		s.created = time.Unix(extended.Btime.Sec, int64(extended.Btime.Nsec))
+		s.knowsCreation = true
 	}
 
 	var fs unix.Statfs_t

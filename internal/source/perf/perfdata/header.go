@@ -17,12 +17,13 @@ const (
 
 // The features that we read: HEADER_*.
 const (
-	featureBuildID   = 2
-	featureHostname  = 3
-	featureOSRelease = 4
-	featureArch      = 6
-	featureEventDesc = 12
-	featureDirFormat = 24
+	featureBuildID    = 2
+	featureHostname   = 3
+	featureOSRelease  = 4
+	featureArch       = 6
+	featureEventDesc  = 12
+	featureSampleTime = 21
+	featureDirFormat  = 24
 )
 
 const (
@@ -40,6 +41,9 @@ type Header struct {
 	Monotonic bool   // times are CLOCK_MONOTONIC's
 	Cycles    CycleClock
 	Folder    bool // the samples are in other files, beside this one
+
+	// FirstSample and LastSample are times, or zero if perf did not note them.
+	FirstSample, LastSample uint64
 
 	byID     map[uint64]*Event // an event has an ID for each CPU or thread that it counts on
 	buildIDs []*BuildID        // not yet yielded
@@ -117,7 +121,7 @@ func (h *Header) event(id uint64) *Event {
 // readFeatures reads the features that follow the records of a file. It reads
 // all that it can, and returns the last error.
 func (h *Header) readFeatures(f File, fh *fileHeader) (lastErr error) {
-	for _, feature := range []int{featureBuildID, featureHostname, featureOSRelease, featureArch, featureEventDesc} {
+	for _, feature := range []int{featureBuildID, featureHostname, featureOSRelease, featureArch, featureSampleTime, featureEventDesc} {
 		if !fh.has(feature) {
 			continue
 		}
@@ -140,6 +144,9 @@ func (h *Header) parseFeature(feature uint64, data []byte) {
 		h.Release = readHeaderString(&r)
 	case featureArch:
 		h.Arch = readHeaderString(&r)
+	case featureSampleTime:
+		h.FirstSample = r.U64()
+		h.LastSample = r.U64()
 	case featureEventDesc:
 		h.parseEventNames(&r)
 	case featureBuildID:

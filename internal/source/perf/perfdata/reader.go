@@ -44,7 +44,11 @@ func (r *Reader) Next() (Record, error) {
 			r.buildIDs = r.buildIDs[1:]
 			return id, nil
 		case r.oldestIsDue():
-			switch record := r.queue.take().record.(type) {
+			oldest := r.queue.take()
+			switch record := oldest.record.(type) {
+			case *Mmap:
+				record.Time = oldest.time
+				return record, nil
 			case *deferredCallchain:
 				// Its samples are all older than it, so none needs it any more.
 				delete(r.deferred, record.cookie)

@@ -75,6 +75,7 @@ type Inode struct {
 type Mmap struct {
 	Mode               Mode
 	PID                int
+	Time               uint64 // zero if it is not known
 	Start, Len, Offset uint64
 	Exec               bool
 	Path               string
