@@ -19,12 +19,13 @@ type fetcher struct {
 	client *debuginfod.Client
 	before func()    // makes room on the terminal
 	drawn  time.Time // when progress was last shown, or zero
+	warned bool      // the user has been told of the servers that are left out
 }
 
 // newFetcher returns nil if there are no servers.
 func newFetcher(env *environment, before func()) module.Fetcher {
 	f := &fetcher{env: env, client: debuginfod.FromEnv(), before: before}
-	if len(f.client.URLs) == 0 {
+	if len(f.client.URLs) == 0 && f.client.Skipped() == nil {
 		return nil
 	}
 	if isTerminal(env.stderr) || os.Getenv("DEBUGINFOD_PROGRESS") != "" {
@@ -40,6 +41,10 @@ func (f *fetcher) Fetch(ctx context.Context, id module.BuildID, a module.Artifac
 		path, err = f.client.Fetch(ctx, id, a)
 		return err
 	})
+	if skipped := f.client.Skipped(); err != nil && skipped != nil && !f.warned {
+		f.warned = true
+		f.env.warn(skipped)
+	}
 	return path, err
 }
 

@@ -8,11 +8,14 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"example.com/unspool/internal/elf/objfile"
 )
 
 // A cache is a directory in the layout of elfutils:
 //
 //	BUILDID/debuginfo, BUILDID/executable   the files; an empty one records a miss
+//	BUILDID/debuginfo.verified, ...         ours alone; see verifySections
 //	cache_miss_s, max_unused_age_s, ...     settings, each a number of seconds
 //
 // All access goes through an os.Root, so no link in it leads outside.
@@ -87,7 +90,10 @@ func (c *cache) lookup(req request) state {
 		return unknown
 	}
 	defer func() { _ = f.Close() }()
-	if verify(f, req) != nil {
+	if err := c.verify(f, req); err != nil {
+		if errors.Is(err, objfile.ErrDamaged) {
+			_ = c.root.Remove(req.name()) // if this fails, it is refused again next time
+		}
 		return unknown
 	}
 	// Cleaning goes by access time, which a file system may not keep by itself.
@@ -103,6 +109,17 @@ func (c *cache) create(req request, name string) (*os.File, error) {
 		return nil, err
 	}
 	return c.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+}
+
+// replace makes name a new file that holds text. It does not write through a link.
+func (c *cache) replace(name, text string) error {
+	_ = c.root.Remove(name) // if it stays, the next call fails
+	f, err := c.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(text)
+	return errors.Join(err, f.Close())
 }
 
 // rememberMiss never replaces a file that another process has just stored.
@@ -126,7 +143,7 @@ func (c *cache) store(req request, write func(io.Writer) error) (err error) {
 	}()
 	err = write(f)
 	if err == nil {
-		err = verify(f, req)
+		err = c.verify(f, req)
 	}
 	if err == nil {
 		err = f.Sync() // a crash must not leave the name on half the bytes

@@ -1,12 +1,18 @@
 package debuginfod
 
 import (
+	"bytes"
+	"compress/zlib"
+	"debug/elf"
+	"encoding/binary"
 	"errors"
 	"io/fs"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -47,6 +53,48 @@ func TestDamagedCacheEntryIsReplaced(t *testing.T) {
 		c := newClient(t, serve(t, sending(debugFile)))
 		writeFile(t, filepath.Join(c.CacheDir, debugName), content)
 		wantFetched(t, c)
+	}
+}
+
+// compressedDebugFile returns debugFile with size bytes of noise, compressed, as its
+// .debug_info, and the same with one bit of them wrong.
+func compressedDebugFile(size int) (good, damaged []byte) {
+	noise := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	var section bytes.Buffer
+	le := binary.LittleEndian
+	_ = binary.Write(&section, le, elf.Chdr64{Type: uint32(elf.COMPRESS_ZLIB), Size: uint64(size)})
+	z := zlib.NewWriter(&section)
+	_, _ = z.Write(noise)
+	_ = z.Close()
+	good = slices.Concat(debugFile, section.Bytes())
+	header := good[len(debugFile)-64:] // the last section's
+	le.PutUint64(header[8:], uint64(elf.SHF_COMPRESSED))
+	le.PutUint64(header[24:], uint64(len(debugFile)))
+	le.PutUint64(header[32:], uint64(section.Len()))
+	damaged = slices.Clone(good)
+	damaged[len(damaged)-100] ^= 1
+	return good, damaged
+}
+
+func TestWrongChecksumDoesNotStayInTheCache(t *testing.T) {
+	for _, size := range []int{1000, minNotedSize} {
+		good, damaged := compressedDebugFile(size)
+		c := newClient(t, serve(t, sending(good)))
+		path, err := c.Fetch(t.Context(), wantedID, module.DebugInfo)
+		if err != nil {
+			t.Fatal(err)
+		}
+		// Now both the cache's copy and the server's are damaged.
+		writeFile(t, path, damaged)
+		again := newClient(t, serve(t, sending(damaged)))
+		again.CacheDir = c.CacheDir
+		if _, err := again.Fetch(t.Context(), wantedID, module.DebugInfo); err == nil || !strings.Contains(err.Error(), "checksum") {
+			t.Errorf("%d bytes: error = %v", size, err)
+		}
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("%d bytes: the damaged file is still there (%v)", size, err)
+		}
 	}
 }
 
@@ -101,5 +149,13 @@ func TestCleaning(t *testing.T) {
 
 	age(t, filepath.Join(c.CacheDir, "cache_clean_interval_s"), 25*time.Hour)
 	_, _ = c.Fetch(t.Context(), "dd", module.DebugInfo)
+	if info, err := os.Stat(filepath.Join(c.CacheDir, "cache_clean_interval_s")); err != nil || time.Since(info.ModTime()) < 24*time.Hour {
+		t.Errorf("elfutils' round, which removes the sources, is no longer due (%v)", err)
+	}
 	wantFiles(t, c.CacheDir, debugName, "bb/source#a.c", "cc/debuginfo", "dd/debuginfo", "mine/debuginfo")
+
+	// Our own next round is not due yet.
+	age(t, filepath.Join(c.CacheDir, "cc/debuginfo"), 2*week)
+	_, _ = c.Fetch(t.Context(), "ee", module.DebugInfo)
+	wantFiles(t, c.CacheDir, debugName, "bb/source#a.c", "cc/debuginfo", "dd/debuginfo", "ee/debuginfo", "mine/debuginfo")
 }

@@ -6,20 +6,27 @@ import (
 	"time"
 )
 
-// cleanIfDue removes the files that have not been used for unusedAge, once in
-// each cleanInterval. The modification time of that setting's file is the time of
-// the last round. Whatever fails is left for the next.
+// lastCleanName is the file whose modification time is that of our last round.
+//
+// elfutils keeps that time on cleanInterval's file. It must not be set here: elfutils
+// would then skip its own round, which also removes the kinds of file that we leave.
+const lastCleanName = "unspool_last_clean"
+
+// cleanIfDue removes the files that have not been used for unusedAge, unless elfutils
+// or this package has done so within cleanInterval. Whatever fails is left for the next round.
 func (c *cache) cleanIfDue() {
-	lastRound := c.statRegular(cleanInterval.name)
-	if lastRound == nil {
+	theirs := c.statRegular(cleanInterval.name)
+	if theirs == nil {
 		c.writeDefaultSettings() // the cache is new, and its first interval starts now
 		return
 	}
-	now := time.Now()
-	if now.Sub(lastRound.ModTime()) < c.read(cleanInterval) {
-		return
+	now, interval := time.Now(), c.read(cleanInterval)
+	for _, round := range []fs.FileInfo{theirs, c.statRegular(lastCleanName)} {
+		if round != nil && now.Sub(round.ModTime()) < interval {
+			return
+		}
 	}
-	if err := c.root.Chtimes(cleanInterval.name, now, now); err != nil {
+	if err := c.replace(lastCleanName, ""); err != nil {
 		return // a round that cannot be recorded would be repeated for every download
 	}
 	cutoff := now.Add(-c.read(unusedAge))
@@ -54,6 +61,7 @@ func (c *cache) cleanDir(dir string, cutoff time.Time) {
 // used before cutoff. Other programs keep other kinds in the same cache.
 func isStale(file fs.FileInfo, cutoff time.Time) bool {
 	artifact, _, isPartial := strings.Cut(file.Name(), partialInfix)
+	artifact = strings.TrimSuffix(artifact, verifiedSuffix)
 	mayBeDownloading := isPartial && time.Since(file.ModTime()) < time.Hour
 	if !isArtifact(artifact) || mayBeDownloading {
 		return false

@@ -54,7 +54,8 @@ type Client struct {
 	// Progress, if set, is called by Fetch's goroutine while it downloads.
 	Progress func(Progress)
 
-	envErr error // what FromEnv could not read
+	envErr error    // what FromEnv could not read
+	signed []string // the servers that FromEnv left out
 
 	mu       sync.Mutex
 	inFlight map[request]chan struct{} // closed when that Fetch returns
@@ -92,7 +93,7 @@ func (c *Client) Fetch(ctx context.Context, id module.BuildID, a module.Artifact
 }
 
 func (c *Client) fetch(ctx context.Context, req request) (string, error) {
-	if len(c.URLs) == 0 {
+	if len(c.URLs) == 0 && len(c.signed) == 0 {
 		return "", notFound("no server is configured")
 	}
 	if c.envErr != nil {
@@ -122,9 +123,14 @@ func (c *Client) fetch(ctx context.Context, req request) (string, error) {
 	}
 	cache.cleanIfDue()
 	if err := c.download(ctx, cache, req); err != nil {
-		if errors.Is(err, fs.ErrNotExist) {
-			cache.rememberMiss(req)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return "", err
 		}
+		if len(c.signed) > 0 {
+			// A recorded miss would keep elfutils from asking those servers.
+			return "", notFound("no server has it, except perhaps those after ima:enforcing, which were not asked")
+		}
+		cache.rememberMiss(req)
 		return "", err
 	}
 	return cache.path(req), nil

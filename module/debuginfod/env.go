@@ -26,9 +26,10 @@ import (
 //
 // A number set to 0 turns its limit, or retrying, off. A value that cannot be
 // read is reported by [Client.Fetch]. Servers after "ima:enforcing" are left
-// out, because signatures are not checked.
+// out, because signatures are not checked: see [Client.Skipped].
 func FromEnv() *Client {
-	c := &Client{URLs: parseURLs(os.Getenv("DEBUGINFOD_URLS")), CacheDir: os.Getenv("DEBUGINFOD_CACHE_PATH")}
+	c := &Client{CacheDir: os.Getenv("DEBUGINFOD_CACHE_PATH")}
+	c.URLs, c.signed = parseURLs(os.Getenv("DEBUGINFOD_URLS"))
 	number := func(name string, limit int64) int64 {
 		n, err := envNumber(name)
 		c.envErr = errors.Join(c.envErr, err)
@@ -65,19 +66,37 @@ func envNumber(name string) (int64, error) {
 	return n, nil
 }
 
-// parseURLs splits DEBUGINFOD_URLS. An "ima:" word sets the policy on signatures
-// for the servers after it.
-func parseURLs(list string) []string {
-	var urls []string
-	enforcing := false
+// parseURLs splits DEBUGINFOD_URLS into the servers that may be used unchecked, and
+// those whose files must be signed. An "ima:" word sets the policy for the servers
+// after it. As in elfutils, one that is not known leaves the policy as it was.
+func parseURLs(list string) (unchecked, signed []string) {
+	servers := &unchecked
 	for word := range strings.FieldsSeq(list) {
-		if policy, ok := strings.CutPrefix(word, "ima:"); ok {
-			enforcing = policy == "enforcing"
-		} else if !enforcing && !slices.Contains(urls, word) {
-			urls = append(urls, word)
+		switch {
+		case word == "ima:enforcing":
+			servers = &signed
+		case word == "ima:ignore":
+			servers = &unchecked
+		case !strings.HasPrefix(word, "ima:") && !slices.Contains(*servers, word):
+			*servers = append(*servers, word)
 		}
 	}
-	return urls
+	signed = slices.DeleteFunc(signed, func(url string) bool { return slices.Contains(unchecked, url) })
+	return unchecked, signed
+}
+
+// Skipped returns an error that names the servers which [FromEnv] left out and says
+// why, or nil if there are none. It is for a warning: Fetch works without them.
+func (c *Client) Skipped() error {
+	if len(c.signed) == 0 {
+		return nil
+	}
+	var names []string
+	for _, server := range c.signed {
+		names = append(names, redact(server))
+	}
+	return fmt.Errorf("debuginfod: not asking %s: ima:enforcing calls for signatures, which unspool cannot check; "+
+		"take that word out of DEBUGINFOD_URLS to do without them", strings.Join(names, ", "))
 }
 
 // parseHeaders reads lines of the form "Name: value", and skips any others.

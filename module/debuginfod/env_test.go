@@ -16,7 +16,7 @@ import (
 )
 
 func TestFromEnv(t *testing.T) {
-	t.Setenv("DEBUGINFOD_URLS", " http://a.invalid\thttp://a.invalid ima:enforcing http://b.invalid ima:ignore http://c.invalid\n")
+	t.Setenv("DEBUGINFOD_URLS", " http://a.invalid\thttp://a.invalid ima:enforcing ima:unknown http://b.invalid ima:ignore http://c.invalid\n")
 	t.Setenv("DEBUGINFOD_CACHE_PATH", "/cache")
 	t.Setenv("DEBUGINFOD_MAXSIZE", "1000")
 	t.Setenv("DEBUGINFOD_TIMEOUT", "0")
@@ -30,6 +30,25 @@ func TestFromEnv(t *testing.T) {
 	if diff := cmp.Diff(want, FromEnv(), cmpopts.IgnoreUnexported(Client{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
+}
+
+func TestServerThatNeedsSignaturesIsNamed(t *testing.T) {
+	s, cache := serve(t, sending(debugFile)), t.TempDir()
+	t.Setenv("DEBUGINFOD_URLS", "ima:enforcing "+s.url+" ima:ignore ")
+	t.Setenv("DEBUGINFOD_CACHE_PATH", cache)
+	c := FromEnv()
+	if err := c.Skipped(); err == nil || !strings.Contains(err.Error(), s.url) {
+		t.Errorf("Skipped() = %v", err)
+	}
+	if _, err := c.Fetch(t.Context(), wantedID, module.DebugInfo); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "ima:") {
+		t.Errorf("error = %v", err)
+	}
+	wantFiles(t, cache) // no miss is recorded
+
+	// What elfutils has checked and stored is used.
+	writeFile(t, filepath.Join(cache, debugName), debugFile)
+	wantFetched(t, c)
+	s.wantRequests(t, 0)
 }
 
 func TestBadSettingIsReported(t *testing.T) {

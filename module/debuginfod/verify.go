@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 )
 
 // verify checks that f is the whole of the file that req names.
-func verify(f *os.File, req request) error {
+func (c *cache) verify(f *os.File, req request) error {
 	data, unmap, err := objfile.Map(f)
 	if err != nil {
 		return err
@@ -29,10 +30,40 @@ func verify(f *os.File, req request) error {
 			return fmt.Errorf("%w: the answer has %s", module.ErrMismatch, cmp.Or(file.BuildID, "none"))
 		}
 		if !isWhole(file) {
-			return errors.New("the answer is an ELF file that was cut short")
+			return fmt.Errorf("%w: the answer is an ELF file that was cut short", objfile.ErrDamaged)
 		}
-		return checkKind(file, req.artifact)
+		if err := checkKind(file, req.artifact); err != nil {
+			return err
+		}
+		return c.verifySections(file, req)
 	})
+}
+
+const (
+	// verifiedSuffix names the note beside a file whose sections have been verified.
+	verifiedSuffix = ".verified"
+	// minNotedSize is the size of a file from which such a note is worth keeping.
+	minNotedSize = 512 << 10
+)
+
+// verifySections checks the compressed sections against their checksums. That takes
+// seconds for a large file, so the file's CRC is noted, and stands for the check after that.
+func (c *cache) verifySections(f *objfile.ELF, req request) error {
+	if len(f.Bytes()) < minNotedSize {
+		return f.Verify()
+	}
+	name := req.name() + verifiedSuffix
+	crc := fmt.Sprintf("%08x\n", crc32.ChecksumIEEE(f.Bytes()))
+	if info := c.statRegular(name); info != nil && info.Size() == int64(len(crc)) {
+		if noted, _ := c.root.ReadFile(name); string(noted) == crc {
+			return nil
+		}
+	}
+	if err := f.Verify(); err != nil {
+		return err
+	}
+	_ = c.replace(name, crc) // without the note, the file is only verified again
+	return nil
 }
 
 // isWhole reports whether the section headers, which come last, and the sections
