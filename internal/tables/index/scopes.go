@@ -1,0 +1,122 @@
+package index
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"example.com/unspool/internal/base/binread"
+)
+
+// A scope is the code that one copy of a function has from one source file. It is
+// known by its offset in its part, which is never 0.
+type scope struct {
+	parent         uint32   // the scope that it is inlined into, or 0
+	function, file uint32   // each one more than a number in its table, or 0 if unknown
+	call           position // where the parent calls it
+	start          uint64   // what offsets count from, if there is no parent
+}
+
+// maxScopeBytes is room for the longest record: six numbers of 32 bits.
+const maxScopeBytes = 32
+
+// appendScope encodes s, which is then known by len(b). Its parent must come first.
+func appendScope(b []byte, s scope) []byte {
+	var distance uint64
+	if s.parent != 0 {
+		distance = uint64(len(b)) - uint64(s.parent)
+	}
+	b = binary.AppendUvarint(b, distance)
+	b = binary.AppendUvarint(b, uint64(s.function))
+	b = binary.AppendUvarint(b, uint64(s.file))
+	if s.parent == 0 {
+		return binary.AppendUvarint(b, s.start)
+	}
+	b = binary.AppendUvarint(b, uint64(s.call.line))
+	if s.call.discriminator == 0 {
+		return binary.AppendUvarint(b, uint64(s.call.column)<<1)
+	}
+	b = binary.AppendUvarint(b, uint64(s.call.column)<<1|1)
+	return binary.AppendUvarint(b, uint64(s.call.discriminator))
+}
+
+var (
+	errScope = damaged("a scope is cut short or has no parent")
+	errDepth = fmt.Errorf("inlining exceeds the limit of %d levels", maxDepth)
+)
+
+func (t *Table) readScope(offset uint32, s *scope) error {
+	data, err := t.blocks.read(&t.scopes, uint64(offset), min(uint64(offset)+maxScopeBytes, t.scopes.Size))
+	if err != nil {
+		return err
+	}
+	r := binread.New(data)
+	distance := r.ULEB()
+	*s = scope{function: uint32(r.ULEB()), file: uint32(r.ULEB())}
+	if distance == 0 {
+		s.start = r.ULEB()
+	} else {
+		s.parent = offset - uint32(distance)
+		s.call.line = uint32(r.ULEB())
+		column := r.ULEB()
+		s.call.column = uint32(column >> 1)
+		if column&1 != 0 {
+			s.call.discriminator = uint32(r.ULEB())
+		}
+	}
+	if r.Failed() || distance >= uint64(offset) {
+		return errScope
+	}
+	return nil
+}
+
+// A Frame is one level of the chain of inlined calls at an address.
+type Frame struct {
+	Function                    *Function // nil if only the line is known
+	File                        string
+	Start                       uint64 // what offsets into the function count from; 0 if Inlined
+	Line, Column, Discriminator uint32
+	Inlined                     bool
+}
+
+// Lookup yields the frames at addr, innermost first, and none if nothing is known
+// of it. After an error the frames are not the whole chain.
+func (t *Table) Lookup(addr uint64, yield func(Frame)) error { return t.lookup(&t.lines, addr, yield) }
+
+// LookupSymbol is Lookup for the symbol tables alone. It yields one frame at most,
+// whose File is the name that the symbol table gives the source, if any.
+func (t *Table) LookupSymbol(addr uint64, yield func(Frame)) error {
+	return t.lookup(&t.symbols, addr, yield)
+}
+
+func (t *Table) lookup(m *rowMap, addr uint64, yield func(Frame)) error {
+	r, err := m.find(&t.blocks, addr)
+	if r.scope == 0 {
+		return err
+	}
+	// The row gives the position of the innermost frame only. Each frame further out
+	// is at the call that was inlined into it.
+	s := scope{parent: r.scope, call: r.position}
+	for range maxDepth {
+		f := Frame{Line: s.call.line, Column: s.call.column, Discriminator: s.call.discriminator}
+		if err := t.readScope(s.parent, &s); err != nil {
+			return err
+		}
+		f.Function, err = t.name(&t.functions, s.function)
+		if err != nil {
+			return err
+		}
+		file, err := t.name(&t.files, s.file)
+		if err != nil {
+			return err
+		}
+		if file != nil {
+			f.File = file.Symbol
+		}
+		f.Start, f.Inlined = s.start, s.parent != 0
+		yield(f)
+		if !f.Inlined {
+			return nil
+		}
+	}
+	return errDepth
+}
