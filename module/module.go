@@ -49,6 +49,9 @@ type Info struct {
 	Arch      machine.Arch
 	// DebugErr says why a debug file that was found is not in use.
 	DebugErr error
+	// IndexPath is of the index or GSYM file that names the module's code, if any.
+	// It may be set although the module's own file is missing.
+	IndexPath string
 }
 
 // Info opens the file if need be and reports what was found. With an error, it
@@ -68,14 +71,21 @@ func (m *Module) Info() (Info, error) {
 		}
 		return nil
 	})
+	// Lookups report an index that cannot be used.
+	_ = m.handle.ForNames().Use(func(o *objfile.OpenModule) error {
+		if saved, _ := o.Saved(); saved != nil {
+			info.IndexPath = saved.Path
+		}
+		return nil
+	})
 	return info, err
 }
 
 // Addr converts a file offset to the address the ELF file gives it.
 func (m *Module) Addr(offset uint64) (addr uint64, err error) {
-	err = m.handle.Use(func(o *objfile.OpenModule) error {
+	err = m.handle.ForNames().Use(func(o *objfile.OpenModule) error {
 		var ok bool
-		addr, ok = o.Main.Addr(offset)
+		addr, ok = o.Layout().Addr(offset)
 		if !ok {
 			return fmt.Errorf("%s: offset %#x is in no loaded segment", o.Main.Path, offset)
 		}

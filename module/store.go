@@ -20,6 +20,11 @@ type Ref struct {
 type Options struct {
 	// DebugDirs are where debug files are looked for. Nil means /usr/lib/debug.
 	DebugDirs []string
+	// IndexDirs are where indexes are looked for, at the paths that [IndexPath] gives.
+	// An index names a module's code in place of its symbols and DWARF, even if the
+	// file itself is missing. One that was made without a debug file that is now at
+	// hand is passed over.
+	IndexDirs []string
 	// MaxBytes is a soft limit on parsed tables and copies of small files, past which the least recently
 	// used files are closed, to be opened again on demand. The file in use is
 	// always kept. Zero means 1 GiB. See also [NoLimit].
@@ -43,8 +48,14 @@ func NewStore(opts *Options) *Store {
 	if opts == nil {
 		opts = &Options{}
 	}
-	return (*Store)(unsafe.Pointer(objfile.NewStore(opts.DebugDirs, opts.MaxBytes)))
+	files := objfile.NewStore(opts.DebugDirs, opts.MaxBytes)
+	files.SetIndexDirs(opts.IndexDirs)
+	return (*Store)(unsafe.Pointer(files))
 }
+
+// IndexPath returns the path at which a Store looks for the index of a build ID, if
+// dir is among its IndexDirs. It returns "" if id is empty or not a build ID.
+func IndexPath(dir string, id BuildID) string { return objfile.IndexPath(dir, string(id)) }
 
 // files returns the Store inside s. Unlike the address of a field it is nil for a
 // nil Store, whose modules then report an error on use.

@@ -2,7 +2,9 @@ package symbol
 
 import (
 	"debug/elf"
+	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"unicode"
 
@@ -21,8 +23,15 @@ func (s *Symbolizer) Address(m *module.Module, name string) (addr uint64, err er
 	if m == nil {
 		return 0, unknownName(name)
 	}
-	err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) (err error) {
+	err = bridge.HandleOf(m).ForNames().Use(func(o *objfile.OpenModule) (err error) {
 		addr, err = findAddress(o, name)
+		if !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		// An index has the symbols of files that may no longer be at hand.
+		if saved, _ := o.Saved(); saved != nil {
+			addr, err = findSavedAddress(saved, name)
+		}
 		return err
 	})
 	return addr, err
@@ -58,26 +67,33 @@ func findAddress(o *objfile.OpenModule, name string) (uint64, error) {
 			}
 		}
 	}
-	return findDemangled(table, name)
+	return findDemangled(func(yield func(string, uint64) bool) {
+		for sym := range table.All() {
+			if !yield(sym.Name, sym.Start) {
+				return
+			}
+		}
+	}, name)
 }
 
 // findDemangled returns the address of the one symbol that demangles to name.
-func findDemangled(table *symtab.Table, name string) (addr uint64, err error) {
+func findDemangled(symbols iter.Seq2[string, uint64], name string) (addr uint64, err error) {
 	hint := mangledHint(name)
 	match := ""
-	for sym := range table.All() {
-		if !demangle.IsMangled(sym.Name) || !strings.Contains(sym.Name, hint) {
+	for symbol, start := range symbols {
+		if !demangle.IsMangled(symbol) || !strings.Contains(symbol, hint) {
 			continue
 		}
 		// A part or copy, such as f.cold, would make every name of f ambiguous.
-		isClone := demangle.TrimClone(sym.Name) != sym.Name
-		if isClone || !demanglesTo(sym.Name, name) {
+		isClone := demangle.TrimClone(symbol) != symbol
+		isAlias := match != "" && start == addr
+		if isClone || isAlias || !demanglesTo(symbol, name) {
 			continue
 		}
 		if match != "" {
-			return 0, fmt.Errorf("symbol: %q is ambiguous: %s and %s both match", name, match, sym.Name)
+			return 0, fmt.Errorf("symbol: %q is ambiguous: %s and %s both match", name, match, symbol)
 		}
-		addr, match = sym.Start, sym.Name
+		addr, match = start, symbol
 	}
 	if match == "" {
 		return 0, unknownName(name)

@@ -14,10 +14,12 @@ import (
 
 // A lookup is the search for one address in one open file.
 type lookup struct {
-	module *objfile.OpenModule
-	names  Names
-	addr   uint64
-	err    error // the first error that was met
+	module  *objfile.OpenModule
+	names   Names
+	noLines bool
+	addr    uint64
+	err     error             // the first error that was met
+	named   *[]*demangle.Name // if not nil, collects each name that is shown
 }
 
 // note remembers an error without ending the lookup, since another source may
@@ -28,41 +30,62 @@ func (l *lookup) note(err error) {
 	}
 }
 
-// resolve asks each source in turn: Go's table, DWARF, and the symbol tables. It
+// resolve asks the module's index if it has one, and otherwise its files. It
 // appends at least one Location.
 func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]Location, error) {
-	l := lookup{module: o, names: s.opts.Names, addr: q.value}
+	l := lookup{module: o, names: s.opts.Names, noLines: s.opts.NoLines, addr: q.value}
 	if o.Main.Type == elf.ET_REL {
 		return append(dst, Location{}), errNotLinked(o.Main)
 	}
+	saved, err := o.Saved()
+	l.note(err)
 	if q.isOffset {
-		if o.Main.DebugOnly {
-			return append(dst, Location{}), fmt.Errorf("%s: it is a debug file, which does not say where an offset in the program lies", o.Main.Path)
+		layout := o.Layout()
+		if layout.DebugOnly {
+			return append(dst, Location{}), errNoOffsets(layout)
 		}
 		var ok bool
-		l.addr, ok = o.Main.Addr(q.value)
+		l.addr, ok = layout.Addr(q.value)
 		if !ok {
 			return append(dst, Location{}), ErrNotFound
 		}
 	}
+	if saved != nil {
+		if dst, settled := l.appendSaved(dst, saved); settled {
+			return dst, l.err
+		}
+	}
+	return l.appendFromFiles(dst)
+}
+
+func errNoOffsets(f *objfile.ELF) error {
+	what := "a debug file"
+	if f.IsSaved {
+		what = "a GSYM file or the index of a debug file"
+	}
+	return fmt.Errorf("%s: it is %s, which does not say where an offset in the program lies", f.Path, what)
+}
+
+// appendFromFiles asks each source in turn: Go's table, DWARF, and the symbol tables.
+func (l *lookup) appendFromFiles(dst []Location) ([]Location, error) {
 	n := len(dst)
 	dst = l.appendGo(dst)
 	if len(dst) > n {
-		if s.opts.NoLines {
+		if l.noLines {
 			// Go's table stands in for the symbol table, so keep what that would give.
 			outer := dst[len(dst)-1]
 			dst = append(dst[:n], Location{Function: outer.Function, Linkage: outer.Linkage, Offset: outer.Offset})
 		}
 		return dst, l.err
 	}
-	if !s.opts.NoLines {
+	if !l.noLines {
 		dst = l.appendDWARF(dst)
 	}
 	if len(dst) == n {
 		dst = append(dst, Location{})
 		found := l.nameBySymbol(&dst[n])
 		if !found {
-			return dst, cmp.Or(l.err, o.Damage(), ErrNotFound)
+			return dst, cmp.Or(l.err, l.module.Damage(), ErrNotFound)
 		}
 	} else if outer := &dst[len(dst)-1]; outer.Linkage == "" {
 		// DWARF has a line but no function, as it may for assembly code.
@@ -139,6 +162,9 @@ func (l *lookup) nameBySymbol(loc *Location) bool {
 // setName gives loc its linkage name, and its name in the form that was asked for.
 func (l *lookup) setName(loc *Location, name *demangle.Name, linkage string) {
 	loc.Function, loc.Linkage = linkage, linkage
+	if l.named != nil {
+		*l.named = append(*l.named, name)
+	}
 	if l.names == Mangled {
 		return
 	}

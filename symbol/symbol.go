@@ -11,6 +11,9 @@
 // "__GI_raise"), and a part or copy such as "f.cold" is shown as "f", with the
 // whole symbol in Linkage.
 //
+// [WriteIndex] saves all of a module's answers in an index. A Symbolizer takes
+// them from there if the module's Store finds one, and then parses nothing.
+//
 // For an address from a stack, look up the frame's Addr, not a return
 // address, which may be on the next line or in the next function.
 package symbol
@@ -145,7 +148,7 @@ func (s *Symbolizer) append(dst []Location, m *module.Module, q query) ([]Locati
 	if m == nil {
 		return append(dst, Location{}), ErrNotFound
 	}
-	h := bridge.HandleOf(m)
+	h := bridge.HandleOf(m).ForNames()
 	var err error
 	if s.cache != nil {
 		q.file, _, err = h.CodeIDs()

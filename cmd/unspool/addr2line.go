@@ -41,7 +41,7 @@ func runAddr2line(env *environment, args []string) error {
 	}
 	opts.Warn = env.warn
 	opts.Prepare = newPreparer(env, func() {})
-	store := module.NewStore(&module.Options{DebugDirs: opts.debugDirs})
+	store := module.NewStore(&module.Options{DebugDirs: opts.debugDirs, IndexDirs: indexDirs()})
 	defer func() { _ = store.Close() }()
 	translator, err := addr2line.New(env.stdout, store, &opts.Options)
 	if err != nil {
@@ -56,7 +56,7 @@ func runAddr2line(env *environment, args []string) error {
 func parseAddr2lineFlags(env *environment, args []string) (*addr2lineFlags, []string, error) {
 	var o addr2lineFlags
 	flags := newFlags("addr2line")
-	flags.StringVarP(&o.File, "exe", "e", "a.out", "the program, library or debug `FILE`")
+	flags.StringVarP(&o.File, "exe", "e", "a.out", "the program, library, debug file, index or GSYM `FILE`")
 	flags.BoolVarP(&o.Addresses, "addresses", "a", false, "print each address before its answer")
 	flags.BoolVarP(&o.Functions, "functions", "f", false, "print function names")
 	style := flags.StringP("demangle", "C", "", "demangle C++ and Rust names, unless `STYLE` is none")

@@ -21,6 +21,7 @@ var commands = []command{
 	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 	{"doctor", "say what each module has, what breaks stacks, and the fix", runDoctor},
 	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
+	{"index", "save a file's names and lines for fast lookups", runIndex},
 	{"cfi", "print a file's unwind table, or the row for one address", runCFI},
 }
 

@@ -147,7 +147,7 @@ type input struct {
 }
 
 func (in *inputFlags) newStore() *module.Store {
-	return module.NewStore(&module.Options{DebugDirs: in.debugDirs})
+	return module.NewStore(&module.Options{DebugDirs: in.debugDirs, IndexDirs: indexDirs()})
 }
 
 func (in *inputFlags) open(env *environment) (*input, error) {

@@ -15,6 +15,7 @@ import (
 	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/elf/relocate"
 	"example.com/unspool/internal/elf/symtab"
+	"example.com/unspool/internal/tables/index"
 	"example.com/unspool/module"
 )
 
@@ -57,6 +58,12 @@ func (t *target) use(fn func(*objfile.OpenModule) error) error {
 // library does not give it: it is no path, and for Rust not even a file.
 func (t *target) fileOfSymbol(addr uint64) (name string) {
 	_ = t.use(func(o *objfile.OpenModule) error { // the lookup has reported any error
+		if saved, _ := o.Saved(); saved != nil {
+			err := saved.LookupSymbol(addr, func(f index.Frame) { name = f.File })
+			if err == nil {
+				return nil
+			}
+		}
 		table, err := symtab.Of(o)
 		if err == nil {
 			name = strings.Clone(table.SourceFile(addr))

@@ -52,6 +52,12 @@ type Module struct {
 // ErrNoModule is the root package's error of that name.
 var ErrNoModule = errors.New("its code cannot be named")
 
+// An onlyIndexError is ErrNoModule, in words that suit a module that has an index.
+type onlyIndexError struct{}
+
+func (onlyIndexError) Error() string { return "an index names its code, but cannot unwind it" }
+func (onlyIndexError) Unwrap() error { return ErrNoModule }
+
 // newSite describes the address of f, which lies in m and has those locations.
 func (t *Tracer) newSite(m module.Mapping, f unwind.Frame, locations []symbol.Location) *Site {
 	s := &Site{Mapping: m, Addr: f.Addr(), Exact: f.Exact, Locations: slices.Clone(locations)}
@@ -100,7 +106,7 @@ func (t *Tracer) newSite(m module.Mapping, f unwind.Frame, locations []symbol.Lo
 
 // elfAddr converts an offset in the module's file, if that file is at hand.
 func (m *Module) elfAddr(offset uint64) (uint64, bool) {
-	if m.Err != nil {
+	if m.Err != nil && m.Info.IndexPath == "" {
 		return 0, false
 	}
 	addr, err := m.Handle.Addr(offset)
@@ -134,7 +140,11 @@ func (t *Tracer) moduleOf(handle *module.Module) *Module {
 	m.Info, m.Err = handle.Info()
 	t.sawShortage = t.sawShortage || objfile.IsShortage(m.Err)
 	if m.Err != nil {
-		t.warn(m, fmt.Errorf("%w%s; %w", m.Err, m.wantedBuildID(), ErrNoModule))
+		consequence := ErrNoModule
+		if m.Info.IndexPath != "" {
+			consequence = onlyIndexError{}
+		}
+		t.warn(m, fmt.Errorf("%w%s; %w", m.Err, m.wantedBuildID(), consequence))
 	}
 	if t.opts.Symbolizer != nil {
 		// A bad debug file costs names without failing any lookup.

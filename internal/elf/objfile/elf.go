@@ -26,6 +26,8 @@ type ELF struct {
 	// DebugOnly marks a separate debug file: its segments describe code that it
 	// does not hold.
 	DebugOnly bool
+	// IsSaved marks an index or a GSYM file, which passes for an empty debug file.
+	IsSaved bool
 
 	data     []byte
 	owner    *OpenModule // is charged for decompressed sections; may be nil

@@ -79,7 +79,7 @@ func (h *Handle) missingFiles() (missingFiles, error) {
 		withDWARF, _ := o.DWARF()
 		if withDWARF == nil {
 			// A fetched debug file may have only symbols. Asking again would not help.
-			if fetched.debug == "" {
+			if fetched.debug == "" && !o.isWholeIndex() {
 				missing.debugID = o.Main.BuildID
 			}
 			return nil

@@ -30,6 +30,7 @@ type Handle struct {
 
 	version atomic.Pointer[fileVersion] // nil until the file is found; then never changes
 	failure atomic.Pointer[error]       // is final, unless Fetch brings the file
+	standIn atomic.Pointer[Handle]      // see ForNames
 
 	mu         sync.Mutex   // held while opening
 	candidates []rootedPath // where the file is looked for, at first and after an eviction

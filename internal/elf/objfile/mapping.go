@@ -84,7 +84,7 @@ func (m *mapping) parse(f *os.File) error {
 	} else if err := m.addCanary(f); err != nil {
 		return err
 	}
-	m.ELF, err = Parse(f.Name(), data)
+	m.ELF, err = parseFile(f.Name(), data)
 	if err != nil {
 		return err
 	}

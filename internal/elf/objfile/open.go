@@ -76,8 +76,9 @@ func (s *Store) candidatesFor(ref Ref) []rootedPath {
 	}
 	paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, "")...)
 	if ref.Path == "" {
-		// With no path only names can be wanted, and the debug file has them.
+		// With no path only names can be wanted, and a debug file or an index has them.
 		paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, ".debug")...)
+		paths = append(paths, s.indexPaths(ref.BuildID)...)
 	}
 	return paths
 }

@@ -26,6 +26,7 @@ const (
 // in recent use. The zero value has the default options.
 type Store struct {
 	debugDirs []string
+	indexDirs []string
 	maxBytes  int64
 
 	bytes  atomic.Int64  // the sum of what the open modules have been charged

@@ -18,6 +18,9 @@ type Builder struct {
 	// chain is the frames of the last range, outermost first. The next range usually
 	// has the same ones but for the innermost, so they need not be looked up.
 	chain []link
+
+	lastSymbol   scope
+	lastSymbolID uint32
 }
 
 // A link is a frame with its scope.
@@ -32,9 +35,18 @@ func (b *Builder) Add(start, end uint64, frames []Frame) {
 	b.lines.add(start, end, b.scopeOf(frames), frames[0].position())
 }
 
-// AddSymbol is Add for the answers of LookupSymbol.
+// AddSymbol is Add for the answers of LookupSymbol. The frame must have a Function.
 func (b *Builder) AddSymbol(start, end uint64, f Frame) {
-	b.symbols.add(start, end, b.scopeOf([]Frame{f}), position{})
+	s := scope{start: f.Start, file: b.fileOf(&f)}
+	if fn := f.Function; fn.Verbatim {
+		s.function = b.functions.internSymbol(name{symbol: fn.Symbol, linkage: fn.Linkage, source: fn.Source, verbatim: true})
+	} else {
+		s.function = b.functions.internSymbol(name{symbol: fn.Symbol})
+	}
+	if s != b.lastSymbol {
+		b.lastSymbol, b.lastSymbolID = s, b.scopes.add(s)
+	}
+	b.symbols.add(start, end, b.lastSymbolID, position{})
 }
 
 // AddAddress makes a name stand for an address, unless it has one already.
@@ -42,8 +54,11 @@ func (b *Builder) AddAddress(symbol string, addr uint64) {
 	if symbol == "" {
 		return
 	}
-	// This is the record that the name has as a symbol, so that they are stored as one.
-	entry := b.functions.entries.at(b.functions.intern(name{symbol: symbol, linkage: symbol}))
+	id := b.functions.firstOf[symbol]
+	if id == 0 {
+		id = b.functions.intern(name{symbol: symbol})
+	}
+	entry := b.functions.entries.at(id)
 	if !entry.hasAddress {
 		entry.address, entry.hasAddress = addr, true
 	}
@@ -76,12 +91,9 @@ func (b *Builder) scopeOf(frames []Frame) uint32 {
 }
 
 func (b *Builder) internScope(f *Frame, parent uint32, call position) uint32 {
-	s := scope{parent: parent, call: call}
+	s := scope{parent: parent, call: call, file: b.fileOf(f)}
 	if fn := f.Function; fn != nil {
 		s.function = b.functions.intern(name{fn.Symbol, fn.Linkage, fn.Source, fn.Line, fn.Verbatim})
-	}
-	if f.File != "" {
-		s.file = b.files.intern(name{symbol: f.File})
 	}
 	if parent == 0 {
 		s.start = f.Start
@@ -95,6 +107,13 @@ func (b *Builder) internScope(f *Frame, parent uint32, call position) uint32 {
 		b.known[s] = id
 	}
 	return id
+}
+
+func (b *Builder) fileOf(f *Frame) uint32 {
+	if f.File == "" {
+		return 0
+	}
+	return b.files.intern(name{symbol: f.File})
 }
 
 // forgetScopes drops a map that has grown, since clearing it would cost each small
@@ -133,7 +152,9 @@ func (l *rowList) add(start, end uint64, scope uint32, at position) {
 // A nameList is the distinct names of one table, before they are sorted.
 type nameList struct {
 	entries list[nameEntry]
-	ids     map[name]uint32
+	// Most symbols have one name, and hashing the symbol alone is faster.
+	firstOf map[string]uint32
+	others  map[name]uint32
 }
 
 type nameEntry struct {
@@ -143,15 +164,34 @@ type nameEntry struct {
 }
 
 func (l *nameList) intern(n name) uint32 {
-	id := l.ids[n]
+	if l.firstOf == nil {
+		l.firstOf, l.others = map[string]uint32{}, map[name]uint32{}
+	}
+	id := l.firstOf[n.symbol]
 	if id == 0 {
-		if l.ids == nil {
-			l.ids = map[name]uint32{}
-		}
 		id = l.entries.add(nameEntry{name: n})
-		l.ids[n] = id
+		l.firstOf[n.symbol] = id
+	} else if l.entries.at(id).name != n {
+		id = l.others[n]
+		if id == 0 {
+			id = l.entries.add(nameEntry{name: n})
+			l.others[n] = id
+		}
 	}
 	return id
+}
+
+// internSymbol is intern for a reader that sets symbolsOnly, and so can share a
+// record that says more.
+func (l *nameList) internSymbol(n name) uint32 {
+	if id := l.firstOf[n.symbol]; id != 0 {
+		first := l.entries.at(id).name
+		first.line = 0
+		if first == n || (!first.verbatim && !n.verbatim) {
+			return id
+		}
+	}
+	return l.intern(n)
 }
 
 // sorted returns the ids in the order of their symbols.

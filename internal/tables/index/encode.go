@@ -132,6 +132,10 @@ func (b *Builder) encodeScopes(p *encodedPart, functions, files []uint32) (offse
 	p.count, p.data = b.scopes.count, []byte{0} // no scope may have the offset 0
 	for i := range b.scopes.count {
 		s := *b.scopes.at(i + 1)
+		if s.parent == 0 && s.function != 0 {
+			name := b.functions.entries.at(s.function)
+			s.startIsNamed = name.hasAddress && name.address == s.start
+		}
 		s.parent, s.function, s.file = offsets[s.parent], functions[s.function], files[s.file]
 		offsets[i+1] = uint32(len(p.data))
 		p.data = appendScope(withRoom(p.data), s)

@@ -6,8 +6,7 @@ import (
 )
 
 // Names may share their bytes, so a small file could hold names of any total size.
-// Those of an index that a Builder wrote come to less than maxExpansion times its
-// own, because no name shares bytes with more than one group.
+// Real ones come to a few times the size of their file.
 const (
 	maxExpansion = 64
 	freeBytes    = 16 << 20

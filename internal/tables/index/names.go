@@ -16,6 +16,8 @@ type Function struct {
 	Line   uint32 // where it is declared
 	// Verbatim says that Source is shown in every style, as Go's names are.
 	Verbatim bool
+
+	address uint64 // that the symbol stands for, or 0
 }
 
 // A name is a record of the table of functions or of files. A file has only a symbol.
@@ -166,7 +168,7 @@ func (g *groupReader) symbol() string {
 
 // function returns the last record. Its strings are not those of the file.
 func (g *groupReader) function() *Function {
-	f := &Function{Symbol: g.symbol(), Line: g.line, Verbatim: g.flags&isVerbatim != 0}
+	f := &Function{Symbol: g.symbol(), Line: g.line, Verbatim: g.flags&isVerbatim != 0, address: g.address}
 	f.Linkage = f.Symbol[:g.linkage.keep] + string(g.linkage.rest)
 	f.Source = f.Symbol[:g.source.keep] + string(g.source.rest)
 	if g.flags&linkageIsSymbol != 0 {
@@ -182,6 +184,7 @@ func (g *groupReader) function() *Function {
 // opening a large index clears little memory.
 type nameTable struct {
 	groups, records part
+	symbolsOnly     bool // leave out what a record has from DWARF
 	pages           []atomic.Pointer[namePage]
 }
 
@@ -232,6 +235,12 @@ func (t *Table) decodeName(n *nameTable, i uint32) (*Function, error) {
 	for range i%namesPerGroup + 1 {
 		if err := g.next(); err != nil {
 			return nil, err
+		}
+	}
+	if n.symbolsOnly {
+		g.line = 0
+		if g.flags&isVerbatim == 0 {
+			g.record = record{flags: linkageIsSymbol, address: g.address}
 		}
 	}
 	if err := t.memory.Take(int(g.symbolSize() + g.linkage.size() + g.source.size())); err != nil {

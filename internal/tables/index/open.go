@@ -1,6 +1,7 @@
 package index
 
 import (
+	"cmp"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -17,6 +18,7 @@ type Table struct {
 	lines, symbols rowMap
 	scopes         part
 	functions      nameTable
+	symbolNames    nameTable // the same records, as the symbol tables give them
 	files          nameTable
 	memory         Memory
 }
@@ -41,7 +43,9 @@ func Open(data []byte, charge func(bytes int64)) (*Table, error) {
 	t.lines = rowMap{chunks: parts[partLineChunks], rows: parts[partLineRows]}
 	t.symbols = rowMap{chunks: parts[partSymbolChunks], rows: parts[partSymbolRows]}
 	t.scopes = parts[partScopes]
-	err = errors.Join(
+	t.symbolNames.symbolsOnly = true
+	err = cmp.Or(
+		t.symbolNames.init(parts[partFunctionGroups], parts[partFunctions]),
 		t.functions.init(parts[partFunctionGroups], parts[partFunctions]),
 		t.files.init(parts[partFileGroups], parts[partFiles]),
 	)

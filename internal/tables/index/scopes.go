@@ -13,23 +13,35 @@ type scope struct {
 	parent         uint32   // the scope that it is inlined into, or 0
 	function, file uint32   // each one more than a number in its table, or 0 if unknown
 	call           position // where the parent calls it
+	startIsNamed   bool     // see linkStartIsNamed
 	start          uint64   // what offsets count from, if there is no parent
 }
 
 // maxScopeBytes is room for the longest record: six numbers of 32 bits.
 const maxScopeBytes = 32
 
+// A record starts with a link, which is the distance back to its parent or one of these.
+const (
+	linkStartFollows = iota
+	linkStartIsNamed // the start is the address in the record of its function
+)
+
 // appendScope encodes s, which is then known by len(b). Its parent must come first.
 func appendScope(b []byte, s scope) []byte {
-	var distance uint64
+	link := uint64(linkStartFollows)
 	if s.parent != 0 {
-		distance = uint64(len(b)) - uint64(s.parent)
+		link = uint64(len(b)) - uint64(s.parent)
+	} else if s.startIsNamed {
+		link = linkStartIsNamed
 	}
-	b = binary.AppendUvarint(b, distance)
+	b = binary.AppendUvarint(b, link)
 	b = binary.AppendUvarint(b, uint64(s.function))
 	b = binary.AppendUvarint(b, uint64(s.file))
-	if s.parent == 0 {
+	switch link {
+	case linkStartFollows:
 		return binary.AppendUvarint(b, s.start)
+	case linkStartIsNamed:
+		return b
 	}
 	b = binary.AppendUvarint(b, uint64(s.call.line))
 	if s.call.discriminator == 0 {
@@ -50,12 +62,17 @@ func (t *Table) readScope(offset uint32, s *scope) error {
 		return err
 	}
 	r := binread.New(data)
-	distance := r.ULEB()
+	link := r.ULEB()
 	*s = scope{function: uint32(r.ULEB()), file: uint32(r.ULEB())}
-	if distance == 0 {
+	switch {
+	case link == linkStartFollows:
 		s.start = r.ULEB()
-	} else {
-		s.parent = offset - uint32(distance)
+	case link == linkStartIsNamed && s.function != 0:
+		s.startIsNamed = true
+	case link == linkStartIsNamed || link >= uint64(offset):
+		return errScope
+	default:
+		s.parent = offset - uint32(link)
 		s.call.line = uint32(r.ULEB())
 		column := r.ULEB()
 		s.call.column = uint32(column >> 1)
@@ -63,7 +80,7 @@ func (t *Table) readScope(offset uint32, s *scope) error {
 			s.call.discriminator = uint32(r.ULEB())
 		}
 	}
-	if r.Failed() || distance >= uint64(offset) {
+	if r.Failed() {
 		return errScope
 	}
 	return nil
@@ -80,15 +97,17 @@ type Frame struct {
 
 // Lookup yields the frames at addr, innermost first, and none if nothing is known
 // of it. After an error the frames are not the whole chain.
-func (t *Table) Lookup(addr uint64, yield func(Frame)) error { return t.lookup(&t.lines, addr, yield) }
+func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
+	return t.lookup(&t.lines, &t.functions, addr, yield)
+}
 
 // LookupSymbol is Lookup for the symbol tables alone. It yields one frame at most,
 // whose File is the name that the symbol table gives the source, if any.
 func (t *Table) LookupSymbol(addr uint64, yield func(Frame)) error {
-	return t.lookup(&t.symbols, addr, yield)
+	return t.lookup(&t.symbols, &t.symbolNames, addr, yield)
 }
 
-func (t *Table) lookup(m *rowMap, addr uint64, yield func(Frame)) error {
+func (t *Table) lookup(m *rowMap, functions *nameTable, addr uint64, yield func(Frame)) error {
 	r, err := m.find(&t.blocks, addr)
 	if r.scope == 0 {
 		return err
@@ -101,7 +120,7 @@ func (t *Table) lookup(m *rowMap, addr uint64, yield func(Frame)) error {
 		if err := t.readScope(s.parent, &s); err != nil {
 			return err
 		}
-		f.Function, err = t.name(&t.functions, s.function)
+		f.Function, err = t.name(functions, s.function)
 		if err != nil {
 			return err
 		}
@@ -113,6 +132,9 @@ func (t *Table) lookup(m *rowMap, addr uint64, yield func(Frame)) error {
 			f.File = file.Symbol
 		}
 		f.Start, f.Inlined = s.start, s.parent != 0
+		if s.startIsNamed {
+			f.Start = f.Function.address
+		}
 		yield(f)
 		if !f.Inlined {
 			return nil

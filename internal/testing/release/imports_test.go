@@ -23,7 +23,7 @@ var layers = [][]string{
 // groups has the directories of internal/ that hold the product, and for each the
 // others that its packages may import.
 var groups = map[string][]string{
-	"addr2line": {"elf", "lang", "base"},
+	"addr2line": {"tables", "elf", "lang", "base"},
 	"output":    {"stacks", "tables", "elf", "base"},
 	"stacks":    {"lang", "base"},
 	"source":    {"unwinding", "lang", "tables", "elf", "compress", "base"},
