@@ -24,6 +24,7 @@ type copier struct {
 	arch     machine.Arch
 	pid      int
 	follower source.Follower
+	leftOut  []error // why threads are missing from the current copy
 }
 
 // Copy stops a process, copies its threads and resumes it. The ID may be that of
@@ -39,19 +40,20 @@ func Copy(ctx context.Context, in *source.Input, id int) (source.Source, error) 
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
 	}
-	pid, err := processOf(id)
-	if err != nil {
-		return nil, err
-	}
-	if pid == os.Getpid() {
-		return nil, errors.New("a process cannot stop itself (capture.Self gives its address space)")
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-
-	c := &copier{in: in, arch: arch, pid: pid}
-	first, stale, err := c.copy(ctx, followAfterStop)
+	c := &copier{in: in, arch: arch}
+	var first []source.Sample
+	var stale bool
+	err = retryAcrossExec(ctx, id, func() (err error) {
+		c.pid, err = processOf(id)
+		if err != nil {
+			return err
+		}
+		if c.pid == os.Getpid() {
+			return errors.New("a process cannot stop itself (capture.Self gives its address space)")
+		}
+		first, stale, err = c.copy(ctx, followAfterStop)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -109,6 +111,10 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		return nil, false, err
 	}
 
+	// These are told only now: a failed copy is made again, and Warn may be slow.
+	for _, warning := range c.leftOut {
+		c.in.Warn(warning)
+	}
 	space := p.spaceWithPerfMap()
 	for i := range samples {
 		s := &samples[i]
@@ -120,6 +126,7 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 
 // copyThreads returns a sample for each thread, with the main thread's first.
 func (c *copier) copyThreads(p *process, threads []ptrace.Thread) (samples []source.Sample, err error) {
+	c.leftOut = nil
 	var copied uint64
 	for _, thread := range threads {
 		state, err := c.registers(thread)
@@ -128,7 +135,7 @@ func (c *copier) copyThreads(p *process, threads []ptrace.Thread) (samples []sou
 		}
 		if err != nil {
 			if ptrace.Alive(c.pid, thread.TID) { // one that has exited is no loss
-				c.in.Warnf("thread %d is left out: %w", thread.TID, err)
+				c.leftOut = append(c.leftOut, fmt.Errorf("thread %d is left out: %w", thread.TID, err))
 			}
 			continue
 		}

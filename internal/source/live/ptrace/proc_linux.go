@@ -62,7 +62,8 @@ func Name(pid, tid int) string {
 type state byte
 
 const (
-	stateGone      state = 0   // the thread has no entry in /proc
+	stateGone      state = 0 // the thread has no entry in /proc
+	stateRunning   state = 'R'
 	stateDiskSleep state = 'D' // an uninterruptible sleep
 	stateZombie    state = 'Z'
 	stateDead      state = 'X'
@@ -83,6 +84,17 @@ func threadState(pid, tid int) state {
 
 // Alive reports whether a thread has not exited.
 func Alive(pid, tid int) bool { return !threadState(pid, tid).exited() }
+
+// Exited reports whether the process of a thread is gone for good. A failure in
+// /proc does not show that: during an execve the main thread is a zombie, and then
+// its entry goes to the thread that made the call.
+func Exited(id int) bool {
+	if unix.Kill(id, 0) != nil { // signal 0 is not sent
+		return Status(id, "Tgid") == ""
+	}
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", id))
+	return bytes.Contains(status, []byte("\nState:\tZ")) && bytes.Contains(status, []byte("\nThreads:\t1\n"))
+}
 
 // Asleep returns the two registers that the kernel shows of a thread that is
 // blocked, without stopping it. See proc_pid_syscall(5).

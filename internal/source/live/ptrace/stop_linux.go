@@ -1,6 +1,7 @@
 package ptrace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,9 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,11 +24,16 @@ const (
 	// diskSleepTimeout is the wait for one in an uninterruptible sleep. It stops
 	// only when it wakes, which may be never, and the others stand still meanwhile.
 	diskSleepTimeout = 100 * time.Millisecond
-	// reapInterval is how often threads that died while traced are collected.
-	reapInterval = 50 * time.Millisecond
+	// reapInterval is how often the tracing thread is checked for being held up
+	// by an execve.
+	reapInterval = 5 * time.Millisecond
 
 	maxThreads = 1 << 20
 )
+
+// ErrChanged reports that threads were lost while the process was being stopped,
+// which happens when one of them calls execve or exit. Another attempt may succeed.
+var ErrChanged = errors.New("it was starting another program, or exiting")
 
 // A Thread is a thread of a process that is being stopped.
 type Thread struct {
@@ -48,13 +56,18 @@ func Stop(ctx context.Context, pid int, fn func([]Thread) error) error {
 		done <- t.run(ctx, fn)
 	})
 	tick := time.Tick(reapInterval)
+	var lastSeizing int64
 	for {
 		select {
 		case err := <-done:
 			t.awaitRelease()
 			return err
 		case <-tick:
-			t.reap()
+			seizing := t.seizing.Load()
+			if seizing != 0 && seizing == lastSeizing && t.isAsleep() {
+				t.reap()
+			}
+			lastSeizing = seizing
 		}
 	}
 }
@@ -79,11 +92,13 @@ func onDisposableThread(fn func()) {
 }
 
 // A tracer is one attempt to stop a process. Its methods run on the tracing
-// thread, except for reap and awaitRelease.
+// thread, except for isAsleep, reap and awaitRelease.
 type tracer struct {
 	pid           int
 	tracingTID    int
-	stillAttached bool // some thread could not be detached
+	stillAttached bool         // some thread could not be detached
+	witness       *Thread      // the first that stopped; see checkUnchanged
+	seizing       atomic.Int64 // the thread for which PTRACE_SEIZE is under way, or 0
 
 	mu     sync.Mutex // orders changes to seized with reap
 	seized map[int]*Thread
@@ -96,14 +111,30 @@ func (t *tracer) run(ctx context.Context, fn func([]Thread) error) error {
 	}
 	var threads []Thread
 	for _, tid := range slices.Sorted(maps.Keys(t.seized)) {
-		if th := t.seized[tid]; th.Stopped || Alive(t.pid, tid) {
+		th := t.seized[tid]
+		th.poll() // It may have stopped since await gave up on it.
+		if th.Stopped || Alive(t.pid, tid) {
 			threads = append(threads, *th)
 		}
 	}
 	if len(threads) == 0 {
 		return ErrGone
 	}
-	return fn(threads)
+	err := fn(threads)
+	return cmp.Or(t.checkUnchanged(), err)
+}
+
+// checkUnchanged returns ErrChanged if the threads have been killed. Nothing else
+// ends a stop, and both execve and exit kill all threads but their own, so it is
+// enough to look at one.
+func (t *tracer) checkUnchanged() error {
+	if t.witness == nil {
+		return nil
+	}
+	if _, err := signalInfo(t.witness.TID); err != nil {
+		return ErrChanged
+	}
+	return nil
 }
 
 // stopAll stops threads until it finds no new one, as a thread can start others
@@ -137,59 +168,103 @@ func (t *tracer) seizeNew() (fresh []*Thread, err error) {
 		if len(t.seized) == maxThreads {
 			return nil, fmt.Errorf("more than the limit of %d threads", maxThreads)
 		}
-		if err := unix.PtraceSeize(tid); err != nil {
-			if errors.Is(err, unix.ESRCH) || !Alive(t.pid, tid) {
-				continue
-			}
-			return nil, Refusal(tid, err)
+		th, err := t.seize(tid)
+		if err != nil {
+			return nil, err
 		}
-		th := &Thread{TID: tid}
-		t.mu.Lock()
-		t.seized[tid] = th
-		t.mu.Unlock()
+		if th != nil {
+			fresh = append(fresh, th)
+		}
+	}
+	// A seized thread still runs, so the pause starts only here.
+	for _, th := range fresh {
 		// This fails only if the thread has exited, which await sees.
-		_ = unix.PtraceInterrupt(tid)
-		fresh = append(fresh, th)
+		_ = unix.PtraceInterrupt(th.TID)
 	}
 	return fresh, nil
+}
+
+// seize starts to trace a thread. It returns nil, nil for one that has exited.
+func (t *tracer) seize(tid int) (*Thread, error) {
+	t.seizing.Store(int64(tid))
+	err := unix.PtraceSeize(tid)
+	t.seizing.Store(0)
+	switch {
+	case err == nil:
+	case errors.Is(err, unix.ESRCH) || !Alive(t.pid, tid):
+		return nil, nil
+	case Status(tid, "TracerPid") == strconv.Itoa(t.tracingTID):
+		// A thread that we hold has called execve, and so taken the main thread's ID.
+		t.stillAttached = true
+		return nil, ErrChanged
+	default:
+		return nil, Refusal(tid, err)
+	}
+	th := &Thread{TID: tid}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.seized[tid] = th
+	return th, nil
 }
 
 // await polls until each thread has stopped or exited, or has had its time. It
 // does not use wait4, whose reports go to any thread of this process that is
 // waiting for a child, and which would take a child's exit status from it.
-func (t *tracer) await(ctx context.Context, waiting []*Thread) error {
+//
+// It waits for one thread at a time, while the others stop too. Going over them
+// all in rounds would cost threads times rounds, and take the processor from them.
+func (t *tracer) await(ctx context.Context, threads []*Thread) error {
 	start := time.Now()
-	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
-		waited := time.Since(start)
-		waiting = slices.DeleteFunc(slices.Clone(waiting), func(th *Thread) bool {
-			th.poll()
-			return th.Stopped || t.givesUpOn(th, waited)
-		})
-		if err := ctx.Err(); err != nil || len(waiting) == 0 {
+	for _, th := range threads {
+		if err := t.awaitOne(ctx, th, start); err != nil {
 			return err
+		}
+		if th.Stopped && t.witness == nil {
+			t.witness = th
+		}
+	}
+	return ctx.Err()
+}
+
+// awaitOne waits for a thread that was asked to stop at the time start.
+func (t *tracer) awaitOne(ctx context.Context, th *Thread, start time.Time) error {
+	for pause := 20 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
+		th.poll()
+		if th.Stopped {
+			return nil
+		}
+		if err := cmp.Or(ctx.Err(), t.checkUnchanged()); err != nil {
+			return err
+		}
+		// Nearly every thread stops sooner than its state could be read.
+		if waited := time.Since(start); waited > time.Millisecond {
+			state := threadState(t.pid, th.TID)
+			if state.exited() || waited > patienceFor(state) {
+				return nil
+			}
+			// After an execve the ID is another thread's, which we do not trace.
+			if unix.PtraceInterrupt(th.TID) != nil {
+				return ErrChanged
+			}
 		}
 		time.Sleep(pause)
 	}
 }
 
-// givesUpOn reports whether a thread that has not stopped is not worth waiting for.
-func (t *tracer) givesUpOn(th *Thread, waited time.Duration) bool {
-	// Nearly every thread stops sooner than its state could be read.
-	if waited < time.Millisecond {
-		return false
+// patienceFor returns how long a thread that has not stopped is worth waiting for.
+func patienceFor(s state) time.Duration {
+	if s == stateDiskSleep {
+		return diskSleepTimeout
 	}
-	switch state := threadState(t.pid, th.TID); {
-	case state.exited():
-		return true
-	case state == stateDiskSleep:
-		return waited > diskSleepTimeout
-	}
-	return waited > stopTimeout
+	return stopTimeout
 }
 
 // poll sets Stopped and Signal if the thread has stopped, which is when its signal
 // information can be read. See "Group-stop" and "PTRACE_EVENT stops" in ptrace(2).
 func (th *Thread) poll() {
+	if th.Stopped {
+		return
+	}
 	info, err := signalInfo(th.TID)
 	if err != nil {
 		return
@@ -205,10 +280,7 @@ func (th *Thread) poll() {
 // detach resumes every thread that it can. Only a stopped one can be detached.
 func (t *tracer) detach() {
 	for _, th := range t.seized {
-		if !th.Stopped {
-			// It may have stopped since await gave up on it.
-			th.poll()
-		}
+		th.poll()
 		if !th.Stopped {
 			t.stillAttached = true
 			continue
@@ -218,6 +290,10 @@ func (t *tracer) detach() {
 		}
 	}
 }
+
+// isAsleep tells a tracing thread that is blocked from one that only waits for a
+// processor, for whose sake reap would read /proc over and over on a busy host.
+func (t *tracer) isAsleep() bool { return threadState(os.Getpid(), t.tracingTID) != stateRunning }
 
 // reap collects the threads that died while traced. A thread that calls execve
 // waits for that, holding a lock that PTRACE_SEIZE needs, so it cannot be left
