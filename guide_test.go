@@ -8,6 +8,8 @@ import (
 	"io"
 	"log"
 	"os"
+	"path/filepath"
+	"time"
 
 	"example.com/unspool"
 	"example.com/unspool/capture"
@@ -168,4 +170,32 @@ func Example_symbolServer() {
 	// scale 14
 	// check 19
 	// middle 27
+}
+
+func readUpload(ctx context.Context, dir string, use func(*unspool.Stack)) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	opts := &unspool.Options{Capture: capture.Options{Root: dir, Confine: true, MaxBytes: 1 << 30}}
+	for stack, err := range unspool.File(ctx, filepath.Join(dir, "capture"), opts) {
+		if err != nil {
+			return err
+		}
+		use(stack)
+	}
+	return nil
+}
+
+// The snapshot names its program by a relative path, which stays in the directory.
+func Example_upload() {
+	dir, _ := os.MkdirTemp("", "upload")
+	defer func() { _ = os.RemoveAll(dir) }()
+	for from, to := range map[string]string{"signals-gcc.jsonl": "capture", "signals-gcc": "signals-gcc"} {
+		data, _ := os.ReadFile(fixtures + "data/x86-64/" + from)
+		_ = os.WriteFile(filepath.Join(dir, to), data, 0o600)
+	}
+	err := readUpload(context.Background(), dir, func(s *unspool.Stack) { fmt.Println(s.Frames[0].Function) })
+	if err != nil {
+		log.Print(err)
+	}
+	// Output: fault
 }

@@ -13,10 +13,10 @@ import (
 //
 // The file is opened when the loop starts and closed when it ends. An error, which
 // comes with a nil Stack, ends the sequence. A stack that ends early is not one:
-// see Stack.End. Opts may be nil.
+// see Stack.End. Once ctx has ended, the error is its error. Opts may be nil.
 func File(ctx context.Context, path string, opts *Options) iter.Seq2[*Stack, error] {
 	return traceAll(ctx, opts, func(store *module.Store, opts *capture.Options) (*capture.Reader, error) {
-		return capture.Open(path, store, opts)
+		return capture.OpenContext(ctx, path, store, opts)
 	})
 }
 

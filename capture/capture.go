@@ -29,6 +29,9 @@ import (
 // ErrFormat reports input that is not a capture, such as an executable.
 var ErrFormat = source.ErrFormat
 
+// ErrTooLarge reports a capture that is larger than [Options.MaxBytes].
+var ErrTooLarge = source.ErrTooLarge
+
 // ErrNeedsExecutable is wrapped by the warning for a core that does not list its
 // mapped files, such as one from qemu, when its main program is not found.
 // Setting [Options.Executable] is the remedy.
@@ -64,7 +67,8 @@ func (s *Sample) Clone() *Sample {
 // Options say where a capture's files are and how to read it.
 type Options struct {
 	// Root is the directory under which recorded paths are found. The host's file
-	// then serves only if it has the recorded build ID.
+	// then serves only if it has the recorded build ID. A relative path starts from
+	// the capture's directory, and is not under Root: see Confine.
 	Root string
 	// Executable is the main program, where the recorded path is missing or
 	// stale. In a recording of several programs it stands for the mappings with
@@ -80,6 +84,15 @@ type Options struct {
 	// Warn is told of damage that was skipped: lost events, a bad record, a core
 	// that is cut short.
 	Warn func(error)
+	// Confine is for a capture that is not trusted. No path in it, or in the files
+	// that it leads to, then reaches outside Root, which must be set. Relative paths
+	// start from the capture's directory if that is under Root, and otherwise from Root.
+	// The host's files, its processes and perf's cache are not used. Executable,
+	// Kallsyms and the Store's debug directories, by build ID, still are.
+	Confine bool
+	// MaxBytes limits the size of a capture, both as it is stored and once it is
+	// decompressed. Past it, reading fails with [ErrTooLarge]. Zero means no limit.
+	MaxBytes int64
 }
 
 // Format is a kind of capture.

@@ -2,6 +2,8 @@ package capture
 
 import (
 	"bytes"
+	"cmp"
+	"context"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -9,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/source"
@@ -64,13 +67,24 @@ func isExecutableFormat(format objfile.Foreign) func([]byte) bool {
 // its content. The file may be compressed with gzip, zstd or xz, or be a pipe.
 // Both store and opts may be nil.
 func Open(path string, store *module.Store, opts *Options) (*Reader, error) {
+	return OpenContext(context.Background(), path, store, opts)
+}
+
+// OpenContext is Open with a context, which lasts for as long as the Reader does.
+// Once it has ended, opening and reading fail with its error, and so do reads of a
+// core's memory.
+func OpenContext(ctx context.Context, path string, store *module.Store, opts *Options) (*Reader, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	in := newInput(path, store, opts)
 	in.Dir = directoryOf(path)
+	in.SetContext(ctx)
 	in.CloseLater(f)
+	// This wakes a read that waits on a pipe. A plain file has no deadlines, and needs none.
+	stop := context.AfterFunc(ctx, func() { _ = f.SetReadDeadline(time.Now()) })
+	in.CloseLater(stopper(stop))
 	return openInput(in, f)
 }
 
@@ -79,11 +93,47 @@ func Open(path string, store *module.Store, opts *Options) (*Reader, error) {
 // 32 MiB is kept, compressed, in a temporary file. Relative paths in the input
 // are relative to the working directory.
 func NewReader(r io.Reader, store *module.Store, opts *Options) (*Reader, error) {
+	return NewReaderContext(context.Background(), r, store, opts)
+}
+
+// NewReaderContext is NewReader with a context, as in [OpenContext]. It cannot
+// interrupt a call of r.Read.
+func NewReaderContext(ctx context.Context, r io.Reader, store *module.Store, opts *Options) (*Reader, error) {
+	return openInput(namelessInput(ctx, store, opts), r)
+}
+
+// NewReaderAt is like [NewReaderContext] for the first size bytes of r. Of a core or
+// perf.data that is not compressed, it reads only what is needed and keeps no copy.
+func NewReaderAt(ctx context.Context, r io.ReaderAt, size int64, store *module.Store, opts *Options) (*Reader, error) {
+	in := namelessInput(ctx, store, opts)
+	if size < 0 {
+		return nil, in.Named(fmt.Errorf("a size of %d bytes", size))
+	}
+	whole := io.NewSectionReader(r, 0, size)
+	in.SetWhole(whole, size)
+	return openInput(in, whole)
+}
+
+// namelessInput returns the Input for a capture that has no path.
+func namelessInput(ctx context.Context, store *module.Store, opts *Options) *source.Input {
 	name := "input"
 	if opts != nil && opts.Name != "" {
 		name = opts.Name
 	}
-	return openInput(newInput(name, store, opts), r)
+	in := newInput(name, store, opts)
+	in.SetContext(ctx)
+	if in.Options.Confine {
+		in.Dir = "" // the working directory has nothing to do with it
+	}
+	return in
+}
+
+// A stopper is the result of context.AfterFunc, as an io.Closer.
+type stopper func() bool
+
+func (stop stopper) Close() error {
+	stop()
+	return nil
 }
 
 // directoryOf returns the directory that holds a file. For a path that stands for
@@ -103,7 +153,7 @@ func directoryOf(path string) string {
 func openInput(in *source.Input, r io.Reader) (*Reader, error) {
 	format, src, err := openSource(in, r)
 	if err != nil {
-		return nil, errors.Join(in.Named(err), in.Close())
+		return nil, errors.Join(in.Named(cmp.Or(in.Halted(), err)), in.Close())
 	}
 	return newReader(in, format, src), nil
 }

@@ -66,7 +66,11 @@ func (r *Reader) readSample() error {
 	if r.closed.Load() {
 		return fs.ErrClosed
 	}
-	return r.src.Next((*source.Sample)(&r.sample))
+	err := r.src.Next((*source.Sample)(&r.sample))
+	if halt := r.in.Halted(); halt != nil {
+		return halt
+	}
+	return err
 }
 
 // Close releases the input. It does not close the Store, nor the io.Reader

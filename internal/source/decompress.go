@@ -65,8 +65,8 @@ func (in *Input) decompress() ([]byte, error) {
 		}
 		content := decompressor{r, c.name}
 		in.CloseLater(content)
-		in.Stream = bufio.NewReaderSize(content, streamBuffer)
-		in.File, in.Size = nil, 0
+		in.Stream = bufio.NewReaderSize(&watchedReader{in: in, r: content}, streamBuffer)
+		in.Whole, in.File, in.Size = nil, nil, 0
 	}
 	return nil, fmt.Errorf("compressed more than the limit of %d times", maxLayers)
 }

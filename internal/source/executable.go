@@ -20,8 +20,11 @@ type executable struct {
 
 // OpenExecutable opens Options.Executable, if there is one, and must come before
 // any call of Ref. A mistake there is the user's, and so is an error, which no
-// other missing file is.
+// other missing file is. So is one in the other options.
 func (in *Input) OpenExecutable() error {
+	if err := in.checkOptions(); err != nil {
+		return err
+	}
 	if in.Options.Executable == "" {
 		return nil
 	}

@@ -2,6 +2,7 @@ package source
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,16 +26,21 @@ type Input struct {
 	Options Options
 	Store   *module.Store
 	Dir     string // relative paths in the capture start from here
+	Folder  string // the capture itself, if it is a directory
 
-	// SetReader sets these. A process or a directory has neither Stream nor File.
+	// SetReader sets these. A process or a directory has none of them.
 	Stream *bufio.Reader // the decompressed bytes, from the start
-	File   *os.File      // the same bytes, if they are a plain file; otherwise nil
-	Size   int64         // the size of File
+	Whole  io.ReaderAt   // the same bytes, if they can be read in any order; otherwise nil
+	Size   int64         // the size of Whole
+	File   *os.File      // the plain file behind Whole, or nil
 
 	// Done and Total are the progress, in bytes before decompression. Reading
 	// Stream advances Done; a Source that reads in another way must do that itself.
 	Done  atomic.Int64
 	Total int64
+
+	ctx      context.Context
+	tooLarge atomic.Bool // Options.MaxBytes has been passed
 
 	name    string
 	closers []io.Closer
@@ -45,7 +51,7 @@ type Input struct {
 
 // NewInput returns an Input that messages call name. Both store and opts may be nil.
 func NewInput(name string, store *module.Store, opts *Options) *Input {
-	in := &Input{name: name, Store: store}
+	in := &Input{ctx: context.Background(), name: name, Store: store}
 	if opts != nil {
 		in.Options = *opts
 	}
@@ -60,10 +66,19 @@ func NewInput(name string, store *module.Store, opts *Options) *Input {
 // first few of them, which stay unread.
 func (in *Input) SetReader(r io.Reader) (head []byte, err error) {
 	if f, size := wholeFile(r); f != nil {
-		in.File, in.Size, in.Total = f, size, size
+		in.File = f
+		in.SetWhole(f, size)
 	}
-	in.Stream = bufio.NewReaderSize(countingReader{r, &in.Done}, streamBuffer)
+	if err := in.CheckSize(in.Size); err != nil {
+		return nil, err
+	}
+	in.Stream = bufio.NewReaderSize(&watchedReader{in: in, r: countingReader{r, &in.Done}}, streamBuffer)
 	return in.decompress()
+}
+
+// SetWhole says that r has the bytes that SetReader is about to be given.
+func (in *Input) SetWhole(r io.ReaderAt, size int64) {
+	in.Whole, in.Size, in.Total = in.Watch(r), size, size
 }
 
 // wholeFile returns r as a file if ReadAt would give the same bytes as Read.
@@ -88,7 +103,8 @@ func (in *Input) Named(err error) error { return fmt.Errorf("%s: %w", in.name, e
 
 // Warn tells the user of a problem that reading got past.
 func (in *Input) Warn(err error) {
-	if in.Options.Warn != nil {
+	// What seems to be damage in a halted input is only the halt.
+	if in.Options.Warn != nil && in.Halted() == nil {
 		in.Options.Warn(in.Named(err))
 	}
 }
@@ -119,8 +135,8 @@ func (in *Input) Close() (err error) {
 // RandomAccess returns all of the input, none of which may have been read yet.
 // A stream is read to its end.
 func (in *Input) RandomAccess() (r io.ReaderAt, size int64, err error) {
-	if in.File != nil {
-		return in.File, in.Size, nil
+	if in.Whole != nil {
+		return in.Whole, in.Size, nil
 	}
 	s := in.Spool()
 	size, err = s.Grow(spool.MaxStream)
@@ -130,8 +146,8 @@ func (in *Input) RandomAccess() (r io.ReaderAt, size int64, err error) {
 // Spool is like RandomAccess, but reads a stream only as far as it is told to grow.
 func (in *Input) Spool() Spool {
 	f := spool.OfStream(in.Stream)
-	if in.File != nil {
-		f = spool.OfFile(in.File, in.Size)
+	if in.Whole != nil {
+		f = spool.OfFile(in.Whole, in.Size)
 	}
 	in.CloseLater(f)
 	return Spool{f}

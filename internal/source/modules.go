@@ -29,7 +29,7 @@ func (in *Input) Ref(recorded string, id module.BuildID) objfile.Ref {
 	}
 	if procmaps.IsFile(recorded) && !path.IsAbs(recorded) {
 		ref.Path = in.Locate(ref.Path)
-		ref.Root = ""
+		ref.Root = in.LocateRoot()
 	}
 	if in.IsExecutable(recorded, id) {
 		in.useExecutable(&ref)
@@ -42,6 +42,9 @@ type moduleKey struct{ path, buildID, root, first, fallbacks string }
 
 // Module returns the module for ref, and the same one for an equal ref. It opens no file.
 func (in *Input) Module(ref objfile.Ref) *module.Module {
+	if in.Options.Confine {
+		ref = in.confine(ref)
+	}
 	key := moduleKey{
 		path:      ref.Path,
 		buildID:   ref.BuildID,

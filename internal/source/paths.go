@@ -15,10 +15,13 @@ const DeletedSuffix = " (deleted)"
 // TrimDeleted returns a recorded path without its DeletedSuffix.
 func TrimDeleted(recorded string) string { return strings.TrimSuffix(recorded, DeletedSuffix) }
 
-// Locate resolves a path that is relative to the capture.
+// Locate resolves a path that is relative to the capture. The result is under LocateRoot.
 func (in *Input) Locate(recorded string) string {
 	if path.IsAbs(recorded) || filepath.IsAbs(recorded) {
 		return recorded
+	}
+	if in.Options.Confine {
+		return filepath.Join(in.dirInRoot(), recorded)
 	}
 	return filepath.Join(in.Dir, recorded)
 }

@@ -39,10 +39,13 @@ type Options struct {
 	StackBytes int
 	Name       string
 	Warn       func(error)
+	Confine    bool
+	MaxBytes   int64
 }
 
 // Package capture exports and documents these errors.
 var (
 	ErrFormat          = errors.New("not a core, perf.data or snapshot")
+	ErrTooLarge        = errors.New("the capture is too large")
 	ErrNeedsExecutable = errors.New("the core does not list its files, and they cannot be found without the program that ran")
 )

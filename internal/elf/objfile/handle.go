@@ -19,6 +19,8 @@ type Ref struct {
 	// Fallbacks lists host paths that are tried after Path, and only if there is
 	// a BuildID to check them against.
 	Fallbacks []string
+	// Confined puts Fallbacks under Root too, and keeps every search there: see confine.go.
+	Confined bool
 }
 
 // A Handle is the inside of a module.Module. It finds its file on first use, and

@@ -68,12 +68,7 @@ func (s *Store) candidatesFor(ref Ref) []rootedPath {
 	if ref.BuildID == "" {
 		return paths // the rest are guesses, which only a build ID can confirm
 	}
-	if ref.Path != "" && ref.Root != "" {
-		paths = append(paths, onHost(ref.Path))
-	}
-	for _, path := range ref.Fallbacks {
-		paths = append(paths, onHost(path))
-	}
+	paths = append(paths, guessesFor(ref)...)
 	paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, "")...)
 	if ref.Path == "" {
 		// With no path only names can be wanted, and a debug file or an index has them.
@@ -92,7 +87,7 @@ func (h *Handle) openAt(p rootedPath) (*OpenModule, error) {
 	defer func() { _ = f.Close() }()
 
 	// Another Handle may have the file open, which saves mapping and parsing it.
-	if o := h.store.pinOpen(f, id); o != nil {
+	if o := h.store.pinOpen(f, h.ref.versionKey(id)); o != nil {
 		if err := h.checkVersion(f.Name(), o.version); err != nil {
 			o.unpin()
 			return nil, err
@@ -134,7 +129,7 @@ func (h *Handle) openMapping(m *mapping, p rootedPath) (*OpenModule, error) {
 	if err := m.checkCodeIsWhole(); err != nil {
 		return nil, err
 	}
-	version := h.store.versions.intern(m)
+	version := h.store.versions.intern(m, h.ref.versionKey(m.id))
 	if err := h.checkVersion(m.Path, version); err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package objfile
 
 import (
 	"errors"
+	"io/fs"
 	"strings"
 	"syscall"
 )
@@ -42,6 +43,9 @@ func (s *search) try(check fileCheck, paths ...rootedPath) {
 // openRelated maps the file at p, and adopts it if it passes check. It returns
 // nil, nil for o's own file: a debug link often has the same name as the program.
 func (o *OpenModule) openRelated(p rootedPath, check fileCheck) (*ELF, error) {
+	if !o.mayOpen(p) {
+		return nil, pathError(p.path, fs.ErrNotExist)
+	}
 	m, err := o.mapRelated(p)
 	if IsShortage(err) {
 		o.spoil(err) // or the file would count as absent for as long as o is open

@@ -62,8 +62,8 @@ func (s *Store) DebugDirs() []string {
 }
 
 // pinOpen returns the pinned OpenModule of a file that is open already, or nil.
-func (s *Store) pinOpen(f *os.File, id fileID) *OpenModule {
-	version := s.versions.find(id)
+func (s *Store) pinOpen(f *os.File, key versionKey) *OpenModule {
+	version := s.versions.find(key)
 	if version == nil {
 		return nil
 	}

@@ -13,6 +13,7 @@ type fileVersion struct {
 	id          fileID
 	size        uint64
 	buildID     string
+	confinedTo  string // see versionKey
 	fingerprint fingerprint
 	stamp       inodeStamp
 	digest      uint64 // see watch
@@ -74,30 +75,31 @@ func (v *fileVersion) hasContentsOf(m *mapping) bool {
 // alive. The zero value is empty.
 type versionTable struct {
 	mu      sync.Mutex
-	byID    map[fileID]weak.Pointer[fileVersion]
+	byID    map[versionKey]weak.Pointer[fileVersion]
 	pruneAt int // the size at which dead entries are next dropped
 }
 
-// find returns the version that was last seen with that ID, or nil.
-func (t *versionTable) find(id fileID) *fileVersion {
+// find returns the version that was last seen with that key, or nil.
+func (t *versionTable) find(key versionKey) *fileVersion {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.byID[id].Value()
+	return t.byID[key].Value()
 }
 
 // intern returns the one fileVersion of a mapped file, making it if need be.
-func (t *versionTable) intern(m *mapping) *fileVersion {
+func (t *versionTable) intern(m *mapping, key versionKey) *fileVersion {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if v := t.byID[m.id].Value(); v != nil && v.hasContentsOf(m) {
+	if v := t.byID[key].Value(); v != nil && v.hasContentsOf(m) {
 		return v
 	}
 	if len(t.byID) >= t.pruneAt {
 		t.prune()
 	}
 	v := newFileVersion(m.id, m.ELF)
+	v.confinedTo = key.confinedTo
 	v.fingerprint, v.stamp, v.digest = m.fingerprint, m.stamp, m.digest
-	t.byID[m.id] = weak.Make(v)
+	t.byID[key] = weak.Make(v)
 	return v
 }
 
@@ -116,7 +118,7 @@ func (t *versionTable) closeDetours() {
 // has doubled, so its cost for each file is constant.
 func (t *versionTable) prune() {
 	const minGrowth = 64
-	live := map[fileID]weak.Pointer[fileVersion]{} // a map never shrinks in place
+	live := map[versionKey]weak.Pointer[fileVersion]{} // a map never shrinks in place
 	for id, v := range t.byID {
 		if v.Value() != nil {
 			live[id] = v

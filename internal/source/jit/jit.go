@@ -12,9 +12,15 @@ import (
 	"os"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/source"
 )
 
 // A Place is a path under a root directory, or on the host if Root is empty.
 type Place struct{ Root, Path string }
+
+// Beside returns the place of a file in the capture's own directory.
+func Beside(in *source.Input, name string) Place {
+	return Place{Root: in.LocateRoot(), Path: in.Locate(name)}
+}
 
 func (p Place) open() (*os.File, error) { return objfile.OpenIn(p.Root, p.Path) }

@@ -75,8 +75,9 @@ func (f *files) choose(r *perfdata.Mmap, launchedByPerf bool) choice {
 	if r.BuildID != "" {
 		return choice{buildID: r.BuildID}
 	}
-	if r.Inode.Number == 0 {
-		// An old kernel records no inode, so there is only the list.
+	if r.Inode.Number == 0 || f.in.Options.Confine {
+		// An old kernel records no inode, and a confined recording may not be compared
+		// with this machine's. So there is only the list.
 		return choice{buildID: f.bestListedID(r.Path)}
 	}
 	atPath, exists := statFile("", r.Path)

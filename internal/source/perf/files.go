@@ -84,7 +84,7 @@ func buildIDCacheDir() string {
 // cachePaths returns the path, if there can be one, at which perf's cache keeps a
 // file. Its kind is "elf", "vdso" or "kallsyms".
 func (f *files) cachePaths(id, kind string) []string {
-	if f.cacheDir == "" || len(id) <= 2 {
+	if f.cacheDir == "" || len(id) <= 2 || f.in.Options.Confine {
 		return nil
 	}
 	return []string{filepath.Join(f.cacheDir, ".build-id", id[:2], id[2:], kind)}
@@ -168,12 +168,18 @@ func (f *files) archOfFirst() (arch machine.Arch) {
 // isOfThisMachine reports whether the recording shows itself to be of this
 // machine's files.
 func (f *files) isOfThisMachine() bool {
+	if f.in.Options.Confine {
+		return false // it may only claim to be, and would then be led through /proc
+	}
 	return f.sawOwnInode || (f.header.Hostname != "" && f.namesThisMachine())
 }
 
 // isOfRunningKernel reports whether the recording is of the kernel that runs here.
 // It goes by the best evidence that there is.
 func (f *files) isOfRunningKernel() bool {
+	if f.in.Options.Confine {
+		return false
+	}
 	if id := f.onlyListedID(kernelName); id != "" && runningKernelBuildID() != "" {
 		return objfile.BuildIDMatches(runningKernelBuildID(), id)
 	}

@@ -19,7 +19,7 @@ func (p *replay) perfMapOf(proc *process) *jit.PerfMap {
 func (p *replay) perfMapPlaces(proc *process) []jit.Place {
 	name := jit.PerfMapName(proc.pid)
 	inTmp := jit.Place{Root: p.in.Options.Root, Path: "/tmp/" + name}
-	besideRecording := jit.Place{Path: p.in.Locate(name)}
+	besideRecording := jit.Beside(p.in, name)
 	if !p.files.isOfThisMachine() || !stillRuns(proc.pid, proc.program) {
 		return []jit.Place{inTmp, besideRecording}
 	}
@@ -45,7 +45,7 @@ func (p *replay) openDump(proc *process, r *perfdata.Mmap) {
 		// In containers, many a process is number 1 and writes to /tmp.
 		recorded.Path = liveFile(r)
 	}
-	besideRecording := jit.Place{Path: p.in.Locate(path.Base(r.Path))}
+	besideRecording := jit.Beside(p.in, path.Base(r.Path))
 	proc.dump = jit.OpenDump(r.Path, recorded, besideRecording)
 	if proc.dump == nil {
 		p.in.Warnf("the jitdump %s of process %d cannot be read, or is another process's: put it beside the recording", r.Path, proc.pid)

@@ -35,12 +35,16 @@ func (k *kernel) findSymbols() error {
 	if given := k.in.Options.Kallsyms; given != "" {
 		return k.useGiven(given, id)
 	}
-	if k.text == nil {
+	hasOwnCopy := k.useKcoreDirectory()
+	if k.text == nil && !hasOwnCopy {
 		return errKernelHidden
 	}
-	if id != "" {
+	if id != "" && k.text != nil {
 		ref := objfile.Ref{BuildID: id, Root: k.in.Options.Root, Fallbacks: k.vmlinuxPaths(id)}
 		_ = k.useVmlinux(ref) // there seldom is one
+	}
+	if hasOwnCopy {
+		return nil
 	}
 
 	// perf's cache is much quicker to read than /proc, but may be of an earlier boot.
@@ -58,6 +62,24 @@ func (k *kernel) findSymbols() error {
 		return nil
 	}
 	return failure
+}
+
+// useKcoreDirectory takes the copy of /proc/kallsyms that "perf record --kcore" puts
+// in the recording's directory, and reports whether there is a usable one.
+func (k *kernel) useKcoreDirectory() bool {
+	if k.in.Folder == "" {
+		return false
+	}
+	f, err := k.in.OpenPart("kcore_dir/kallsyms")
+	if err != nil {
+		return false
+	}
+	_ = f.Close() // it has shown where the regular file is
+	if err := k.useKallsyms(f.Name(), true); err != nil {
+		k.in.Warn(err)
+		return false
+	}
+	return true
 }
 
 // useGiven takes Options.Kallsyms, which may be a file of either kind.
@@ -84,9 +106,13 @@ func (k *kernel) vmlinuxPaths(id string) []string {
 		"lib/modules/" + release + "/vmlinux",
 		"lib/modules/" + release + "/build/vmlinux",
 	}
+	root := k.in.Options.Root
+	if k.in.Options.Confine {
+		root = "" // then every path is taken to be under the root
+	}
 	for _, dir := range append([]string{"/"}, bridge.StoreOf(k.in.Store).DebugDirs()...) {
 		for _, name := range names {
-			paths = append(paths, filepath.Join(k.in.Options.Root, dir, name))
+			paths = append(paths, filepath.Join(root, dir, name))
 		}
 	}
 	return paths

@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
-	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/perf/perfdata"
 )
@@ -22,7 +20,7 @@ const maxFiles = 1 << 14
 // Open returns the Source for an input that starts with Magic.
 func Open(in *source.Input) (source.Source, error) {
 	head, _ := in.Stream.Peek(source.HeadSize) // if it is short, the reader says so
-	if in.File == nil && perfdata.IsPipe(head) {
+	if in.Whole == nil && perfdata.IsPipe(head) {
 		return openPipe(in)
 	}
 	data, size, err := in.RandomAccess()
@@ -33,6 +31,7 @@ func Open(in *source.Input) (source.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	records.CheckInflated = in.CheckSize
 	if records.Folder {
 		in.Warnf("this is only the header of a recording made with --threads: give the folder that holds it")
 	}
@@ -49,13 +48,16 @@ func openPipe(in *source.Input) (source.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	records.CheckInflated = in.CheckSize
 	return Replay(in, &records.Header, records)
 }
 
 // OpenDirectory reads what "perf record --threads" writes: the file "data" with
-// the header, and "data.0", "data.1" and so on with the samples.
+// the header, and "data.0", "data.1" and so on with the samples. With --kcore there
+// is a directory too, in which "data" may be all of the recording.
 func OpenDirectory(in *source.Input, dir string) (source.Source, error) {
-	header, err := openPart(in, dir, "data")
+	in.Folder = dir
+	header, err := openPart(in, "data")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("a folder without perf's file \"data\", %w", source.ErrFormat)
 	}
@@ -66,6 +68,7 @@ func OpenDirectory(in *source.Input, dir string) (source.Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	records.CheckInflated = in.CheckSize
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, err
@@ -77,7 +80,7 @@ func OpenDirectory(in *source.Input, dir string) (source.Source, error) {
 		if !isSampleFile(entry.Name()) {
 			continue
 		}
-		part, err := openPart(in, dir, entry.Name())
+		part, err := openPart(in, entry.Name())
 		if err != nil {
 			return nil, err
 		}
@@ -94,8 +97,8 @@ func isSampleFile(name string) bool {
 }
 
 // openPart opens one file of a directory, and adds it to the input.
-func openPart(in *source.Input, dir, name string) (perfdata.File, error) {
-	f, err := objfile.OpenIn("", filepath.Join(dir, name))
+func openPart(in *source.Input, name string) (perfdata.File, error) {
+	f, err := in.OpenPart(name)
 	if err != nil {
 		return perfdata.File{}, err
 	}
@@ -105,5 +108,5 @@ func openPart(in *source.Input, dir, name string) (perfdata.File, error) {
 		return perfdata.File{}, err
 	}
 	in.Total += info.Size()
-	return perfdata.File{Name: name, Data: f, Size: info.Size()}, nil
+	return perfdata.File{Name: name, Data: in.Watch(f), Size: info.Size()}, in.CheckSize(in.Total)
 }

@@ -14,8 +14,10 @@ const maxMappings = 1 << 22
 
 // A process is a recorded process. It is a jit.Process.
 type process struct {
-	pid         int
-	threadCount int
+	pid          int
+	threadCount  int
+	leaderExited bool // this process, or an earlier one with its ID, has ended
+	idReused     bool // there has been an earlier one
 	addressSpace
 	perfMap *jit.PerfMap // nil until it maps code that has no file
 	dump    *jit.Dump    // nil unless it has mapped a jitdump

@@ -45,6 +45,8 @@ type replay struct {
 	totals      counterTotals    // of the counters that all threads share
 
 	lost          perfdata.Lost
+	sawExit       bool
+	warnedOfReuse bool
 	warnedOf32Bit bool
 	warnedOfClock bool
 }
@@ -147,7 +149,7 @@ func (p *replay) nextSampleRecord() (*perfdata.Sample, error) {
 }
 
 func (p *replay) reportProgress() {
-	readsStream := p.in.File == nil && p.in.Stream != nil // which counts its own bytes
+	readsStream := p.in.Whole == nil && p.in.Stream != nil // which counts its own bytes
 	if !readsStream {
 		p.in.Done.Store(p.records.Consumed())
 	}
@@ -168,6 +170,7 @@ func (p *replay) apply(record perfdata.Record) {
 	case *perfdata.Fork:
 		p.tasks.fork(r)
 	case *perfdata.Exit:
+		p.noteFirstExit()
 		p.tasks.exit(r)
 	case *perfdata.Ksymbol:
 		p.kernel.ksymbol(r)
@@ -223,6 +226,10 @@ func (p *replay) fill(s *source.Sample, r *perfdata.Sample) (err error) {
 	}
 
 	proc := thread.process
+	if r.IsOffCPUTotal() && !p.placeTotal(s, proc) {
+		t.Recorded = p.frames
+		return nil
+	}
 	p.updateSpace(proc, p.frames[:kernelFrames], r.Time)
 	if p.arch == linkRegisterArch {
 		p.addLeafCaller(r, kernelFrames, proc.space)

@@ -26,6 +26,9 @@ type tasks struct {
 	processes map[int]*process
 	exited    []*thread // the lingering ones, oldest first
 	limitErr  error     // a limit has been passed, which ends the replay
+
+	// keepExited says that samples may come at the end for any thread that there has been.
+	keepExited bool
 }
 
 type thread struct {
@@ -33,6 +36,7 @@ type thread struct {
 	name    string
 	process *process
 	totals  counterTotals
+	retired bool // it has exited, and no longer counts among its process's threads
 }
 
 // ownTotals returns the totals of the counters that are the thread's own.
@@ -80,15 +84,23 @@ func (ts *tasks) start(pid, tid int) *thread {
 	return t
 }
 
-// forget removes a thread, and its process with the last one.
+// forget removes a thread, and its process with the last one. With keepExited, it
+// only closes what the process has open.
 func (ts *tasks) forget(t *thread) {
-	if ts.threads[t.tid] != t {
+	if t.retired {
 		return // a new thread has taken its ID
 	}
-	delete(ts.threads, t.tid)
+	t.retired = true
 	t.process.threadCount--
-	if t.process.threadCount == 0 {
+	wasLast := t.process.threadCount == 0
+	if wasLast {
 		t.process.closeDump()
+	}
+	if ts.keepExited {
+		return
+	}
+	delete(ts.threads, t.tid)
+	if wasLast {
 		delete(ts.processes, t.process.pid)
 	}
 }
@@ -108,6 +120,7 @@ func (ts *tasks) fork(r *perfdata.Fork) {
 
 	isNewProcess := r.PID != r.ParentPID
 	if isNewProcess {
+		t.process.idReused = t.process.leaderExited
 		var inherited addressSpace
 		if parent := ts.processes[r.ParentPID]; parent != nil {
 			inherited = parent.addressSpace
@@ -130,6 +143,9 @@ func (ts *tasks) comm(r *perfdata.Comm) {
 func (ts *tasks) exit(r *perfdata.Exit) {
 	if t := ts.threads[r.TID]; t != nil {
 		ts.exited = append(ts.exited, t)
+		if r.TID == r.PID {
+			t.process.leaderExited = true
+		}
 	}
 	if len(ts.exited) > lingeringThreads {
 		ts.forget(ts.exited[0])

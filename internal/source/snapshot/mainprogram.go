@@ -19,8 +19,8 @@ func guessMainProgram(in *source.Input, first *snapfile.Object) {
 		return
 	}
 	program := firstProgram(first)
-	if in.File != nil { // a stream cannot be read twice
-		ahead := snapfile.NewDecoder(io.NewSectionReader(in.File, 0, in.Size))
+	if in.Whole != nil { // a stream cannot be read twice
+		ahead := snapfile.NewDecoder(io.NewSectionReader(in.Whole, 0, in.Size))
 		for {
 			o, err := ahead.Next()
 			if err != nil {

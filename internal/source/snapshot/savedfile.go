@@ -56,7 +56,7 @@ func describe(m module.Mapping) (file savedFile) {
 		if h.IsImage() || m.Name == source.VDSOName {
 			file.image = slices.Clone(o.Main.Bytes())
 		} else {
-			file.path = lastingPath(o.Main.Path, h.Ref().Path)
+			file.path = lastingPath(o.Main.Path, h.Ref())
 		}
 		return nil
 	})
@@ -78,6 +78,9 @@ func describeUnopened(h *objfile.Handle, openErr error) savedFile {
 	}
 	// With no build ID, a reader would trust whatever is at the path. If that is
 	// known to be another file, mark the one that ran as deleted.
+	if ref.Confined {
+		return savedFile{path: ref.Path + source.DeletedSuffix} // the host may not be asked
+	}
 	path := absoluteUnder(ref.Root, ref.Path)
 	isGone := errors.Is(openErr, fs.ErrNotExist) || errors.Is(openErr, module.ErrMismatch) || errors.Is(openErr, module.ErrChanged)
 	if _, err := os.Stat(path); err == nil && isGone {
@@ -88,9 +91,9 @@ func describeUnopened(h *objfile.Handle, openErr error) savedFile {
 
 // lastingPath prefers the recorded path to the one at which the file was found,
 // which may lead through /proc, where both name the same file.
-func lastingPath(found, recorded string) string {
-	if source.SameFile(found, recorded) {
-		found = recorded
+func lastingPath(found string, recorded objfile.Ref) string {
+	if !recorded.Confined && source.SameFile(found, recorded.Path) {
+		found = recorded.Path
 	}
 	return absoluteUnder("", found)
 }

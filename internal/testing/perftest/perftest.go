@@ -242,7 +242,9 @@ type Sample struct {
 	Counts    [][2]uint64 // value and event ID
 	Callchain []uint64
 	Branches  [][2]uint64 // from and to
+	Raw       []uint64    // the raw data; arbitrary if nil
 	Regs      []uint64
+	SIMD      []uint64 // the four sizes and the data that PERF_SAMPLE_REGS_ABI_SIMD adds
 	Stack     []byte
 }
 
@@ -264,17 +266,26 @@ func (e *Event) Sample(s Sample) []byte {
 	}
 	b = e.optional(b, Callchain, uint64(len(s.Callchain)))
 	b = e.optional(b, Callchain, s.Callchain...)
-	b = e.optional(b, Raw, 12, 0x7a)
+	if s.Raw != nil {
+		b = b.u32(8*len(s.Raw) + 4).u64(s.Raw...).u32(0)
+	} else {
+		b = e.optional(b, Raw, 12, 0x7a)
+	}
 	if e.Fields&BranchStack != 0 {
 		b = e.branches(b, s.Branches)
 	}
-	const abi64 = 2
+	const abi64, abiSIMD = 2, 4
+	abi := uint64(abi64)
+	if s.SIMD != nil {
+		abi |= abiSIMD
+	}
 	if len(s.Regs) == 0 {
 		b = e.optional(b, RegsUser, 0)
 		b = e.optional(b, StackUser, 0)
 	} else {
-		b = e.optional(b, RegsUser, abi64)
+		b = e.optional(b, RegsUser, abi)
 		b = e.optional(b, RegsUser, s.Regs...)
+		b = e.optional(b, RegsUser, s.SIMD...)
 		b = e.stack(b, s.Stack)
 	}
 	b = e.optional(b, Weight, 0x3e)

@@ -105,6 +105,9 @@ func (r *Reader) readSample(s *Sample, raw rawRecord) (wellFormed bool, err erro
 		}
 		s.Mode = raw.mode()
 		s.ExactIP = raw.misc&miscExactIP != 0
+		if e.has(sampleRaw) && e.IsOffCPU() {
+			s.Mode = User // the scheduler wrote it, but its addresses are the program's
+		}
 		if room == 0 {
 			return true, nil
 		}

@@ -6,18 +6,26 @@ import (
 	"io"
 	"slices"
 	"sort"
+
+	"example.com/unspool/internal/base/plural"
 )
 
 // A Reader yields the records of a recording in time order.
 type Reader struct {
 	Header
+	// CheckInflated, if set, is told again and again how many bytes have come out of
+	// compressed records. An error from it ends the reading.
+	CheckInflated func(total int64) error
+
 	warn func(error)
 
 	streams   []*stream // those not yet ended, the lowest horizon first
 	consumed  int64
+	inflated  int64 // the bytes that have come out of compressed records
 	queue     queue
 	hasRounds bool                          // a PERF_RECORD_FINISHED_ROUND has been seen
 	deferred  map[uint64]*deferredCallchain // those in the queue, by cookie
+	sleepers  sleepers
 	pool      pool
 	yielded   *Sample // what Next last returned, if that was a sample
 	stack     []byte  // storage for yielded.Stack
@@ -25,13 +33,15 @@ type Reader struct {
 	lastForcedOut uint64 // the time of the last record that a full window pushed out
 	warnedOfOrder bool   // an older record came after that one, and warn was told
 	damaged       int    // how many records were skipped
+	lostChains    int    // how many samples went without their deferred callchain
 }
 
 // Consumed returns how many bytes of records have been read.
 func (r *Reader) Consumed() int64 { return r.consumed }
 
 // Next returns the next record, or io.EOF. A Sample is valid until the next
-// call. A BuildID has no time, and comes as early as it can.
+// call. A BuildID has no time, and comes as early as it can. A Sample whose
+// callchain was deferred for long comes at the time of that.
 func (r *Reader) Next() (Record, error) {
 	if r.yielded != nil {
 		r.pool.put(r.yielded)
@@ -43,6 +53,9 @@ func (r *Reader) Next() (Record, error) {
 			id := r.buildIDs[0]
 			r.buildIDs = r.buildIDs[1:]
 			return id, nil
+		case len(r.sleepers.woken) > 0:
+			r.yielded = r.sleepers.takeWoken()
+			return r.yielded, r.completeSample(r.yielded)
 		case r.oldestIsDue():
 			oldest := r.queue.take()
 			switch record := oldest.record.(type) {
@@ -52,7 +65,14 @@ func (r *Reader) Next() (Record, error) {
 			case *deferredCallchain:
 				// Its samples are all older than it, so none needs it any more.
 				delete(r.deferred, record.cookie)
+				r.sleepers.complete(record)
+			case *Exit:
+				r.sleepers.giveUpOn(record.TID)
+				return record, nil
 			case *Sample:
+				if r.awaitsDeferredCallchain(record) && r.sleepers.add(record) {
+					continue
+				}
 				r.yielded = record
 				return record, r.completeSample(record)
 			default:
@@ -62,14 +82,26 @@ func (r *Reader) Next() (Record, error) {
 			if err := r.readOldestStream(); err != nil {
 				return nil, err
 			}
+		case len(r.sleepers.byCookie) > 0:
+			r.sleepers.giveUp()
 		default:
-			if r.damaged > 0 {
-				r.warn(fmt.Errorf("skipped %d damaged records", r.damaged))
-				r.damaged = 0
-			}
+			r.warnOfLosses()
 			return nil, io.EOF
 		}
 	}
+}
+
+// warnOfLosses is called at the end, and says each thing once.
+func (r *Reader) warnOfLosses() {
+	if r.damaged > 0 {
+		r.warn(fmt.Errorf("skipped %d damaged records", r.damaged))
+	}
+	if r.lostChains > 0 {
+		r.warn(fmt.Errorf("the deferred callchain is missing for %s: the thread did not return to user space "+
+			"during the recording, the record was lost, or more than the limit of %d MiB of samples were waiting",
+			plural.Count(r.lostChains, "sample"), maxAsideSize>>20))
+	}
+	r.damaged, r.lostChains = 0, 0
 }
 
 // oldestIsDue reports whether the first record of the queue is to be yielded now.
@@ -83,7 +115,7 @@ func (r *Reader) oldestIsDue() bool {
 	}
 	oldest := r.queue.entries[0]
 	if oldest.time <= r.streams[0].horizon {
-		// A deferred callchain may have been lost, so the wait for it is bounded.
+		// The wait for a deferred callchain is bounded: see deferred.go.
 		return !r.awaitsDeferredCallchain(oldest.record) || r.queue.size > maxWindowWithoutRounds
 	}
 	if r.queue.size > r.window() {
@@ -115,8 +147,12 @@ func (r *Reader) awaitsDeferredCallchain(record Record) bool {
 // completeSample gives a sample its deferred callchain and its stack, which it
 // did not hold while it waited.
 func (r *Reader) completeSample(s *Sample) error {
-	if cookie, ok := s.cookie(); ok && r.deferred[cookie] != nil {
-		s.spliceDeferred(r.deferred[cookie])
+	if cookie, ok := s.cookie(); ok {
+		if d := r.deferred[cookie]; d != nil {
+			s.spliceDeferred(d)
+		} else {
+			r.lostChains++
+		}
 	}
 	if s.stackFile == nil {
 		s.Stack = s.stackCopy
@@ -136,6 +172,11 @@ func (r *Reader) readOldestStream() error {
 	before := s.outer.position()
 	raw, err := s.next()
 	r.consumed += s.outer.position() - before
+	if s.inner != nil {
+		if err := r.countInflated(s); err != nil {
+			return err
+		}
+	}
 	switch {
 	case err != nil:
 		return r.endStream(s, err)
@@ -153,6 +194,16 @@ func (r *Reader) readOldestStream() error {
 	copy(r.streams, rest[:place])
 	r.streams[place] = s
 	return nil
+}
+
+// countInflated adds what s has decompressed since the last call.
+func (r *Reader) countInflated(s *stream) error {
+	r.inflated += s.inner.position() - s.inflated
+	s.inflated = s.inner.position()
+	if r.CheckInflated == nil {
+		return nil
+	}
+	return r.CheckInflated(r.inflated)
 }
 
 // endStream drops the first stream. Whatever ended it, the records before are good.

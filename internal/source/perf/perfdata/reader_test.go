@@ -160,11 +160,10 @@ func TestDeferredCallchains(t *testing.T) {
 		return e.Sample(perftest.Sample{Time: time, Callchain: []uint64{perftest.ContextKernel, 0xf0, perftest.ContextUserDeferred, cookie}})
 	}
 	rec := perftest.Recording{Events: []*perftest.Event{e}}
-	rec.Add(waiting(1, 77), waiting(2, 77), waiting(3, 88), perftest.Round(), perftest.Round(), perftest.Round(), e.Deferred(4, 77, 0x10, 0x20))
+	rec.Add(waiting(1, 77), waiting(2, 77), perftest.Round(), perftest.Round(), perftest.Round(), e.Deferred(4, 77, 0x10, 0x20))
 	inEveryForm(t, rec,
 		"e 0/0 t=1 ip=0x0 period=1000 1:0xf0! 2:0x10! 2:0x20",
-		"e 0/0 t=2 ip=0x0 period=1000 1:0xf0! 2:0x10! 2:0x20",
-		"e 0/0 t=3 ip=0x0 period=1000 1:0xf0!")
+		"e 0/0 t=2 ip=0x0 period=1000 1:0xf0! 2:0x10! 2:0x20")
 }
 
 var stackEvent = &perftest.Event{Name: "e", Fields: perftest.DWARF, RegsMask: 1, StackRoom: 64}

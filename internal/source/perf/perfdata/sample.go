@@ -2,15 +2,18 @@ package perfdata
 
 import (
 	"io"
+	"math"
 	"math/bits"
 
 	"example.com/unspool/internal/base/binread"
 )
 
-// The values of enum perf_sample_regs_abi.
+// The bits of enum perf_sample_regs_abi.
 const (
 	regsABINone = 0
-	regsABI32   = 1
+	regsABI32   = 1 << 0
+	regsABI64   = 1 << 1
+	regsABISIMD = 1 << 2
 )
 
 // A Sample is one PERF_RECORD_SAMPLE. What its event does not record is zero.
@@ -89,22 +92,51 @@ func (s *Sample) parseHead(r *binread.Reader, e *Event, events map[uint64]*Event
 	}
 	if e.has(sampleRaw) {
 		paddedSize := r.U32()
-		r.Skip(uint64(paddedSize))
+		raw := r.Bytes(uint64(paddedSize))
+		if e.IsOffCPU() && !s.parseOffCPU(raw) {
+			r.Fail()
+		}
 	}
 	if e.has(sampleBranchStack) {
 		s.parseBranches(r)
 	}
 	if e.has(sampleRegsUser) {
-		// A kernel thread has no user registers.
-		if abi := r.U64(); abi != regsABINone {
-			s.Regs = appendWords(s.Regs, r, uint64(bits.OnesCount64(e.RegsMask)))
-			s.Compat = abi == regsABI32
-		}
+		s.parseUserRegs(r)
 	}
 	if e.has(sampleStackUser) {
 		return r.U64()
 	}
 	return 0
+}
+
+// parseUserRegs decodes the field PERF_SAMPLE_REGS_USER.
+func (s *Sample) parseUserRegs(r *binread.Reader) {
+	abi := r.U64()
+	if abi == regsABINone {
+		return // a kernel thread has no user registers
+	}
+	if abi&^(regsABI32|regsABI64|regsABISIMD) != 0 {
+		r.Fail() // a new bit may add fields, and so move the stack
+		return
+	}
+	s.Regs = appendWords(s.Regs, r, uint64(bits.OnesCount64(s.Event.RegsMask)))
+	s.Compat = abi&regsABI32 != 0
+	if abi&regsABISIMD != 0 {
+		skipSIMDRegs(r)
+	}
+}
+
+// skipSIMDRegs passes over the vector and predicate registers, which follow the
+// number of each and the words in one.
+func skipSIMDRegs(r *binread.Reader) {
+	vectors, vectorWords := r.U64(), r.U64()
+	predicates, predicateWords := r.U64(), r.U64()
+	// No record has room for more, and this keeps the products from overflowing.
+	if max(vectors, vectorWords, predicates, predicateWords) > math.MaxUint16 {
+		r.Fail()
+		return
+	}
+	r.Skip(wordSize * (vectors*vectorWords + predicates*predicateWords))
 }
 
 // parseCounts decodes a struct read_format. Only the counters of a group are

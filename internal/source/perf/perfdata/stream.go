@@ -15,6 +15,7 @@ type stream struct {
 	outer        input         // the file
 	decompressor *decompressor // nil until a compressed record is met
 	inner        *pipeInput    // the decompressor's output
+	inflated     int64         // how much of that the Reader has counted
 	current      rawRecord     // what next last returned, and has yet to move past
 	cut          bool          // the file lacks its end, even if it stops between records
 	drained      bool          // outer has ended inside a compressed record
