@@ -41,7 +41,7 @@ func (p *fullPath) askMethods(q *ruleQuery, r *frameRule) {
 	case r.exists():
 		// Go's compiler describes every instruction. Other tables can be wrong.
 		if r.method != GoTable && u.allows(Instructions) {
-			correctRule(q, r)
+			p.correctRule(q, r)
 		}
 	case p.region.mapping != nil:
 		p.guessRule(q, r, tableErr)

@@ -16,6 +16,7 @@ type ruleQuery struct {
 	arch  machine.Arch
 	pc    uint64 // a process address
 	exact bool   // pc was interrupted, and is not a return address
+	sp    uint64 // that of the frame which asks, or 0 if unknown
 
 	// If the code has a file, these are set. The file is open only during withQuery.
 	file *objfile.OpenModule
@@ -62,6 +63,7 @@ func (q *ruleQuery) code(addr uint64, n int) []byte {
 func (p *fullPath) withQuery(f Frame, fn func(*ruleQuery)) error {
 	q, r := &p.query, &p.region
 	q.arch, q.pc, q.exact = p.arch, f.PC, f.Exact
+	q.sp = f.SP
 	q.file, q.bias = nil, 0
 	q.memory = &p.mem
 	q.start, q.end = r.start, r.end

@@ -1,17 +1,20 @@
 package unwind
 
-import "example.com/unspool/internal/unwinding/codeflow"
+import (
+	"example.com/unspool/internal/unwinding/codeflow"
+	"example.com/unspool/internal/unwinding/rule"
+)
 
 // correctRule replaces a table's rule, and its method, if the code shows it to be
 // wrong. Analysis is slow and nearly every table is right, so it needs a cause: a
 // rule that makes no sense on its face, or a doubt about an interrupted address.
 // Tables are written for exceptions, and so are least reliable away from calls.
-func correctRule(q *ruleQuery, r *frameRule) {
+func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
 	var coverage codeflow.Coverage // Only CFI tells it.
 	if r.method == CFI {
 		coverage = codeflow.CoverageOf(q.row)
 	}
-	inDoubt := codeflow.Implausible(q.arch, &r.Rule, &coverage, !q.exact) || (q.exact && codeCastsDoubt(q, r, &coverage))
+	inDoubt := codeflow.Implausible(p.abi, &r.Rule, &coverage, !q.exact) || (q.exact && p.doubtsInterrupted(q, r, &coverage))
 	if !inDoubt {
 		return
 	}
@@ -25,14 +28,57 @@ func correctRule(q *ruleQuery, r *frameRule) {
 	}
 }
 
-// codeCastsDoubt reports whether a quick look at the code of an interrupted address
-// gives cause to doubt r.
-func codeCastsDoubt(q *ruleQuery, r *frameRule, coverage *codeflow.Coverage) bool {
+// doubtsInterrupted reports whether a quick look at the stack and the code of an
+// interrupted address gives cause to doubt r.
+func (p *fullPath) doubtsInterrupted(q *ruleQuery, r *frameRule, coverage *codeflow.Coverage) bool {
 	elf := q.file.Main
 	// The table of glibc's _start for arm64 leaves out its first instruction, and
 	// takes in a stub that leads to main.
 	if r.method == CFI && coverage.FuncStart == elf.Entry {
 		return true
 	}
+	switch p.tryOnStack(&r.Rule, q.sp) {
+	case findsNoCode:
+		return true
+	case findsCaller:
+		// Reading the code costs a page fault or a cache miss, so it is spared where it
+		// can be. All that such a table leaves out is a push, which would have put the
+		// CFA out of alignment and the return address in another slot.
+		if coverage.IsExact(q.arch) {
+			return false
+		}
+	}
 	return q.lookahead.Doubts(q.arch, &r.Rule, coverage, q.addr(), elf.At)
+}
+
+// A stackEvidence is what a rule finds on the stack for which it is first asked. It
+// decides only how closely the code is read. The code alone can overrule a table, so
+// a damaged stack does not change the rule that is cached for others.
+type stackEvidence uint8
+
+const (
+	inconclusive stackEvidence = iota
+	findsCaller                // an aligned CFA, and a return address in mapped code
+	findsNoCode                // a return address that is in no mapping
+)
+
+// tryOnStack applies a rule that needs no register but the stack pointer, which is 0
+// if unknown. It reads only the copy of the stack, as other memory may be slow.
+func (p *fullPath) tryOnStack(r *rule.Rule, sp uint64) stackEvidence {
+	const stackAlignment = 16
+	if sp == 0 || !r.CFA.IsOffsetFrom(p.abi.SP) || r.Return.Kind != rule.AtCFA {
+		return inconclusive
+	}
+	cfa := sp + uint64(r.CFA.Offset)
+	returnAddress, ok := p.mem.StackWord(cfa + uint64(r.Return.Offset))
+	returnAddress &= p.addressMask
+	switch {
+	case !ok:
+		return inconclusive
+	case !p.region.holds(returnAddress) && p.space.Find(returnAddress) == nil:
+		return findsNoCode
+	case cfa%stackAlignment != 0:
+		return inconclusive
+	}
+	return findsCaller
 }

@@ -14,8 +14,7 @@ import (
 
 // Implausible reports whether a table's rule is in doubt on its face. calling
 // says that the instruction is a call that has not yet returned.
-func Implausible(arch machine.Arch, tableRule *rule.Rule, c *Coverage, calling bool) bool {
-	abi := rule.ABIOf(arch)
+func Implausible(abi *rule.ABI, tableRule *rule.Rule, c *Coverage, calling bool) bool {
 	if !isPlain(abi, tableRule) || tableRule.Regs[abi.FP].Kind == rule.AtExpr {
 		return !calling && mayOutliveFrame(abi, tableRule)
 	}
@@ -76,17 +75,33 @@ func (a *Analyzer) Correct(tableRule *rule.Rule, c *Coverage, addr uint64) bool 
 		return false
 	}
 	// A slot that is found from the frame pointer is gone once that is restored.
-	readsStaleSlot := r.hasRestored(a.arch.FP, a.arch) && mayOutliveFrame(rule.ABIOf(a.arch.Arch), tableRule)
-	if !readsStaleSlot && r.compare(tableRule, a.arch) != Disagrees {
+	readsStaleSlot := r.isOnlyInRegister(a.arch.FP, a.arch) && mayOutliveFrame(rule.ABIOf(a.arch.Arch), tableRule)
+	if !readsStaleSlot && !r.hasYetToSave(tableRule, a.arch) && r.compare(tableRule, a.arch) != Disagrees {
 		return false
 	}
 	r.fill(tableRule, a.arch)
 	return true
 }
 
-// hasRestored reports whether a preserved register holds the caller's value, and no slot does.
-func (r *row) hasRestored(reg insn.Reg, arch *architecture) bool {
+// isOnlyInRegister reports whether a preserved register holds the caller's value, and no slot does.
+func (r *row) isOnlyInRegister(reg insn.Reg, arch *architecture) bool {
 	return r.preserved[slices.Index(arch.Preserved, reg)].Kind == rule.Default
+}
+
+// hasYetToSave reports whether a table names a slot of the frame for a value that is
+// still only in its register. rustc's table does so from the first instruction of a
+// prologue, however late the stores are scheduled.
+func (r *row) hasYetToSave(tableRule *rule.Rule, arch *architecture) bool {
+	if r.bySP.Kind != rule.RegPlus {
+		return false
+	}
+	isInFrame := func(l rule.Loc) bool { return l.Kind == rule.AtCFA && l.Offset >= -r.bySP.Offset }
+	if r.ret.IsOffsetFrom(machine.Reg(arch.Link)) && isInFrame(tableRule.Return) {
+		return true
+	}
+	return slices.ContainsFunc(arch.Preserved, func(reg insn.Reg) bool {
+		return r.isOnlyInRegister(reg, arch) && isInFrame(tableRule.Regs[reg])
+	})
 }
 
 // An Agreement is how a table's rule compares with the code.

@@ -1,6 +1,9 @@
 package codeflow
 
-import "example.com/unspool/internal/tables/dwarfcfi"
+import (
+	"example.com/unspool/internal/tables/dwarfcfi"
+	"example.com/unspool/machine"
+)
 
 // A Coverage says how a table lays its rules over a function. That shows how much
 // care went into it, and so how much code must be read before a rule is believed.
@@ -26,6 +29,12 @@ func (c *Coverage) inRow(addr uint64) bool      { return c.RowStart <= addr && a
 // isOnlyRow reports whether one rule serves for the whole entry.
 func (c *Coverage) isOnlyRow() bool {
 	return c.hasRow() && c.RowStart == c.FuncStart && c.RowEnd == c.FuncEnd
+}
+
+// IsExact reports whether the table is of a kind that follows every instruction of a
+// prologue and an epilogue.
+func (c *Coverage) IsExact(arch machine.Arch) bool {
+	return architectureOf(arch).exactTables && c.grain(true) == fine
 }
 
 // A grain is how closely a table follows the code around one rule.

@@ -21,8 +21,9 @@ type Lookahead struct {
 	// What holds on the path so far, if the table's rule is right.
 	sp, fp    distance
 	linkSaved bool
-	unsaved   rule.RegSet // preserved registers that neither the rule nor the path has saved
-	popped    bool        // the stack pointer's last move was up
+	slots     [32]rule.Loc // where the rule has the saved registers
+	unsaved   rule.RegSet  // preserved registers that neither the rule nor the path has saved
+	popped    bool         // the stack pointer's last move was up
 
 	contradicted bool
 }
@@ -53,12 +54,11 @@ func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage,
 	if l.arch.hasPush && c.hasRow() && l.popsWithinRow(tableRule, c, addr, code) {
 		return true
 	}
-	g := c.grain(hasFrame)
-	if g == fine && l.arch.exactTables {
+	if c.IsExact(arch) {
 		return false
 	}
 	l.assume(tableRule)
-	return l.follow(g, c, addr, code)
+	return l.follow(c.grain(hasFrame), c, addr, code)
 }
 
 // popsWithinRow reports whether the code from addr on pops something that it has not
@@ -69,7 +69,7 @@ func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage,
 //	mov  %rbx, %rdi
 //	pop  %rsi
 //
-// This is the only check on most addresses, so it decodes just one instruction, unless
+// It decodes just one instruction, unless
 // a byte shortly before addr could be such a push.
 func (l *Lookahead) popsWithinRow(tableRule *rule.Rule, c *Coverage, addr uint64, code func(addr uint64) []byte) bool {
 	const maxBehind = 128
@@ -115,8 +115,12 @@ func (l *Lookahead) follow(g grain, c *Coverage, addr uint64, code func(addr uin
 	spByRule := l.sp
 	// The rule is the same all through its row, so the stack pointer must be too.
 	movedWithinRow := func() bool { return spByRule.known && l.sp != spByRule && c.inRow(addr) }
-	for steps := 0; steps < maxLookahead && patience > 0; steps++ {
+	// LLVM may describe a prologue or an epilogue anywhere in the block that holds it, so
+	// the first block is read to its end.
+	inFirstBlock := !l.arch.exactTables
+	for steps := 0; steps < maxLookahead && (patience > 0 || inFirstBlock); steps++ {
 		l.arch.Skim(e, ahead, addr)
+		inFirstBlock = inFirstBlock && e.Flow == insn.Next
 		concernsStack := l.step(e)
 		if !concernsStack {
 			patience--
@@ -143,6 +147,9 @@ func (l *Lookahead) follow(g grain, c *Coverage, addr uint64, code func(addr uin
 			return l.sp != distance{0, true}
 		case e.Flow == insn.Call:
 			return !l.linkSaved || movedWithinRow()
+		case e.Flow == insn.Jump && g == fine && c.inRow(addr) && e.Via != l.arch.AltLink:
+			// This is a switch. Before a tail call, the table would have taken down the frame.
+			return movedWithinRow()
 		case e.Flow == insn.Jump:
 			return l.jumpContradicts(e) || (movedWithinRow() && !l.isFrameGone())
 		default:
@@ -150,7 +157,7 @@ func (l *Lookahead) follow(g grain, c *Coverage, addr uint64, code func(addr uin
 		}
 	}
 	// Nothing has borne the rule out, and an epilogue that the table omits may lie behind.
-	return needsProof || movedWithinRow() || (g == plain && l.arch.OmitsEpilogues)
+	return needsProof || (inFirstBlock && g == fine) || movedWithinRow() || (g == plain && l.arch.OmitsEpilogues)
 }
 
 // isFrameGone reports whether the stack pointer is as a tail call needs it.
@@ -162,6 +169,7 @@ func (l *Lookahead) assume(tableRule *rule.Rule) {
 	bySP := tableRule.CFA.Reg == machine.Reg(arch.SP)
 	l.sp = distance{int64(tableRule.CFA.Offset), bySP}
 	l.fp = distance{int64(tableRule.CFA.Offset), !bySP}
+	l.slots = tableRule.Regs
 	l.linkSaved = tableRule.Return.Kind != rule.RegPlus
 	l.popped = false
 	l.contradicted = false
@@ -186,7 +194,7 @@ func (l *Lookahead) step(e *insn.Effect) (concernsStack bool) {
 		case op.Kind == insn.Store && op.B == arch.Link:
 			l.saveLink(op)
 		}
-		if op.Kind == insn.Store && l.unsaved.Has(machine.Reg(op.B)) {
+		if op.Kind == insn.Store && op.B < insn.Temp {
 			l.save(op)
 		}
 		// The code overwrites a register that by the table still holds the caller's value.
@@ -254,12 +262,16 @@ func (l *Lookahead) saveLink(op insn.Op) {
 	l.linkSaved = true
 }
 
-// save applies the first store of a preserved register.
+// save applies a store of a general register. A preserved one is saved once, in the
+// function's own frame.
 func (l *Lookahead) save(op insn.Op) {
-	l.unsaved &^= 1 << op.B
-	if l.isInCallersFrame(op) {
+	base := l.distanceOf(op.A)
+	slot := loc(rule.AtCFA, 0, op.Imm-base.bytes)
+	savedOnlyNow := base.known && l.slots[op.B] == slot
+	if savedOnlyNow || (l.unsaved.Has(machine.Reg(op.B)) && l.isInCallersFrame(op)) {
 		l.contradicted = true
 	}
+	l.unsaved &^= 1 << op.B
 }
 
 // isInCallersFrame reports whether a store goes to the CFA or above.

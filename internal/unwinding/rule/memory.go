@@ -30,6 +30,16 @@ func (m *Memory) Word(addr uint64) (uint64, bool) {
 	return m.sized(addr, 8)
 }
 
+// StackWord is like Word, but reads only the copy of the stack, and notes no failure.
+func (m *Memory) StackWord(addr uint64) (uint64, bool) {
+	offset := addr - m.Stack.Addr
+	size := uint64(len(m.Stack.Data))
+	if offset >= size || size-offset < 8 {
+		return 0, false
+	}
+	return binary.LittleEndian.Uint64(m.Stack.Data[offset:]), true
+}
+
 // sized reads a number of at most eight bytes.
 func (m *Memory) sized(addr uint64, size uint8) (uint64, bool) {
 	m.word = [8]byte{}

@@ -63,6 +63,10 @@ function described
 	ret
 	.cfi_restore_state
 2:	add x0, x0, #1                 // cfi => believed
+	.rept 20
+	add x0, x0, #1
+	.endr
+	cbz x0, 1b
 	.rept 100
 	add x0, x0, #1
 	.endr
@@ -86,3 +90,50 @@ function late_leaf
 	ret
 	.cfi_endproc
 endfunction late_leaf
+
+// rustc may describe a whole prologue at its start, and an epilogue only at its end.
+function out_of_step
+	.cfi_startproc
+	sub sp, sp, #48
+	.cfi_def_cfa_offset 48
+	.cfi_offset x30, -16
+	.cfi_offset x19, -8
+	add x0, x0, #1                 // cfi => contradicted corrected sp+48
+	.rept 20
+	add x0, x0, #1
+	.endr
+	str x30, [sp, #32]
+	str x19, [sp, #40]             // cfi => contradicted corrected sp+48
+	blr x1                         // cfi => believed
+	ldp x30, x19, [sp, #32]
+	add sp, sp, #48
+	add x0, x0, #1                 // cfi => contradicted corrected sp+0
+	.rept 100
+	add x0, x0, #1
+	.endr
+	add x0, x0, #1                 // cfi => contradicted corrected sp+0
+	.rept 20
+	add x0, x0, #1
+	.endr
+	.cfi_def_cfa_offset 0
+	.cfi_restore x30
+	.cfi_restore x19
+	ret
+	.cfi_endproc
+endfunction out_of_step
+
+// A table that describes epilogues is not doubted for a switch, whose cases the
+// analysis knows less well.
+function switches
+	.cfi_startproc
+	str x30, [sp, #-16]!
+	.cfi_def_cfa_offset 16
+	.cfi_offset x30, -16
+	ldr x1, [x2, x0, lsl #3]       // cfi => believed
+	br x1
+	ldr x30, [sp], #16
+	.cfi_def_cfa_offset 0
+	.cfi_restore x30
+	ret
+	.cfi_endproc
+endfunction switches

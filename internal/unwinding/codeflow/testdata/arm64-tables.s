@@ -30,7 +30,7 @@ endfunction late_store
 
 function early_store
 	sub sp, sp, #32
-	str x30, [sp, #16]             // table sp+32 ra=-16 => contradicted kept
+	str x30, [sp, #16]             // table sp+32 ra=-16 => contradicted corrected
 	brk #0
 endfunction early_store
 
