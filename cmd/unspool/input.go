@@ -144,6 +144,7 @@ type input struct {
 	*status
 	store  *module.Store
 	reader *capture.Reader
+	pipe   *pipe // nil unless it is read from one
 }
 
 func (in *inputFlags) newStore() *module.Store {
@@ -170,7 +171,12 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 		src.reader, err = capture.Open(in.path, src.store, opts)
 	default:
 		opts.Name = "standard input"
-		src.reader, err = capture.NewReader(env.stdin, src.store, opts)
+		stdin := env.stdin
+		src.pipe = pipeOf(stdin)
+		if src.pipe != nil {
+			stdin = src.pipe
+		}
+		src.reader, err = capture.NewReader(stdin, src.store, opts)
 	}
 	if err != nil {
 		_ = src.store.Close()

@@ -55,6 +55,9 @@ func watchSignals() {
 	}
 	go func() {
 		sig := <-signals
+		if sig == os.Interrupt && endInput() {
+			sig = <-signals
+		}
 		signal.Stop(signals) // a second signal ends the command at once
 		// This is never unlocked, so that the command cannot go on past a cleanup.
 		cleanups.mu.Lock()

@@ -54,7 +54,12 @@ func usagef(format string, args ...any) error {
 func main() {
 	// A closed pipe then shows as EPIPE whichever descriptor it is on.
 	signal.Ignore(syscall.SIGPIPE)
-	os.Exit(run(&environment{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}, os.Args))
+	status := run(&environment{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}, os.Args)
+	if interrupted.Load() {
+		signal.Reset(os.Interrupt)
+		dieOf(os.Interrupt)
+	}
+	os.Exit(status)
 }
 
 // run carries out the command line argv and returns the exit status.

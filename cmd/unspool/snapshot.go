@@ -46,6 +46,7 @@ func runSnapshot(env *environment, args []string) error {
 	}
 	src.showBar = !to.quiet && isTerminal(env.stderr) && !isTerminal(out.Writer)
 
+	src.finishOnInterrupt(out)
 	buffered := bufio.NewWriterSize(out, 64<<10)
 	n, err := writeSnapshot(src, capture.NewWriter(buffered))
 	if err := out.finish(cmp.Or(err, buffered.Flush())); err != nil {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"os"
 
@@ -96,13 +95,14 @@ func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summ
 		return summary, err
 	}
 	tracer := unspool.NewTracer(&c.opts)
+	ctx := src.finishOnInterrupt(out)
 	var stack unspool.Stack
 	for sample, err := range src.samples() {
 		if err != nil {
 			src.clear()
 			return summary, cmp.Or(w.Close(), err)
 		}
-		tracer.Trace(context.Background(), &stack, sample)
+		tracer.Trace(ctx, &stack, sample)
 		summary.Add(&stack)
 		if err := w.Write(&stack); err != nil {
 			return summary, err
