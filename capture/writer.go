@@ -15,6 +15,9 @@ import (
 // only that. It also keeps the vDSO, each file's build ID and absolute path, and
 // the names that a mapping's Resolver gives the frames. It cannot keep a Stepper.
 //
+// It writes version 1 of the format, unless processes change or take turns so often
+// that repeating them would outweigh the samples. Then it goes on in version 2.
+//
 // A Writer is for one goroutine. It has no buffer to flush.
 type Writer struct {
 	snapshot snapshot.Writer

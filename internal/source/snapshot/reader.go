@@ -40,6 +40,14 @@ type reader struct {
 	recorded []unwind.Frame      // reused for each sample
 
 	imageBudget int // the bytes that images may still take from the current object
+
+	kept map[int]keptProcess // by slot
+}
+
+// A keptProcess is one that later ones may be based on.
+type keptProcess struct {
+	space  *module.Space
+	memory source.Ranges
 }
 
 // Recognize reports whether an input that starts with head may be a snapshot.
@@ -59,7 +67,7 @@ func Recognize(head []byte) bool {
 
 // Open returns the Source for an input that Recognize has accepted.
 func Open(in *source.Input) (source.Source, error) {
-	r := &reader{in: in, decoder: snapfile.NewDecoder(in.Stream)}
+	r := &reader{in: in, decoder: snapfile.NewDecoder(in.Stream), kept: map[int]keptProcess{}}
 	process, err := r.decoder.Next() // any other first object is an error
 	switch {
 	case err == io.EOF: //nolint:errorlint // a wrapped one is a failure
@@ -98,15 +106,28 @@ func (r *reader) Next(s *source.Sample) error {
 }
 
 func (r *reader) startProcess(o *snapfile.Object) {
-	r.memory.Process = source.SortRanges(slices.Clone(o.Memory))
-	r.imageBudget = maxImageShare * r.memory.Process.Size()
+	base := r.kept[o.BasedOn]
+	if o.BasedOn == 0 {
+		r.memory.Process = source.SortRanges(slices.Clone(o.Memory))
+		r.imageBudget = maxImageShare * r.memory.Process.Size()
+	} else {
+		r.memory.Process = base.memory
+		r.imageBudget = -1 // or each short line could cost as much as all that memory
+	}
+	space := base.space
+	for _, gone := range o.Unmapped {
+		space = space.Unmap(gone.Start, gone.End)
+	}
 	mappings := make([]module.Mapping, 0, len(o.Mappings))
 	for _, m := range o.Mappings {
 		if m.Executable {
 			mappings = append(mappings, r.mapping(m))
 		}
 	}
-	r.space = new(module.Space).Map(mappings...)
+	r.space = space.Map(mappings...)
+	if o.KeepAs != 0 {
+		r.kept[o.KeepAs] = keptProcess{space: r.space, memory: r.memory.Process}
+	}
 }
 
 // recordedName returns what the process itself called a mapping.

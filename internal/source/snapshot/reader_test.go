@@ -187,7 +187,10 @@ func TestSnapshotErrors(t *testing.T) {
 	mapping := func(s string) string { return `{"snapshot":1,"arch":"x86-64","mappings":[` + s + `]}` }
 	memory := func(s string) string { return process + `{` + regs + `,"memory":[` + s + `]}` }
 	for _, c := range []struct{ text, place, cause string }{
-		{`{"snapshot":2,"arch":"x86-64"}`, `line 1: key "snapshot"`, "version 2 is not supported"},
+		{`{"snapshot":3,"arch":"x86-64"}`, `line 1: key "snapshot"`, "version 3 is not supported"},
+		{`{"snapshot":2,"arch":"x86-64","based_on":1}`, `line 1: key "based_on"`, "no earlier process"},
+		{`{"snapshot":2,"arch":"x86-64","keep_as":4097}`, `line 1: key "keep_as"`, "limit of 4096"},
+		{`{"snapshot":2,"arch":"x86-64","keep_as":1} {"snapshot":2,"arch":"x86-64","based_on":1,"memory":[]}`, `line 1: key "memory"`, "the memory of that one"},
 		{`{"snapshot":1}`, `line 1: key "arch"`, "missing"},
 		{`{"snapshot":1,"arch":"mips"}`, `line 1: key "arch"`, `"mips"`},
 		{`{"snapshot":1,"arch":"x86-64",` + regs + `}`, `line 1: key "regs"`, "belongs to a sample"},

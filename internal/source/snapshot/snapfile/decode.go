@@ -19,9 +19,11 @@ type Decoder struct {
 	scanner
 	process Object // the arch and attributes that samples inherit
 	regs    registerNames
+	filled  [MaxSlot + 1]bool // the slots in which a process has been kept
 
 	// The rest is about the object that is being read, and its storage is reused.
 	obj          Object
+	version      uint64
 	memory       []byte   // the bytes of all of obj.Memory
 	rangeEnds    []int    // where each range ends in memory, which moves as it grows
 	exactIndexes []uint64 // "recorded_exact", which may come before "recorded"
@@ -63,6 +65,7 @@ func (d *Decoder) reset() {
 	d.rangeEnds = d.rangeEnds[:0]
 	d.exactIndexes = d.exactIndexes[:0]
 	d.textSize = 0
+	d.version = 0
 }
 
 // objectMember reads the value of one of objectKeys.
@@ -71,11 +74,13 @@ func (d *Decoder) objectMember(key string) (err error) {
 	switch key {
 	case "snapshot":
 		o.IsProcess = true
-		err = d.version()
+		d.version, err = d.readVersion()
 	case "arch":
 		o.Arch, err = d.arch()
 	case "mappings":
 		err = d.array(d.mapping)
+	case "keep_as", "based_on", "unmapped":
+		err = d.slotMember(key)
 	case "memory":
 		err = d.array(d.memoryRange)
 	case "regs":
@@ -116,12 +121,12 @@ func (d *Decoder) objectMember(key string) (err error) {
 	return err
 }
 
-func (d *Decoder) version() error {
-	v, err := d.unsigned("the version, 1", math.MaxUint64)
-	if err == nil && v != Version {
-		err = fmt.Errorf("version %d is not supported: this program reads version %d", v, Version)
+func (d *Decoder) readVersion() (uint64, error) {
+	v, err := d.unsigned("the version, 1 or 2", math.MaxUint64)
+	if err == nil && v != versionWhole && v != versionSlots {
+		err = fmt.Errorf("version %d is not supported: this program reads versions 1 and 2", v)
 	}
-	return err
+	return v, err
 }
 
 func (d *Decoder) arch() (machine.Arch, error) {
@@ -168,6 +173,9 @@ func (d *Decoder) finishProcess(seen keySet) error {
 		}
 	}
 	d.process = Object{Arch: d.obj.Arch, Attributes: d.obj.Attributes}
+	if err := d.finishSlots(seen); err != nil {
+		return err
+	}
 	return seen.require("arch")
 }
 

@@ -17,8 +17,11 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 	}
 	e := encoder{append(dst, '{')}
 	if o.IsProcess {
-		e.int("snapshot", Version)
+		e.int("snapshot", o.version())
 		e.text("arch", o.Arch.String())
+		e.int("keep_as", int64(o.KeepAs))
+		e.int("based_on", int64(o.BasedOn))
+		list(&e, "unmapped", o.Unmapped, e.span)
 	}
 	e.attributes(&o.Attributes)
 	list(&e, "mappings", o.Mappings, e.mapping)
@@ -34,6 +37,14 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 	return append(e.buf, '}', '\n'), nil
 }
 
+// version returns the lowest version that can say what a process object does.
+func (o *Object) version() int64 {
+	if o.KeepAs != 0 || o.BasedOn != 0 {
+		return versionSlots
+	}
+	return versionWhole
+}
+
 func (o *Object) checkSize() error {
 	size := 0
 	for _, m := range o.Memory {
@@ -42,7 +53,7 @@ func (o *Object) checkSize() error {
 	if size > MaxMemory {
 		return fmt.Errorf("%d bytes of memory are more than a snapshot's limit of %d MiB in one object", size, MaxMemory>>20)
 	}
-	if n := max(len(o.Mappings), len(o.Memory), len(o.Recorded), len(o.Symbols)); n > MaxElements {
+	if n := max(len(o.Mappings), len(o.Unmapped), len(o.Memory), len(o.Recorded), len(o.Symbols)); n > MaxElements {
 		return fmt.Errorf("%d elements are more than a snapshot's limit of %d in one array", n, MaxElements)
 	}
 	return nil
@@ -140,6 +151,11 @@ func (e *encoder) attributes(a *Attributes) {
 		e.key("executed")
 		e.raw("true")
 	}
+}
+
+func (e *encoder) span(s *Span) {
+	e.address("start", s.Start)
+	e.address("end", s.End)
 }
 
 func (e *encoder) mapping(m *Mapping) {

@@ -9,9 +9,10 @@ import (
 var (
 	objectKeys = []string{
 		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "signal", "pac_mask",
-		"recorded", "recorded_exact", "symbols", "snapshot", "arch", "mappings", "executed",
+		"recorded", "recorded_exact", "symbols", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
 	}
 	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
+	spanKeys    = []string{"start", "end"}
 	rangeKeys   = []string{"address", "data"}
 	symbolKeys  = []string{"address", "function", "linkage", "offset", "file", "line", "column", "start_line", "inlined"}
 )

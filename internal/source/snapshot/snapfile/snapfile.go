@@ -18,8 +18,14 @@ import (
 	"example.com/unspool/sourceline"
 )
 
-// Version is the value of the "snapshot" key.
-const Version = 1
+// The values of the key "snapshot".
+const (
+	versionWhole = 1 // each process object stands alone
+	versionSlots = 2 // one may give only its changes from an earlier one
+)
+
+// MaxSlot is the highest number under which a process can be kept.
+const MaxSlot = 4096
 
 // Limits on one object.
 const (
@@ -45,6 +51,11 @@ type Object struct {
 	// Only a process has mappings.
 	Mappings []Mapping
 
+	// A process that has any of these is of version 2. Slots count from 1.
+	KeepAs   int    // the slot in which to keep it
+	BasedOn  int    // the slot of the process whose mappings and memory it starts from
+	Unmapped []Span // what to take out of those mappings, before its own are added
+
 	// Only a sample has the rest.
 	Regs     machine.Regs // the zero value if there are none
 	Recorded []Address
@@ -69,6 +80,9 @@ type Mapping struct {
 	OriginalPath       string // what the process called it, if that differs
 	BuildID            string // lower-case hexadecimal
 }
+
+// A Span is the addresses from Start up to End.
+type Span struct{ Start, End uint64 }
 
 // An Address is a frame that was walked before the snapshot was written.
 type Address struct {
