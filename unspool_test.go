@@ -164,6 +164,9 @@ func TestMissingProgramIsWarnedOfOrFetched(t *testing.T) {
 	if len(warnings) != 1 || !errors.Is(warnings[0], ErrNoModule) || !errors.Is(warnings[0], fs.ErrNotExist) {
 		t.Errorf("the warnings are %v", warnings)
 	}
+	if !strings.Contains(errors.Join(warnings...).Error(), "build ID "+f.BuildID) {
+		t.Errorf("%v does not give the build ID", warnings)
+	}
 	if top := stack.Frames[0]; stack.End.Reason != unwind.NoModule || top.HasELFAddr || !top.HasFileOffset || string(top.BuildID) != f.BuildID {
 		t.Errorf("without the program, got %+v and %v", top.Place, stack.End)
 	}
