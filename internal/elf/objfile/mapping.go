@@ -89,6 +89,7 @@ func (m *mapping) parse(f *os.File) error {
 		return err
 	}
 	m.fingerprint = fingerprintOf(data, m.BuildID)
+	m.isLowRisk = m.fingerprint.buildIDAt != 0 && !m.isRecent()
 
 	after, err := f.Stat()
 	if err != nil {

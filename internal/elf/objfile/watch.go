@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"sync/atomic"
 	"time"
@@ -31,6 +32,10 @@ const (
 	// to maxStatInterval. The cost then stays the same however many are in use.
 	statInterval    = 100 * time.Microsecond
 	maxStatInterval = 10 * time.Millisecond
+
+	// Even the clock costs a fifth of a quick lookup. For files at low risk it is
+	// read at about one use in this many.
+	usesPerClockReading = 16
 )
 
 // A watch holds what shows that a mapped file is no longer as it was.
@@ -40,8 +45,11 @@ type watch struct {
 	canary      canary
 	stamp       inodeStamp
 	statPath    string
-	digest      uint64      // a hash of the copy; zero if the file is not copied
-	settled     atomic.Bool // there is no more need to ask stat
+	// isLowRisk marks an old file whose fingerprint holds its build ID. Only a patch
+	// that keeps that ID can pass the fingerprint.
+	isLowRisk bool
+	digest    uint64      // a hash of the copy; zero if the file is not copied
+	settled   atomic.Bool // there is no more need to ask stat
 }
 
 // An inodeStamp shows a rewrite after which the time of modification was set back.
@@ -62,9 +70,10 @@ func (w *watch) isCopied() bool { return w.digest != 0 }
 // shouldCopy reports whether the file is cheap enough to copy, for the risk.
 func (w *watch) shouldCopy() bool {
 	size := len(w.mapped)
-	isRecent := time.Since(w.stamp.changed) < recentWrite
-	return hostMapsFiles && (size <= maxCopied || (isRecent && size <= maxCopiedIfRecent))
+	return hostMapsFiles && (size <= maxCopied || (w.isRecent() && size <= maxCopiedIfRecent))
 }
+
+func (w *watch) isRecent() bool { return time.Since(w.stamp.changed) < recentWrite }
 
 var digestSeed = maphash.MakeSeed()
 
@@ -125,28 +134,40 @@ func (m *mapping) isCurrent(f *os.File) bool {
 
 // checkUnchanged returns errFault if one of o's files was rewritten in place, and
 // may fault if one was truncated. The caller must be guarded.
-func (o *OpenModule) checkUnchanged() error { return o.checkFiles(o.isStatDue) }
+func (o *OpenModule) checkUnchanged() error { return o.checkFiles(statIfDue) }
 
 // hasChanged is checkUnchanged for a caller that is not guarded, and will wait for
 // stat. Only mapped bytes are touched, so any memory error is a fault on them.
 func (o *OpenModule) hasChanged() bool {
 	always := func() bool { return true }
-	return guard(func() error { return o.checkFiles(always) }, always) != nil
+	return guard(func() error { return o.checkFiles(statNow) }, always) != nil
 }
 
-func (o *OpenModule) checkFiles(isStatDue func() bool) error {
+// The values of checkFiles' argument.
+const (
+	statIfDue = false
+	statNow   = true
+)
+
+func (o *OpenModule) checkFiles(mustStat bool) error {
 	watched := o.watched.Load()
 	if watched == nil {
 		return nil // an image has no mapping
 	}
-	allSettled := true
+	allSettled, allLowRisk := true, true
 	for _, m := range *watched {
 		if !m.looksUnchanged() {
 			return errFault
 		}
-		allSettled = allSettled && m.settled.Load()
+		if !m.settled.Load() {
+			allSettled = false
+			allLowRisk = allLowRisk && m.isLowRisk
+		}
 	}
-	if allSettled || !isStatDue() {
+	if allSettled {
+		return nil
+	}
+	if !mustStat && !o.isStatDue(allLowRisk) {
 		return nil
 	}
 	for _, m := range *watched {
@@ -162,7 +183,13 @@ func (o *OpenModule) checkFiles(isStatDue func() bool) error {
 // reading of the clock that there is.
 var started = time.Now()
 
-func (o *OpenModule) isStatDue() bool { return int64(time.Since(started)) >= o.nextStat.Load() }
+func (o *OpenModule) isStatDue(isLowRisk bool) bool {
+	// Drawing lots needs no counter, for which goroutines would contend.
+	if isLowRisk && rand.Uint32()%usesPerClockReading != 0 {
+		return false
+	}
+	return int64(time.Since(started)) >= o.nextStat.Load()
+}
 
 func (o *OpenModule) postponeStat() {
 	interval := min(time.Duration(o.store.files.Load())*statInterval, maxStatInterval)
