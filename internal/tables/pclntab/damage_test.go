@@ -126,6 +126,7 @@ func FuzzTable(f *testing.F) {
 	old := tinyProgram(4)
 	le.PutUint32(old[tinyHeader:], magic118)
 	f.Add(old)
+	f.Add(tinyProgram116("a.s"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := objfile.Parse("program", data)
 		if err != nil {

@@ -3,6 +3,7 @@ package pclntab
 import (
 	"bytes"
 	"debug/elf"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,6 +36,22 @@ var builds = []build{
 	{name: "riscv64", target: 2, mode: "exe", thorough: true},
 }
 
+// reportSources returns the directory of the program, without generics for a Go that has none.
+func reportSources(t testing.TB, toolchain testenv.Go) string {
+	const sources = "testdata/report"
+	if !toolchain.Before("go1.18") {
+		return sources
+	}
+	dir := filepath.Join(t.TempDir(), "report")
+	source, err := os.ReadFile(sources + "/main.go")
+	plain := strings.NewReplacer("[T any]", "", "[T]", "", "[string]", "", "value T", "value int").Replace(string(source))
+	err = errors.Join(err, os.CopyFS(dir, os.DirFS(sources)), os.WriteFile(dir+"/main.go", []byte(plain), 0o666))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir
+}
+
 // run returns the built file and what it prints.
 func (b build) run(t testing.TB, toolchain testenv.Go) (file []byte, output string) {
 	tg := testenv.Targets[b.target]
@@ -49,7 +66,7 @@ func (b build) run(t testing.TB, toolchain testenv.Go) (file []byte, output stri
 	case "bfd":
 		ldflags += " -linkmode=external"
 	}
-	path := toolchain.Build(t, tg, b.cgo, "testdata/report", "-buildmode="+b.mode, ldflags)
+	path := toolchain.Build(t, tg, b.cgo, reportSources(t, toolchain), "-buildmode="+b.mode, ldflags)
 	argv := []string{path}
 	if b.mode == "c-shared" {
 		argv[0] += "-host"

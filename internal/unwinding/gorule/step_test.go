@@ -62,6 +62,7 @@ func stepThrough(t *testing.T, toolchain testenv.Go, tg testenv.Target, cgo bool
 	}
 	path := toolchain.Build(t, tg, cgo, "testdata/steps", "-ldflags=-w -extldflags="+linking)
 	s := stepper{t: t, arch: tg.Arch, symbols: readSymbols(t, path)}
+	s.lacksGRegister = tg.Arch == machine.AMD64 && toolchain.Before("go1.17")
 	s.stopMonitor(path)
 	if tg.QEMU == "" {
 		s.tracee = startPtraced(t, path)
@@ -126,6 +127,8 @@ type stepper struct {
 	tracee
 	arch    machine.Arch
 	symbols symbols
+
+	lacksGRegister bool // so that no switch but that of asmcgocall can be crossed
 
 	unwinder *unwind.Unwinder
 	mappings *module.Space
@@ -320,6 +323,9 @@ func (s *stepper) mayEnd(frames []unwind.Frame, end unwind.End) bool {
 	last := s.symbols.name(frames[len(frames)-1].Addr())
 	if end.Reason == unwind.NoRule {
 		return strings.HasPrefix(last, "runtime.(*sigctxt).") || (last == "runtime.doSigPreempt" && len(frames) == 1)
+	}
+	if s.lacksGRegister && end.Reason == unwind.OtherStack {
+		return slices.Contains(deadEnds, last) || last == "runtime.systemstack" || last == "runtime.cgocallback"
 	}
 	if end.Reason != unwind.OtherStack || !slices.Contains(deadEnds, last) {
 		return false

@@ -1,4 +1,5 @@
 //go:build cgo
+// +build cgo
 
 #include "_cgo_export.h"
 
