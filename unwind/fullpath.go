@@ -48,7 +48,7 @@ type fullPath struct {
 	compiled  frameRule
 	locations [1]sourceline.Location
 	row       dwarfcfi.Row
-	calls     []callSite
+	calls     []uint64
 }
 
 // A position is all that one frame passes on to the next.

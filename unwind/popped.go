@@ -1,6 +1,7 @@
 package unwind
 
 import (
+	"encoding/binary"
 	"errors"
 
 	"example.com/unspool/internal/tables/pclntab"
@@ -20,21 +21,17 @@ import (
 // frames above must agree with their calls too.
 
 const (
-	maxCallerWords   = 1024     // how far above SP the caller's frame may end
-	maxCallerTrials  = 8        // how many functions are tried as the caller
-	maxCallerSize    = 32 << 10 // the bytes of one that are searched for calls
-	framesToConfirm  = 2        // how many frames above the caller's are checked
-	directCallSize   = 5        // call rel32; only x86-64 pops its return address
-	maxPadBeforeStub = 4        // endbr64
+	maxCallerWords    = 1024     // how far above SP the caller's frame may end
+	maxCallerTrials   = 8        // how many functions are tried as the caller
+	maxIndirectTrials = 2        // how many of those may have called through a pointer
+	maxCallerSize     = 32 << 10 // the bytes of one that are searched for calls
+	framesToConfirm   = 2        // how many frames above the caller's are checked
+	directCallSize    = 5        // call rel32; only x86-64 pops its return address
+	directCallOpcode  = 0xe8
+	maxPadBeforeStub  = 4 // endbr64
 )
 
 var errPoppedReturn = errors.New("the sample was taken as it returned, and the return address was not captured")
-
-// A callSite is a call that may have led to the sampled function.
-type callSite struct {
-	returnAddr uint64
-	direct     bool // it names that function; otherwise its target is unknown
-}
 
 // stepAfterReturn moves p to the caller to which the frame has returned, or ends the stack.
 func (p *fullPath) stepAfterReturn() {
@@ -79,7 +76,7 @@ func (s *callerSearch) find() (returnAddr uint64, found bool) {
 			continue
 		}
 		trials++
-		if returnAddr, found = s.tryCaller(caller, slot); found {
+		if returnAddr, found = s.tryCaller(caller, slot, trials <= maxIndirectTrials); found {
 			return returnAddr, true
 		}
 	}
@@ -88,56 +85,87 @@ func (s *callerSearch) find() (returnAddr uint64, found bool) {
 
 // tryCaller looks in the function at start for the call, given that the function's
 // own return address is in slot.
-func (s *callerSearch) tryCaller(start, slot uint64) (returnAddr uint64, found bool) {
+func (s *callerSearch) tryCaller(start, slot uint64, tryIndirect bool) (returnAddr uint64, found bool) {
+	first, end := s.functionAt(start)
+	if first != start || end-start > maxCallerSize {
+		return 0, false
+	}
+	// Nothing tells two calls of the same function apart, so the first stands for all.
+	for _, site := range s.directCalls(start, end) {
+		if s.fits(site, slot, true) {
+			return site, true
+		}
+	}
+	if !tryIndirect {
+		return 0, false
+	}
 	fitting := 0
-	for _, site := range s.listCalls(start) {
-		if !s.fits(site, slot) {
-			continue
+	for _, site := range s.indirectCalls(start, end) {
+		if s.fits(site, slot, false) {
+			returnAddr = site
+			fitting++
 		}
-		// Nothing tells two calls of the same function apart, so the first stands for all.
-		if site.direct {
-			return site.returnAddr, true
+		if fitting > 1 {
+			break
 		}
-		returnAddr = site.returnAddr
-		fitting++
 	}
 	return returnAddr, fitting == 1
 }
 
-// listCalls returns the calls of the function at start that may lead to s.sampled.
-func (s *callerSearch) listCalls(start uint64) []callSite {
-	first, end := s.functionAt(start)
+// directCalls returns the return addresses of the calls in [start, end) that name
+// the sampled function. Five bytes hardly match by chance, so nothing is decoded.
+func (s *callerSearch) directCalls(start, end uint64) []uint64 {
 	s.calls = s.calls[:0]
-	if first != start || end-start > maxCallerSize {
-		return nil
-	}
 	s.readCode(start, func(q *ruleQuery) {
-		for pc := start; pc < end && q.decode(pc); {
-			e := q.effect
-			pc += uint64(e.Size)
-			if e.Flow != insn.Call {
+		code := q.file.Main.At(start - q.bias)
+		code = code[:min(uint64(len(code)), end-start)]
+		for i := 0; i+directCallSize <= len(code); i++ {
+			if code[i] != directCallOpcode {
 				continue
 			}
-			direct := e.Via == insn.Zero && e.Target == s.sampled
-			if direct || e.Via != insn.Zero || isStub(q, e.Target) {
-				s.calls = append(s.calls, callSite{pc, direct})
+			next := start + uint64(i) + directCallSize
+			distance := int32(binary.LittleEndian.Uint32(code[i+1:]))
+			if next+uint64(distance) == s.sampled {
+				s.calls = append(s.calls, next)
 			}
 		}
 	})
 	return s.calls
 }
 
-// fits reports whether a frame at site has its return address in slot, and has
+// indirectCalls returns the return addresses of the calls in [start, end) that go
+// through a pointer or a stub. It returns none if the function may make a tail call:
+// the frame could then be another function's, and nothing would show it.
+func (s *callerSearch) indirectCalls(start, end uint64) []uint64 {
+	s.calls = s.calls[:0]
+	s.readCode(start, func(q *ruleQuery) {
+		for pc := start; pc < end && q.decode(pc); {
+			e := q.effect
+			pc += uint64(e.Size)
+			indirect := e.Via != insn.Zero
+			switch {
+			case e.Flow == insn.Jump && (indirect || e.Target-start >= end-start):
+				s.calls = s.calls[:0]
+				return
+			case e.Flow == insn.Call && (indirect || isStub(q, e.Target)):
+				s.calls = append(s.calls, pc)
+			}
+		}
+	})
+	return s.calls
+}
+
+// fits reports whether a frame at the return address site has its return address in slot, and has
 // callers that agree with their calls.
-func (s *callerSearch) fits(site callSite, slot uint64) bool {
+func (s *callerSearch) fits(site, slot uint64, direct bool) bool {
 	s.position = position{regs: s.from.regs, minSP: s.from.minSP}
-	s.regs.SetPC(site.returnAddr)
-	s.frame = Frame{PC: site.returnAddr, SP: s.minSP}
+	s.regs.SetPC(site)
+	s.frame = Frame{PC: site, SP: s.minSP}
 	s.region, s.end, s.onlyPCSPFP = region{}, End{}, false
 	s.acceptFrame()
 	// A rule that rests on the frame pointer fits even if a function that keeps
 	// none stands in between.
-	if s.ended() || (!site.direct && !s.rule.CFA.IsOffsetFrom(s.abi.SP)) {
+	if s.ended() || (!direct && !s.rule.CFA.IsOffsetFrom(s.abi.SP)) {
 		return false
 	}
 	s.stepToCaller()

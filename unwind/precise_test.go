@@ -22,6 +22,8 @@ func TestPreciseSamples(t *testing.T) {
 		function{"eb00 c3", cfi()},                                  // leaf: jmp 1f; 1: ret
 		function{"4883ec08 e8f7feffff 4883c408 c3", frameOf(8, 5)},  // other: sub $8; call leaf; add $8; ret
 		function{"4883ec08 ffd0 4883c408 c3", frameOf(8, 2)},        // pointers: sub $8; call *%rax; add $8; ret
+		function{"4883ec08 ffd0 4883c408 ffe1", frameOf(8, 2)},      // tail: the same, but ends in jmp *%rcx
+		function{"e8fbfeffff f4", cfi(undefined(16))},               // call tail; hlt
 	)
 	inStart, inOuter, inWork, ret := at(0, 5), at(1, 6), at(2, 9), at(3, 2)
 	afterOther, afterPointers := at(1, 11), at(1, 16)
@@ -51,7 +53,8 @@ func TestPreciseSamples(t *testing.T) {
 	thread.Regs.SetSP(stackAddr + 8) // The copy starts below SP.
 	expect(t, only(unwind.CFI), thread, unwind.Complete, ret, inWork, inOuter, inStart)
 
-	thread = stopped(machine.AMD64, space, ret, 1, 2, 3)
+	// The frame may be that of the function to which tail has jumped.
+	thread = stopped(machine.AMD64, space, ret, 1, at(7, 5))
 	thread.Executed = true
 	expect(t, nil, thread, unwind.NoRule, ret)
 }

@@ -37,7 +37,7 @@ func (t *Table) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Lo
 	all, err := r.appendChain(dst, addr)
 	if err != nil {
 		// The line may be another function's, so give the name alone.
-		all = append(dst, namedLocation(r.Name()))
+		all = append(dst, t.namedLocation(r.Name()))
 		err = fmt.Errorf("%s: Go table: function at %#x: %w", t.path, r.Start, err)
 	}
 	last := &all[len(all)-1]
@@ -59,7 +59,7 @@ func (r *Record) appendChain(dst []sourceline.Location, addr uint64) ([]sourceli
 		}
 		hiddenWrapper := depth > 0 && src.id != 0 && src.id == r.table.wrapperID()
 		if !hiddenWrapper {
-			loc := namedLocation(src.name)
+			loc := r.table.namedLocation(src.name)
 			loc.File, loc.Line = r.position(addr)
 			loc.StartLine = src.startLine
 			loc.Inlined = true
@@ -175,12 +175,13 @@ func (t *Table) wrapperID() uint8 {
 
 // namedLocation returns a location with a function's name. As in the runtime, the shapes
 // that stand for a generic function's type arguments are shown as "...".
-func namedLocation(name []byte) sourceline.Location {
+func (t *Table) namedLocation(name []byte) sourceline.Location {
 	s := string(name)
 	loc := sourceline.Location{Function: s, Linkage: s}
 	open := strings.IndexByte(s, '[')
 	end := strings.LastIndexByte(s, ']')
-	if open >= 0 && end > open {
+	hasGenerics := t.magic != magic116
+	if hasGenerics && open >= 0 && end > open {
 		loc.Function = s[:open] + "[...]" + s[end+1:]
 	}
 	return loc

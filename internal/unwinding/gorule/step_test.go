@@ -255,7 +255,7 @@ func (s *stepper) track(before, after *machine.Regs) {
 		if to == s.symbols.at(s.callers[top].pc) {
 			s.callers = s.callers[:top]
 		}
-	case from.Name == "gogo" && leaves && to.Value != after.PC():
+	case (from.Name == "gogo" || from.Name == "runtime.gogo") && leaves && to.Value != after.PC():
 		// It resumes the innermost frame of that function, unless it has made a call.
 		for i, c := range slices.Backward(s.callers) {
 			if s.symbols.at(c.pc) == to {
@@ -267,7 +267,7 @@ func (s *stepper) track(before, after *machine.Regs) {
 }
 
 // deadEnds are the functions from which the way back may be gone.
-var deadEnds = []string{"runtime.mcall", "gogo", "runtime.morestack", "runtime.asmcgocall"}
+var deadEnds = []string{"runtime.mcall", "gogo", "runtime.gogo", "runtime.morestack", "runtime.asmcgocall"}
 
 func (s *stepper) check(regs *machine.Regs) {
 	key := [2]uint64{regs.PC(), uint64(len(s.callers))}
