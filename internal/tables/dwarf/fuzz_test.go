@@ -103,6 +103,7 @@ func checkFrames(t *testing.T, table *Table, addr uint64) {
 }
 
 func boundaries(table *Table, addr uint64) (all []uint64) {
+	_, _ = table.codeAt(addr) // a lookup below the first code reads no table
 	add := func(x index) { all = append(all, x.starts[:min(len(x.starts), 30)]...) }
 	if addr == 0 {
 		add(table.listed.Load().index)

@@ -159,7 +159,21 @@ run:
 			line += uint32(int8(operand<<1) >> 1) // extends the sign of seven bits
 			pos += 2
 			continue
-		case op != lnsCopy:
+		case op == lnsCopy:
+			// It only adds a row.
+		case op == lnsConstAddPC:
+			offset += uint32(m.minLength) * uint32((math.MaxUint8-m.opcodeBase)/m.lineRange)
+			pos++
+			continue
+		case op == lnsSetFile && operand < lebMore:
+			rest = rest&^fileMask | uint32(operand)
+			pos += 2
+			continue
+		case op == extendedOpcode && setsSmallDiscriminator(program[pos:]):
+			rest = rest&(fileMask|columnMask) | uint32(program[pos+3])<<discriminatorShift
+			pos += 4
+			continue
+		default:
 			break run
 		}
 
@@ -178,6 +192,12 @@ run:
 	m.addr = m.start + uint64(offset)
 	m.row = m.table.unpack(packedRow{line: line, rest: rest})
 	return pos
+}
+
+// setsSmallDiscriminator reports whether the extended opcode at the start of program
+// is DW_LNE_set_discriminator with an operand of one byte.
+func setsSmallDiscriminator(program []byte) bool {
+	return len(program) >= 4 && program[1] == 2 && program[2] == lneSetDiscriminator && program[3] < lebMore
 }
 
 // step runs any one opcode (6.2.5.2).
