@@ -14,8 +14,7 @@ func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
 	if r.method == CFI {
 		coverage = codeflow.CoverageOf(q.row)
 	}
-	inDoubt := codeflow.Implausible(p.abi, &r.Rule, &coverage, !q.exact) || (q.exact && p.doubtsInterrupted(q, r, &coverage))
-	if !inDoubt {
+	if !codeflow.Implausible(p.abi, &r.Rule, !q.exact) && !p.hasDoubt(q, r, &coverage) {
 		return
 	}
 	analyzer, err := codeflow.Of(q.file)
@@ -28,10 +27,12 @@ func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
 	}
 }
 
-// doubtsInterrupted reports whether a quick look at the stack and the code of an
-// interrupted address gives cause to doubt r.
-func (p *fullPath) doubtsInterrupted(q *ruleQuery, r *frameRule, coverage *codeflow.Coverage) bool {
+// hasDoubt reports whether a quick look at the stack and the code gives cause to doubt r.
+func (p *fullPath) hasDoubt(q *ruleQuery, r *frameRule, coverage *codeflow.Coverage) bool {
 	elf := q.file.Main
+	if !q.exact {
+		return coverage.IsOnlyRow() && q.lookahead.DoubtsCall(q.arch, &r.Rule, coverage, q.addr(), elf.At)
+	}
 	// The table of glibc's _start for arm64 leaves out its first instruction, and
 	// takes in a stub that leads to main.
 	if r.method == CFI && coverage.FuncStart == elf.Entry {

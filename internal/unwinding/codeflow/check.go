@@ -14,7 +14,7 @@ import (
 
 // Implausible reports whether a table's rule is in doubt on its face. calling
 // says that the instruction is a call that has not yet returned.
-func Implausible(abi *rule.ABI, tableRule *rule.Rule, c *Coverage, calling bool) bool {
+func Implausible(abi *rule.ABI, tableRule *rule.Rule, calling bool) bool {
 	if !isPlain(abi, tableRule) || tableRule.Regs[abi.FP].Kind == rule.AtExpr {
 		return !calling && mayOutliveFrame(abi, tableRule)
 	}
@@ -25,9 +25,7 @@ func Implausible(abi *rule.ABI, tableRule *rule.Rule, c *Coverage, calling bool)
 		return calling || ret.Reg != abi.Link
 	}
 	inCallersFrame := ret.Kind == rule.AtCFA && ret.Offset >= 0
-	// A function aligns the stack for its calls, which an empty entry does not show.
-	misaligned := calling && c.isOnlyRow() && tableRule.CFA.Reg == abi.SP && tableRule.CFA.Offset%stackAlignment != 0
-	return inCallersFrame || misaligned
+	return inCallersFrame
 }
 
 // mayOutliveFrame reports whether r finds the saved frame pointer by an expression,

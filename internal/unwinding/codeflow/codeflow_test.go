@@ -201,7 +201,7 @@ func TestOpensFrameAndEndsInCall(t *testing.T) {
 func TestImplausibleRules(t *testing.T) {
 	const arch = machine.ARM64
 	inLinkRegister := rule.Entry(arch)
-	if codeflow.Implausible(rule.ABIOf(arch), &inLinkRegister, &codeflow.Coverage{}, false) || !codeflow.Implausible(rule.ABIOf(arch), &inLinkRegister, &codeflow.Coverage{}, true) {
+	if codeflow.Implausible(rule.ABIOf(arch), &inLinkRegister, false) || !codeflow.Implausible(rule.ABIOf(arch), &inLinkRegister, true) {
 		t.Error("the link register must be doubted during a call, and only then")
 	}
 	for name, change := range map[string]func(*rule.Rule){
@@ -212,7 +212,7 @@ func TestImplausibleRules(t *testing.T) {
 	} {
 		r := inLinkRegister
 		change(&r)
-		if codeflow.Implausible(rule.ABIOf(arch), &r, &codeflow.Coverage{}, true) {
+		if codeflow.Implausible(rule.ABIOf(arch), &r, true) {
 			t.Errorf("%s: a rule that no compiler writes is doubted", name)
 		}
 	}

@@ -48,7 +48,7 @@ func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage,
 	l.arch = architectureOf(arch)
 	hasFrame := l.arch.hasFrame(tableRule)
 	// Some of glibc's assembly opens a frame, but has an entry with nothing in it.
-	if c.isOnlyRow() && !hasFrame && l.opensFrame(code(c.FuncStart), c.FuncStart) {
+	if c.IsOnlyRow() && !hasFrame && l.opensFrame(code(c.FuncStart), c.FuncStart) {
 		return true
 	}
 	if l.arch.hasPush && c.hasRow() && l.popsWithinRow(tableRule, c, addr, code) {
@@ -59,6 +59,30 @@ func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage,
 	}
 	l.assume(tableRule)
 	return l.follow(c.grain(hasFrame), c, addr, code)
+}
+
+// DoubtsCall is Doubts for a call that has not yet returned. Only an entry with nothing
+// in it is doubted, if the stack pointer is moved anywhere before the call.
+func (l *Lookahead) DoubtsCall(arch machine.Arch, tableRule *rule.Rule, c *Coverage, addr uint64, code func(addr uint64) []byte) bool {
+	l.arch = architectureOf(arch)
+	if !isPlain(rule.ABIOf(arch), tableRule) || !c.IsOnlyRow() || l.arch.hasFrame(tableRule) {
+		return false
+	}
+	e := &l.effect
+	ahead := code(c.FuncStart)
+	for pc, steps := c.FuncStart, 0; pc < addr && steps < maxLookahead; steps++ {
+		l.arch.Skim(e, ahead, pc)
+		if e.Flow == insn.Next && l.writesSP(e) {
+			return true
+		}
+		pc += uint64(e.Size)
+		ahead = ahead[min(int(e.Size), len(ahead)):]
+	}
+	return false
+}
+
+func (l *Lookahead) writesSP(e *insn.Effect) bool {
+	return slices.ContainsFunc(e.Ops(), func(op insn.Op) bool { return op.Dst == l.arch.SP })
 }
 
 // popsWithinRow reports whether the code from addr on pops something that it has not
@@ -130,6 +154,9 @@ func (l *Lookahead) follow(g grain, c *Coverage, addr uint64, code func(addr uin
 			return true
 		case !l.sp.known && !l.fp.known:
 			return false
+		case e.Flow == insn.Jump && e.Via == insn.Zero && g == fine && e.Target == c.FuncEnd && c.inRow(addr):
+			// GCC sends what cannot happen to the function's end. The next function begins there.
+			return movedWithinRow()
 		case e.Flow == insn.Jump && e.Via == insn.Zero:
 			if g >= openEnded && !c.inFunction(e.Target) {
 				// This is a tail call, unless it is a cold part's way back.
@@ -304,7 +331,7 @@ func (l *Lookahead) opensFrame(code []byte, start uint64) bool {
 		if e.Flow != insn.Next {
 			return false
 		}
-		if slices.ContainsFunc(e.Ops(), func(op insn.Op) bool { return op.Dst == isa.SP }) {
+		if l.writesSP(e) {
 			return true
 		}
 		code = code[e.Size:]

@@ -59,9 +59,10 @@ func (l *listing) checkCFI(t *testing.T, a *codeflow.Analyzer, addr uint64, call
 func (l *listing) quickVerdict(tableRule *rule.Rule, c *codeflow.Coverage, addr uint64, calling bool) string {
 	var lookahead codeflow.Lookahead
 	switch {
-	case codeflow.Implausible(rule.ABIOf(l.arch), tableRule, c, calling):
+	case codeflow.Implausible(rule.ABIOf(l.arch), tableRule, calling):
 		return "implausible"
-	case !calling && lookahead.Doubts(l.arch, tableRule, c, addr, l.codeAt):
+	case calling && lookahead.DoubtsCall(l.arch, tableRule, c, addr, l.codeAt),
+		!calling && lookahead.Doubts(l.arch, tableRule, c, addr, l.codeAt):
 		return "contradicted"
 	}
 	return "believed"

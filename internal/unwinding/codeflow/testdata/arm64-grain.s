@@ -137,3 +137,21 @@ function switches
 	ret
 	.cfi_endproc
 endfunction switches
+
+// A jump to the function's end is for what cannot happen, and the prologue there is not its own.
+function unreachable
+	.cfi_startproc
+	str x30, [sp, #-16]!
+	.cfi_def_cfa_offset 16
+	.cfi_offset x30, -16
+	cbz x0, 1f                     // cfi => believed
+	b 2f
+1:	ldr x30, [sp], #16
+	.cfi_def_cfa_offset 0
+	.cfi_restore x30
+	ret
+2:
+	.cfi_endproc
+endfunction unreachable
+	str x30, [sp, #-16]!
+	brk #0

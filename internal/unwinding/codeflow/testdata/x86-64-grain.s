@@ -76,11 +76,19 @@ function opens_later
 	inc %eax
 	inc %eax
 	sub $24, %rsp
-	call *%rax                     // calling => implausible corrected rsp+32
+	call *%rax                     // calling => contradicted corrected rsp+32
 	add $24, %rsp
 	ret
 	.cfi_endproc
 endfunction opens_later
+
+// GCC makes no frame to call a leaf that it knows.
+function calls_leaf
+	.cfi_startproc
+	call leaf_constant             // calling => believed
+	ret
+	.cfi_endproc
+endfunction calls_leaf
 
 // GCC's realigned frame goes on finding the saved rbp through rbp, once that is restored.
 function realigned
