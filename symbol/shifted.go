@@ -41,6 +41,19 @@ func dwarfIsShifted(o *objfile.OpenModule, f *objfile.ELF, opts dwarf.Options) (
 	return shiftedHits >= plainHits, nil
 }
 
+// nextChange is the table's NextChange for addresses of the module.
+func (info debugInfo) nextChange(addr uint64) uint64 {
+	if info.shifted == nil {
+		return info.table.NextChange(addr)
+	}
+	toEdge := info.shifted.NextCodeEdge(addr) - addr
+	old, isCode := info.shifted.FromModule(addr)
+	if !isCode {
+		return addr + toEdge
+	}
+	return addr + min(toEdge, info.table.NextChange(old)-old)
+}
+
 // A prober compares DWARF with symbols.
 type prober struct {
 	table       *dwarf.Table

@@ -25,6 +25,10 @@ func TestShiftedDebugFile(t *testing.T) {
 			p := build(t, compile+script)
 			p.wantLines(basic)
 			p.check(p.module(), &symbol.Options{NoLines: true}, marks{3: "worker"}, false)
+			if err := symbol.SaveIndex(t.Context(), p.path("index"), p.module(), nil); err != nil {
+				t.Fatal(err)
+			}
+			p.check(open(t, module.Ref{Path: p.path("index")}), nil, basic, true)
 		})
 	}
 }

@@ -23,7 +23,8 @@ type walk struct {
 	goTable *pclntab.Table // these three may be nil
 	dwarf   *dwarf.Table
 	symbols *symtab.Table
-	edges   []uint64 // of the symbols
+	info    debugInfo // holds dwarf
+	edges   []uint64  // of the symbols
 
 	problem error // the first error that cost an answer
 
@@ -42,7 +43,7 @@ func newWalk(o *objfile.OpenModule) *walk {
 	// The lookups meet the same errors.
 	w.goTable, _ = pclntab.Of(o)
 	info, _ := lazyDebugInfo.Get(o)
-	w.dwarf = info.table
+	w.info, w.dwarf = info, info.table
 	w.symbols, _ = symtab.Of(o)
 	if w.symbols != nil {
 		w.edges = w.symbols.Edges()
@@ -107,7 +108,7 @@ func (w *walk) nextChange(addr uint64, noLines bool) uint64 {
 		next, inGo = w.goTable.NextChange(addr)
 	}
 	if w.dwarf != nil && !inGo && !noLines {
-		next = min(next, w.dwarf.NextChange(addr))
+		next = min(next, w.info.nextChange(addr))
 	}
 	return next
 }

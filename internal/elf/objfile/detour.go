@@ -106,7 +106,8 @@ func (o *OpenModule) mapRelated(p rootedPath) (*mapping, error) {
 		return m, err
 	}
 	main := o.version.detourTo(mainDetour)
-	if main == nil || main.held != nil || p.root == "" {
+	isHostFile := main != nil && main.held == nil
+	if !isHostFile || p.root == "" || o.version.confinedTo != "" {
 		return nil, err
 	}
 	if _, rootErr := os.Stat(p.root); rootErr == nil {

@@ -3,6 +3,7 @@ package objfile
 import (
 	"debug/elf"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -32,6 +33,21 @@ func (f *ELF) FromModule(addr uint64) (uint64, bool) {
 		}
 	}
 	return addr, f.shifts == nil
+}
+
+// NextCodeEdge returns the first address of the module above addr at which some of
+// f's shifted code starts or ends, or math.MaxUint64.
+func (f *ELF) NextCodeEdge(addr uint64) uint64 {
+	next := uint64(math.MaxUint64)
+	for i, shift := range f.shifts {
+		s := &f.Sections[i]
+		for _, edge := range []uint64{s.Addr + shift, s.Addr + shift + s.Size} {
+			if isCode(s) && edge > addr {
+				next = min(next, edge)
+			}
+		}
+	}
+	return next
 }
 
 func isCode(s *Section) bool { return s.Flags&elf.SHF_EXECINSTR != 0 }
@@ -102,7 +118,8 @@ func (f *ELF) shiftsBySegment(main *ELF) (shifts []uint64, sameSize bool) {
 	old, now := f.Segments[i], main.Segments[j]
 	// The segment may have grown downwards to make room for headers, so its end counts.
 	shift := (now.Vaddr + now.Memsz) - (old.Vaddr + old.Memsz)
-	if shift == 0 {
+	sameEntry := main.Entry != 0 && main.Entry == f.Entry
+	if shift == 0 || sameEntry {
 		return nil, true
 	}
 	shifts = make([]uint64, len(f.Sections))
