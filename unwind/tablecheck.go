@@ -10,11 +10,17 @@ import (
 // rule that makes no sense on its face, or a doubt about an interrupted address.
 // Tables are written for exceptions, and so are least reliable away from calls.
 func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
+	implausible := codeflow.Implausible(p.abi, &r.Rule, !q.exact)
+	// Most rules are for a call, in a function whose table has more to say.
+	isOrdinaryCall := !q.exact && (r.method != CFI || q.row.Start != q.row.FuncStart)
+	if isOrdinaryCall && !implausible {
+		return
+	}
 	var coverage codeflow.Coverage // Only CFI tells it.
 	if r.method == CFI {
 		coverage = codeflow.CoverageOf(q.row)
 	}
-	if !codeflow.Implausible(p.abi, &r.Rule, !q.exact) && !p.hasDoubt(q, r, &coverage) {
+	if !implausible && !p.hasDoubt(q, r, &coverage) {
 		return
 	}
 	analyzer, err := codeflow.Of(q.file)
@@ -31,7 +37,7 @@ func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
 func (p *fullPath) hasDoubt(q *ruleQuery, r *frameRule, coverage *codeflow.Coverage) bool {
 	elf := q.file.Main
 	if !q.exact {
-		return coverage.IsOnlyRow() && q.lookahead.DoubtsCall(q.arch, &r.Rule, coverage, q.addr(), elf.At)
+		return q.lookahead.DoubtsCall(q.arch, &r.Rule, coverage, q.addr(), elf.At)
 	}
 	// The table of glibc's _start for arm64 leaves out its first instruction, and
 	// takes in a stub that leads to main.

@@ -26,8 +26,8 @@ func (c *Coverage) hasRow() bool { return c.RowEnd != 0 }
 func (c *Coverage) inFunction(addr uint64) bool { return c.FuncStart <= addr && addr < c.FuncEnd }
 func (c *Coverage) inRow(addr uint64) bool      { return c.RowStart <= addr && addr < c.RowEnd }
 
-// IsOnlyRow reports whether one rule serves for the whole entry.
-func (c *Coverage) IsOnlyRow() bool {
+// isOnlyRow reports whether one rule serves for the whole entry.
+func (c *Coverage) isOnlyRow() bool {
 	return c.hasRow() && c.RowStart == c.FuncStart && c.RowEnd == c.FuncEnd
 }
 
@@ -65,7 +65,7 @@ func (c *Coverage) grain(hasFrame bool) grain {
 		return fine
 	case !hasFrame:
 		return plain
-	case c.IsOnlyRow():
+	case c.isOnlyRow():
 		return blanket
 	}
 	return openEnded

@@ -48,7 +48,7 @@ func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage,
 	l.arch = architectureOf(arch)
 	hasFrame := l.arch.hasFrame(tableRule)
 	// Some of glibc's assembly opens a frame, but has an entry with nothing in it.
-	if c.IsOnlyRow() && !hasFrame && l.opensFrame(code(c.FuncStart), c.FuncStart) {
+	if c.isOnlyRow() && !hasFrame && l.opensFrame(code(c.FuncStart), c.FuncStart) {
 		return true
 	}
 	if l.arch.hasPush && c.hasRow() && l.popsWithinRow(tableRule, c, addr, code) {
@@ -65,7 +65,7 @@ func (l *Lookahead) Doubts(arch machine.Arch, tableRule *rule.Rule, c *Coverage,
 // in it is doubted, if the stack pointer is moved anywhere before the call.
 func (l *Lookahead) DoubtsCall(arch machine.Arch, tableRule *rule.Rule, c *Coverage, addr uint64, code func(addr uint64) []byte) bool {
 	l.arch = architectureOf(arch)
-	if !isPlain(rule.ABIOf(arch), tableRule) || !c.IsOnlyRow() || l.arch.hasFrame(tableRule) {
+	if !isPlain(rule.ABIOf(arch), tableRule) || !c.isOnlyRow() || l.arch.hasFrame(tableRule) {
 		return false
 	}
 	e := &l.effect
