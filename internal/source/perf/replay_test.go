@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -393,11 +394,20 @@ func FuzzPerf(f *testing.F) {
 	capturetest.PutFile(f, root+p.mmap.Path, capturetest.Contents(f, p.Program))
 	opts := &capture.Options{Root: root, Kallsyms: capturetest.PutFile(f, root+"/kallsyms", []byte(perfKallsyms))}
 	store := module.NewStore(nil)
+	// Making the file anew for each input would take a third of the time.
+	dumpFile, err := os.Create(root + "/jit-7.dump")
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer func() { _ = dumpFile.Close() }()
 	f.Fuzz(func(t *testing.T, data, dump []byte) {
 		if !bytes.HasPrefix(data, []byte("PERFILE2")) {
 			return
 		}
-		capturetest.PutFile(t, root+"/jit-7.dump", dump)
+		_, err := dumpFile.WriteAt(dump, 0)
+		if err := errors.Join(err, dumpFile.Truncate(int64(len(dump)))); err != nil {
+			t.Fatal(err)
+		}
 		r, err := capture.NewReader(bytes.NewReader(data), store, opts)
 		if err != nil {
 			return

@@ -108,14 +108,15 @@ func checkLookahead(t *testing.T, arch machine.Arch, code []byte) {
 	}
 }
 
+// An execution asks for the rule at every byte, twice, so the inputs are kept short.
 func FuzzAnalyzer(f *testing.F) {
 	for i, target := range testenv.Targets {
-		for chunk := range slices.Chunk(fixtureCode(f, target.Arch), 256) {
+		for chunk := range slices.Chunk(fixtureCode(f, target.Arch), 32) {
 			f.Add(uint8(i), chunk[0], chunk)
 		}
 	}
 	f.Fuzz(func(t *testing.T, arch, mode uint8, code []byte) {
-		checkAnyCode(t, testenv.Targets[arch%3].Arch, code[:min(len(code), 1024)], mode)
+		checkAnyCode(t, testenv.Targets[arch%3].Arch, code[:min(len(code), 128)], mode)
 	})
 }
 
