@@ -9,7 +9,7 @@ import (
 // A Ref that is Confined comes from an untrusted capture, and its file may be
 // untrusted too. Neither may name a file outside the Ref's root: not by a path, a
 // debug link, a dwz link or a .dwo name. What the user offers stays within reach,
-// which is Ref.First, the Store's files by build ID, and what is fetched.
+// which is Ref.First, the Store's debug files and indexes by build ID, and what is fetched.
 
 // A versionKey tells apart the files of a Store. A Ref that is Confined shares
 // nothing with others, for which debug files may have been found elsewhere.
@@ -48,6 +48,9 @@ func (o *OpenModule) mayOpen(p rootedPath) bool {
 	}
 	fetched := o.version.fetchedPaths()
 	if p.path == fetched.debug || p.path == fetched.supplement {
+		return true
+	}
+	if slices.Contains(o.store.indexPaths(o.Main.BuildID), p) {
 		return true
 	}
 	return slices.ContainsFunc(o.store.DebugDirs(), func(dir string) bool {

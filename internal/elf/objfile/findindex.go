@@ -158,7 +158,7 @@ func (h *Handle) ForNames() *Handle {
 	if h.standIn.Load() == nil {
 		standIn := h
 		if slices.ContainsFunc(h.store.indexPaths(h.ref.BuildID), exists) {
-			standIn = h.store.Handle(Ref{BuildID: h.ref.BuildID, Root: h.ref.Root})
+			standIn = h.store.Handle(Ref{BuildID: h.ref.BuildID, Root: h.ref.Root, Confined: h.ref.Confined})
 		}
 		h.standIn.CompareAndSwap(nil, standIn)
 	}
