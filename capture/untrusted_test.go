@@ -164,7 +164,10 @@ func TestConfinedDebugFiles(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for s := range r.Samples() {
+		for s, err := range r.Samples() {
+			if err != nil {
+				t.Fatal(err)
+			}
 			m, _ := s.Thread.Space.Find(0)
 			locations, _ := symbol.New(nil).AppendELF(nil, m.Module, 0x401000)
 			if got := locations[0]; got.Function != "_start" || (got.Line == 0) != confine {

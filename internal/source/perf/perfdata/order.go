@@ -1,9 +1,6 @@
 package perfdata
 
-import (
-	"container/heap"
-	"time"
-)
+import "time"
 
 // Records are put in order by time as follows. perf empties all the ring buffers
 // in turn, and then writes PERF_RECORD_FINISHED_ROUND. Each stream keeps a
@@ -46,54 +43,62 @@ type entry struct {
 	record       Record
 }
 
-// A queue gives records by time, and those of one time in the order they came.
-type queue struct {
-	entries []*entry // a heap
-	spare   []*entry // entries to use again
-	serial  uint64   // the number of records ever added
-	size    int      // about the memory that the waiting records hold
+func (e *entry) isBefore(other *entry) bool {
+	if e.time != other.time {
+		return e.time < other.time
+	}
+	return e.serial < other.serial
 }
+
+// A queue gives records by time, and those of one time in the order they came. It is
+// a binary heap. Through container/heap's interface, keeping it took a sixth of all
+// the work on a recording of callchains.
+type queue struct {
+	entries []entry
+	serial  uint64 // the number of records ever added
+	size    int    // about the memory that the waiting records hold
+}
+
+// Len returns the number of records that wait.
+func (q *queue) Len() int { return len(q.entries) }
 
 func (q *queue) add(t uint64, r Record, size int) {
-	var e *entry
-	if n := len(q.spare); n > 0 {
-		e = q.spare[n-1]
-		q.spare = q.spare[:n-1]
-	} else {
-		e = new(entry)
-	}
-	*e = entry{time: t, serial: q.serial, size: size, record: r}
+	q.entries = append(q.entries, entry{})
+	q.raise(len(q.entries)-1, entry{time: t, serial: q.serial, size: size, record: r})
 	q.serial++
 	q.size += size
-	heap.Push(q, e)
 }
 
-// take removes the oldest record.
-func (q *queue) take() entry {
-	e := heap.Pop(q).(*entry)
-	taken := *e
-	e.record = nil
-	q.spare = append(q.spare, e)
-	q.size -= e.size
-	return taken
-}
-
-// The remaining methods implement heap.Interface.
-
-func (q *queue) Len() int      { return len(q.entries) }
-func (q *queue) Swap(i, j int) { q.entries[i], q.entries[j] = q.entries[j], q.entries[i] }
-func (q *queue) Push(e any)    { q.entries = append(q.entries, e.(*entry)) }
-
-func (q *queue) Less(i, j int) bool {
-	a, b := q.entries[i], q.entries[j]
-	if a.time != b.time {
-		return a.time < b.time
+// raise puts e in the empty place hole, or as far above it as e belongs.
+func (q *queue) raise(hole int, e entry) {
+	for hole > 0 {
+		parent := (hole - 1) / 2
+		if !e.isBefore(&q.entries[parent]) {
+			break
+		}
+		q.entries[hole] = q.entries[parent]
+		hole = parent
 	}
-	return a.serial < b.serial
+	q.entries[hole] = e
 }
 
-func (q *queue) Pop() any {
-	e := q.entries[len(q.entries)-1]
-	q.entries = q.entries[:len(q.entries)-1]
-	return e
+// take removes the oldest record. The last entry, which fills the gap, is among the
+// newest. So the gap is first moved to the bottom, at one comparison a level.
+func (q *queue) take() entry {
+	entries := q.entries
+	oldest := entries[0]
+	last := len(entries) - 1
+	hole := 0
+	for child := 1; child < last; child = 2*hole + 1 {
+		if child+1 < last && entries[child+1].isBefore(&entries[child]) {
+			child++
+		}
+		entries[hole] = entries[child]
+		hole = child
+	}
+	q.raise(hole, entries[last])
+	entries[last] = entry{} // or it would keep its record from the garbage collector
+	q.entries = entries[:last]
+	q.size -= oldest.size
+	return oldest
 }

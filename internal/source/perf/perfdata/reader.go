@@ -113,7 +113,7 @@ func (r *Reader) oldestIsDue() bool {
 	if len(r.streams) == 0 {
 		return true
 	}
-	oldest := r.queue.entries[0]
+	oldest := &r.queue.entries[0]
 	if oldest.time <= r.streams[0].horizon {
 		// The wait for a deferred callchain is bounded: see deferred.go.
 		return !r.awaitsDeferredCallchain(oldest.record) || r.queue.size > maxWindowWithoutRounds
