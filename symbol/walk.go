@@ -31,6 +31,10 @@ type walk struct {
 	// Builders compare functions by pointer first, so each is made once.
 	byName   map[*demangle.Name]*index.Function
 	verbatim map[goFunction]*index.Function
+	recent   [32]struct {
+		name     *demangle.Name
+		function *index.Function
+	}
 }
 
 type goFunction struct {
@@ -122,7 +126,7 @@ func (w *walk) appendFrames(frames []index.Frame, addr uint64, locations []Locat
 		f := index.Frame{File: loc.File, Line: uint32(loc.Line), Column: uint32(loc.Column), Discriminator: uint32(loc.Discriminator), Inlined: loc.Inlined}
 		if loc.Linkage != "" {
 			if len(names) > 0 {
-				f.Function, names = w.functionOf(loc, names[0]), names[1:]
+				f.Function, names = w.functionOf(loc, names[0], len(locations)-i), names[1:]
 			} else {
 				f.Function = w.goFunctionOf(loc)
 			}
@@ -135,13 +139,19 @@ func (w *walk) appendFrames(frames []index.Frame, addr uint64, locations []Locat
 	return frames
 }
 
-func (w *walk) functionOf(loc *Location, name *demangle.Name) *index.Function {
+// functionOf takes the depth of the frame, at which the last range usually had the same function.
+func (w *walk) functionOf(loc *Location, name *demangle.Name, depth int) *index.Function {
+	recent := &w.recent[depth%len(w.recent)]
+	if recent.name == name {
+		return recent.function
+	}
 	f := w.byName[name]
 	if f == nil {
 		f = &index.Function{Symbol: loc.Linkage, Line: uint32(loc.StartLine)}
 		f.Linkage, f.Source = name.Linkage, name.Source
 		w.byName[name] = f
 	}
+	recent.name, recent.function = name, f
 	return f
 }
 

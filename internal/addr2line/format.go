@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"strconv"
 	"strings"
+	"unsafe"
 
 	"example.com/unspool/internal/base/textio"
 	"example.com/unspool/internal/lang/demangle"
@@ -14,7 +15,7 @@ import (
 // A format spells answers.
 type format struct {
 	*Options
-	function, file lastName
+	names cleanNames
 }
 
 // appendAnswer formats the locations of addr as GNU addr2line does.
@@ -38,7 +39,7 @@ func (o *format) appendAnswer(b []byte, addr uint64, locations []symbol.Location
 			b = append(b, " (inlined by) "...)
 		}
 		if o.Functions {
-			b = o.separate(o.function.append(b, o.functionOf(&locations[i])), " at ")
+			b = o.separate(o.names.append(b, o.functionOf(&locations[i])), " at ")
 		}
 		b = append(o.appendPlace(b, &locations[i]), '\n')
 	}
@@ -70,7 +71,7 @@ func (o *format) appendPlace(b []byte, l *symbol.Location) []byte {
 	if o.BaseNames {
 		file = file[strings.LastIndexByte(file, '/')+1:]
 	}
-	b = append(o.file.append(b, file), ':')
+	b = append(o.names.append(b, file), ':')
 	if l.Line == 0 {
 		return append(b, '?')
 	}
@@ -83,14 +84,21 @@ func (o *format) appendPlace(b []byte, l *symbol.Location) []byte {
 	return b
 }
 
-// A lastName saves checking the same name for one address after another.
-type lastName struct{ raw, clean string }
+// cleanNames saves checking a name each time that it is printed. Lookups give the
+// same string for the same name, so the address of its bytes serves as a hash.
+type cleanNames [1 << cleanNameBits]struct{ raw, clean string }
 
-func (n *lastName) append(b []byte, name string) []byte {
+const cleanNameBits = 12
+
+func (c *cleanNames) append(b []byte, name string) []byte {
 	if name == "" {
 		return append(b, "??"...)
 	}
-	if name != n.raw {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(name))))
+	n := &c[address*goldenRatio>>(64-cleanNameBits)]
+	// Comparing the bytes of two long names would cost as much as checking one.
+	if unsafe.StringData(n.raw) != unsafe.StringData(name) || len(n.raw) != len(name) {
 		n.raw, n.clean = name, textio.Clean(name)
 	}
 	return append(b, n.clean...)

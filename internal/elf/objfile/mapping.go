@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+
+	"example.com/unspool/internal/tables/index"
 )
 
 // A fileID tells files apart, and usually one version of a file from the next.
@@ -74,12 +76,15 @@ func (m *mapping) parse(f *os.File) error {
 		return err
 	}
 	m.stamp = stampOf(before)
-	m.settled.Store(!hostMapsFiles)
+	// An index's fingerprint holds a checksum of all of it, so it needs no other defence.
+	// Copying one would take longer than opening it.
+	isIndex := index.Recognize(m.mapped)
+	m.settled.Store(!hostMapsFiles || isIndex)
 	if !m.hasRested() {
 		awaitWriter(f)
 	}
 	data := m.mapped
-	if m.shouldCopy() {
+	if m.shouldCopy() && !isIndex {
 		data = m.takeCopy()
 	} else if err := m.addCanary(f); err != nil {
 		return err

@@ -5,6 +5,10 @@ import "strings"
 // TrimClone removes the suffixes, such as ".isra.0" and ".cold", that
 // compilers give to the copies and parts of a function.
 func TrimClone(name string) string {
+	// Most names have no dot, and a search forwards is many times as fast.
+	if strings.IndexByte(name, '.') < 0 {
+		return name
+	}
 	for {
 		dot := strings.LastIndexByte(name, '.')
 		if dot <= 0 || !isCloneWord(name[dot+1:]) {

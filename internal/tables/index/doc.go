@@ -7,7 +7,7 @@
 // through four of its parts:
 //
 //	chunk list   a binary search finds the 32 rows around the address   (rows.go)
-//	rows         each gives a range of code its line, column and scope  (rows.go)
+//	rows         each gives a range of code its line, column and scope  (chunk.go)
 //	scopes       a function in a file, and the scope it is inlined into (scopes.go)
 //	names        sorted, and each stored as a change to the one before  (names.go)
 //

@@ -144,27 +144,33 @@ func (b *Builder) encodeScopes(p *encodedPart, functions, files []uint32) (offse
 }
 
 func (l *rowList) encode(chunks, rows *encodedPart, scopes []uint32) {
+	pending := make([]row, 0, rowsPerChunk)
+	flush := func() {
+		rows.data = appendChunk(withRoom(rows.data), pending)
+		rows.count += uint32(len(pending))
+		pending = pending[:0]
+	}
 	addr := l.start
-	var last row
-	inChunk := rowsPerChunk
 	for i := range l.rows.count {
 		r := *l.rows.at(i + 1)
 		r.scope = scopes[r.scope]
-		start := addr
-		addr += r.length
-		if inChunk == rowsPerChunk {
-			if r.scope == 0 {
-				continue // nothing is known of what lies between chunks
+		// Only a range of absurd length takes more than one pass.
+		for left := r.length; left > 0; left, addr = left-r.length, addr+r.length {
+			r.length = min(left, maxLength)
+			if len(pending) == 0 {
+				if r.scope == 0 {
+					continue // nothing is known of what lies between chunks
+				}
+				chunks.data = le.AppendUint32(le.AppendUint64(chunks.data, addr), uint32(len(rows.data)))
+				chunks.count++
 			}
-			chunks.data = le.AppendUint32(le.AppendUint64(chunks.data, start), uint32(len(rows.data)))
-			chunks.count++
-			last, inChunk = row{}, 0
+			pending = append(pending, r)
+			if len(pending) == rowsPerChunk {
+				flush()
+			}
 		}
-		rows.data = appendRow(withRoom(rows.data), r, last)
-		rows.count++
-		inChunk++
-		if r.scope != 0 {
-			last = r
-		}
+	}
+	if len(pending) > 0 {
+		flush()
 	}
 }

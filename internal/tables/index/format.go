@@ -24,7 +24,7 @@ type header struct {
 	Version     uint32
 	Parts       uint32
 	Size        uint64 // of all but the checksums, which end the file
-	Stamp       uint32 // the CRC of the parts, with which each block's checksum starts
+	Stamp       uint32 // the CRC of the parts; it starts each block's checksum, and is in objfile's fingerprint
 	Machine     elf.Machine
 	Type        elf.Type
 	Sources     Sources
@@ -68,12 +68,11 @@ const (
 
 // Limits that the format sets. docs/limits.md lists them.
 const (
-	maxParts      = 256
-	maxPartSize   = 1<<32 - 1
-	maxHeaders    = 1 << 16 // segments, or sections
-	maxChunkBytes = 4096
-	maxDepth      = 2048 // frames at one address
-	maxName       = 4 << 20
+	maxParts    = 256
+	maxPartSize = 1<<32 - 1
+	maxHeaders  = 1 << 16 // segments, or sections
+	maxDepth    = 2048    // frames at one address
+	maxName     = 4 << 20
 )
 
 var le = binary.LittleEndian

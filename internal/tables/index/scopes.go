@@ -3,8 +3,6 @@ package index
 import (
 	"encoding/binary"
 	"fmt"
-
-	"example.com/unspool/internal/base/binread"
 )
 
 // A scope is the code that one copy of a function has from one source file. It is
@@ -61,26 +59,28 @@ func (t *Table) readScope(offset uint32, s *scope) error {
 	if err != nil {
 		return err
 	}
-	r := binread.New(data)
-	link := r.ULEB()
-	*s = scope{function: uint32(r.ULEB()), file: uint32(r.ULEB())}
+	link, data := uvarint(data)
+	function, data := uvarint(data)
+	file, data := uvarint(data)
+	*s = scope{function: uint32(function), file: uint32(file)}
 	switch {
 	case link == linkStartFollows:
-		s.start = r.ULEB()
+		s.start, data = uvarint(data)
 	case link == linkStartIsNamed && s.function != 0:
 		s.startIsNamed = true
 	case link == linkStartIsNamed || link >= uint64(offset):
 		return errScope
 	default:
-		s.parent = offset - uint32(link)
-		s.call.line = uint32(r.ULEB())
-		column := r.ULEB()
-		s.call.column = uint32(column >> 1)
+		var line, column, discriminator uint64
+		line, data = uvarint(data)
+		column, data = uvarint(data)
 		if column&1 != 0 {
-			s.call.discriminator = uint32(r.ULEB())
+			discriminator, data = uvarint(data)
 		}
+		s.parent = offset - uint32(link)
+		s.call = position{uint32(line), uint32(column >> 1), uint32(discriminator)}
 	}
-	if r.Failed() {
+	if data == nil {
 		return errScope
 	}
 	return nil

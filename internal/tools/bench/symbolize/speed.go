@@ -38,8 +38,7 @@ type contender struct {
 }
 
 func compareSpeed(dir string, files, peers []string, rounds int) {
-	unspool := filepath.Join(dir, "unspool")
-	run("", "go", "build", "-o", unspool, "example.com/unspool/cmd/unspool")
+	unspool := buildUnspool(dir)
 	field := []contender{{name: "unspool", argv: []string{unspool, "addr2line", "-fiC", "-e"}}}
 	for _, name := range peers {
 		argv := commands[name]
@@ -63,6 +62,14 @@ func compareSpeed(dir string, files, peers []string, rounds int) {
 	}
 }
 
+func buildUnspool(dir string) string {
+	unspool := filepath.Join(dir, "unspool")
+	run("", "go", "build", "-o", unspool, "example.com/unspool/cmd/unspool")
+	// The user's saved indexes must not answer in place of DWARF.
+	check(os.Setenv("XDG_CACHE_HOME", dir))
+	return unspool
+}
+
 // race takes the contenders in turn, so that any change in the machine's load
 // falls on all of them.
 func race(dir, file, label string, addrs []uint64, field []contender, rounds int) {
@@ -71,7 +78,7 @@ func race(dir, file, label string, addrs []uint64, field []contender, rounds int
 	for range rounds {
 		for i := range field {
 			if c := &field[i]; c.spent < worthRepeating {
-				c.runOnce(dir, file, input)
+				c.runOnce(dir, input, file)
 			}
 		}
 	}
@@ -84,13 +91,13 @@ func race(dir, file, label string, addrs []uint64, field []contender, rounds int
 	}
 }
 
-func (c *contender) runOnce(dir, file, input string) {
+func (c *contender) runOnce(dir, input string, last ...string) {
 	in, err := os.Open(input)
 	check(err)
 	// GNU time reports the peak: that of our own child would include this process.
 	peakFile := filepath.Join(dir, "peak")
 	wrapper := []string{fmt.Sprint("--cpu=", cpuLimit.Seconds()), "time", "-q", "-f", "%M", "-o", peakFile}
-	cmd := exec.Command("prlimit", slices.Concat(wrapper, c.argv, []string{file})...)
+	cmd := exec.Command("prlimit", slices.Concat(wrapper, c.argv, last)...)
 	cmd.Stdin = in
 	check(cmd.Start())
 	if err := cmd.Wait(); err != nil {
