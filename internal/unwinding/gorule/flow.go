@@ -51,6 +51,7 @@ func (at *funcAddr) decode(effect *insn.Effect, pc uint64) {
 // It reports false if it meets an invalid one, or has used up maxSteps.
 func (f *follower) followFrom(pc uint64, st state) bool {
 	effect := &f.effect
+	var previous insn.Effect
 	for f.hasCode(pc) {
 		f.decode(effect, pc)
 		f.steps++
@@ -71,9 +72,10 @@ func (f *follower) followFrom(pc uint64, st state) bool {
 		if effect.JumpsDirectly() {
 			f.reachTarget(effect.Target, &st)
 		}
-		if effect.Ends() || f.callsAbort(effect) {
+		if effect.Ends() || f.callsAbort(&previous, effect) {
 			break
 		}
+		previous = *effect
 		pc = next
 	}
 	return true
@@ -82,12 +84,33 @@ func (f *follower) followFrom(pc uint64, st state) bool {
 // callsAbort reports whether effect is a call of runtime.abort, which does not return.
 // Functions with no frame call it in mid-course, and the code that stands after the
 // call still has its link register.
-func (at *funcAddr) callsAbort(effect *insn.Effect) bool {
-	if effect.Flow != insn.Call || effect.Via != insn.Zero {
+func (at *funcAddr) callsAbort(previous, effect *insn.Effect) bool {
+	target, ok := callTarget(previous, effect)
+	if !ok {
 		return false
 	}
-	callee, ok := at.table.Lookup(effect.Target)
+	callee, ok := at.table.Lookup(target)
 	return ok && string(callee.Name()) == "runtime.abort"
+}
+
+// callTarget returns the address that effect calls, if it is a call of a fixed one.
+// Go 1.16 and 1.17 make each riscv64 call from two instructions:
+//
+//	auipc t6, high
+//	jalr  ra, low(t6)
+func callTarget(previous, effect *insn.Effect) (target uint64, ok bool) {
+	if effect.Flow != insn.Call {
+		return 0, false
+	}
+	if effect.Via == insn.Zero {
+		return effect.Target, true
+	}
+	for _, op := range previous.Ops() {
+		if op.Kind == insn.Add && op.Dst == effect.Via && op.A == insn.Zero {
+			return uint64(op.Imm) + effect.Target, true
+		}
+	}
+	return 0, false
 }
 
 func (f *follower) reachAddr(st *state) {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"testing"
 
+	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
 	"example.com/unspool/machine"
 )
@@ -28,5 +29,15 @@ func TestCallbackWhoseArgumentsAreNotSpilled(t *testing.T) {
 				t.Errorf("%v, callee interrupted %v: got outcome %d and SP %#x", arch, calleeExact, got, regs.SP())
 			}
 		}
+	}
+}
+
+func TestCallOfTwoInstructions(t *testing.T) {
+	var high, call insn.Effect
+	riscv := insn.Of(machine.RISCV64)
+	riscv.Decode(&high, []byte{0x97, 0x1f, 0, 0}, 0x4000)       // auipc t6, 1
+	riscv.Decode(&call, []byte{0xe7, 0x80, 0x8f, 0xff}, 0x4004) // jalr ra, -8(t6)
+	if target, ok := callTarget(&high, &call); !ok || target != 0x4ff8 {
+		t.Errorf("got %#x, %v; want 0x4ff8", target, ok)
 	}
 }
