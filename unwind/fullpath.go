@@ -24,6 +24,7 @@ type fullPath struct {
 	arch        machine.Arch
 	abi         *rule.ABI
 	addressMask uint64
+	firstSP     uint64 // that of the first frame
 	space       bridge.Ranges
 	mem         rule.Memory
 
@@ -95,6 +96,7 @@ func (p *fullPath) reset(u *Unwinder, t *Thread) {
 	p.arch = t.Regs.Arch()
 	p.abi = rule.ABIOf(p.arch)
 	p.addressMask = t.addressMask()
+	p.firstSP = t.Regs.SP()
 	p.space = bridge.RangesOf(t.Space)
 	p.mem = rule.Memory{Stack: t.Stack, Rest: t.Memory}
 

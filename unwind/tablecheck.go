@@ -13,7 +13,7 @@ func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
 	implausible := codeflow.Implausible(p.abi, &r.Rule, !q.exact)
 	// Most rules are for a call, in a function whose table has more to say.
 	isOrdinaryCall := !q.exact && (r.method != CFI || q.row.Start != q.row.FuncStart)
-	if isOrdinaryCall && !implausible {
+	if isOrdinaryCall && !implausible && !p.callsFramelessLeaf(q) {
 		return
 	}
 	var coverage codeflow.Coverage // Only CFI tells it.
@@ -37,6 +37,10 @@ func (p *fullPath) correctRule(q *ruleQuery, r *frameRule) {
 func (p *fullPath) hasDoubt(q *ruleQuery, r *frameRule, coverage *codeflow.Coverage) bool {
 	elf := q.file.Main
 	if !q.exact {
+		returnAddress := q.pc - q.bias
+		if p.callsFramelessLeaf(q) && q.lookahead.RestoresLink(q.arch, elf.At(returnAddress), returnAddress) {
+			return true
+		}
 		return q.lookahead.DoubtsCall(q.arch, &r.Rule, coverage, q.addr(), elf.At)
 	}
 	// The table of glibc's _start for arm64 leaves out its first instruction, and
@@ -56,6 +60,13 @@ func (p *fullPath) hasDoubt(q *ruleQuery, r *frameRule, coverage *codeflow.Cover
 		}
 	}
 	return q.lookahead.Doubts(q.arch, &r.Rule, coverage, q.addr(), elf.At)
+}
+
+// callsFramelessLeaf reports whether the frame of q has called the code that was
+// interrupted, and that has nothing on the stack. Only such a callee can be one that
+// a compiler has outlined, whose call need not keep to the ABI.
+func (p *fullPath) callsFramelessLeaf(q *ruleQuery) bool {
+	return q.sp == p.firstSP && p.abi.HasLinkRegister()
 }
 
 // A stackEvidence is what a rule finds on the stack for which it is first asked. It

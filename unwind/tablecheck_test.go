@@ -41,3 +41,24 @@ func TestPushThatTheTableOmits(t *testing.T) {
 		})
 	}
 }
+
+// The table has the return address in its slot from the start. During a call of outlined
+// code it is in x5, and the slot holds a stale one.
+func TestReturnAddressKeptAcrossOutlinedCall(t *testing.T) {
+	const a = machine.ARM64
+	abi := abis[a]
+	space := program(t, a,
+		function{code: "20003fd6 000020d4", cfi: cfi(undefined(abi.ret))}, // blr x1; brk #0
+		function{
+			// sub sp,sp,#16; mov x5,x30; blr x2; mov x30,x5; str x30,[sp]; blr x1; ldr x30,[sp],#16; ret
+			code: "ff4300d1 e5031eaa 40003fd6 fe0305aa fe0300f9 20003fd6 fe0741f8 c0035fd6",
+			cfi:  cfi(advance(4), defCFA(abi.sp, 16), savedBelowCFA(abi.ret, 16)),
+		},
+		function{code: "c0035fd6", cfi: cfi()}, // ret
+	)
+	leaf, caller, root, stale := at(2, 0), at(1, 12), at(0, 4), at(1, 24)
+	thread := &unwind.Thread{Regs: machine.NewRegs(a, leaf, stackAddr), Space: space, Stack: words(stackAddr, stale, 0, 0, 0)}
+	set(&thread.Regs, "x30", caller)
+	set(&thread.Regs, "x5", root)
+	expect(t, nil, thread, unwind.Complete, leaf, caller, root)
+}

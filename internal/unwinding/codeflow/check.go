@@ -5,7 +5,6 @@ import (
 
 	"example.com/unspool/internal/unwinding/insn"
 	"example.com/unspool/internal/unwinding/rule"
-	"example.com/unspool/machine"
 )
 
 // This file checks an unwind table against the code. Nearly every table is right,
@@ -94,7 +93,7 @@ func (r *row) hasYetToSave(tableRule *rule.Rule, arch *architecture) bool {
 		return false
 	}
 	isInFrame := func(l rule.Loc) bool { return l.Kind == rule.AtCFA && l.Offset >= -r.bySP.Offset }
-	if r.ret.IsOffsetFrom(machine.Reg(arch.Link)) && isInFrame(tableRule.Return) {
+	if r.ret.Kind == rule.RegPlus && isInFrame(tableRule.Return) {
 		return true
 	}
 	return slices.ContainsFunc(arch.Preserved, func(reg insn.Reg) bool {

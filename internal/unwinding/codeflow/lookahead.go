@@ -81,6 +81,19 @@ func (l *Lookahead) DoubtsCall(arch machine.Arch, tableRule *rule.Rule, c *Cover
 	return false
 }
 
+// RestoresLink reports whether code, which follows a call, starts by copying a register
+// into the link register. LLVM's outliner keeps the return address so, and tells no table:
+//
+//	mov x5, x30
+//	bl  OUTLINED_FUNCTION_1
+//	mov x30, x5
+func (l *Lookahead) RestoresLink(arch machine.Arch, code []byte, addr uint64) bool {
+	isa, e := insn.Of(arch), &l.effect
+	isa.Skim(e, code, addr)
+	ops := e.Ops()
+	return e.Flow == insn.Next && len(ops) == 1 && ops[0].Kind == insn.Add && ops[0].Dst == isa.Link && ops[0].A != insn.Zero
+}
+
 func (l *Lookahead) writesSP(e *insn.Effect) bool {
 	return slices.ContainsFunc(e.Ops(), func(op insn.Op) bool { return op.Dst == l.arch.SP })
 }
@@ -274,6 +287,10 @@ func (l *Lookahead) setSP(op insn.Op) {
 }
 
 func (l *Lookahead) setFP(op insn.Op) {
+	// The rule rests on a frame pointer that is only now being set.
+	if op.Kind == insn.Add && op.A == l.arch.SP && !l.sp.known {
+		l.contradicted = true
+	}
 	l.fp = l.distanceAfter(op)
 	// mov x29, sp links a frame record, of which the table knows nothing.
 	if l.fp.known && !l.linkSaved {

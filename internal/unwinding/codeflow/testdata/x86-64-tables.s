@@ -64,7 +64,7 @@ endfunction realigns
 
 function frame_pointer
 	push %rbp
-	mov %rsp, %rbp                 // table rbp+16 rbp=-16 => believed corrected
+	mov %rsp, %rbp                 // table rbp+16 rbp=-16 => contradicted corrected
 	sub %rax, %rsp                 // table rbp+16 rbp=-16 => believed kept
 	call *%rsi                     // table rsp+16 rbp=-16 => believed kept
 	leave                          // table rbp+32 rbp=-16 => contradicted corrected
