@@ -181,13 +181,13 @@ func (d *Decoder) finishProcess(seen keySet) error {
 
 func (d *Decoder) finishSample(seen keySet) error {
 	o := &d.obj
-	looksLikeProcess := seen.has("mappings") && !seen.has("regs") && !seen.has("recorded")
+	hasFrames := o.Regs.Arch() != 0 || len(o.Recorded) > 0 || seen.has("recorded")
 	switch {
 	case d.process.Arch == 0:
 		return ErrNoProcess
-	case looksLikeProcess:
+	case !hasFrames && !seen.has("regs") && seen.has("mappings"):
 		return missing("snapshot")
-	case o.Regs.Arch() == 0 && !seen.has("recorded"):
+	case !hasFrames:
 		return underKey(".regs", errors.New(`missing: a sample needs registers or "recorded"`))
 	}
 	o.Arch = d.process.Arch
@@ -228,7 +228,8 @@ func (d *Decoder) inheritAttributes(seen keySet) {
 
 func inherit[T comparable](seen keySet, key string, field *T, from T) {
 	// Comparing first spares most samples the search for the key.
-	if *field != from && !seen.has(key) {
+	var zero T
+	if from != zero && *field == zero && !seen.has(key) {
 		*field = from
 	}
 }

@@ -8,8 +8,8 @@ import (
 // These are the keys of each kind of object, the most frequent first.
 var (
 	objectKeys = []string{
-		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "signal", "pac_mask",
-		"recorded", "recorded_exact", "symbols", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
+		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "recorded", "recorded_exact",
+		"symbols", "signal", "pac_mask", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
 	}
 	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
 	spanKeys    = []string{"start", "end"}

@@ -44,13 +44,16 @@ func (s *scanner) skipString() error {
 // stringPiece appends to scratch up to the next escape or the buffer's end, and
 // reports whether it passed the closing quote.
 func (s *scanner) stringPiece() (closed bool, err error) {
-	if !s.fill(1) {
+	if s.pos == len(s.buf) && !s.fill(1) {
 		return false, s.endError()
 	}
 	rest := s.buf[s.pos:]
-	n := 0
-	for n < len(rest) && standsForItself(rest[n]) {
-		n++
+	n := len(rest)
+	for i, c := range rest {
+		if !standsForItself(c) {
+			n = i
+			break
+		}
 	}
 	s.scratch = append(s.scratch, rest[:n]...)
 	s.pos += n
@@ -69,7 +72,10 @@ func (s *scanner) stringPiece() (closed bool, err error) {
 	return false, err
 }
 
-func standsForItself(c byte) bool { return c != '"' && c != '\\' && c != '\n' }
+// endsPiece marks the bytes of a string that do not stand for themselves.
+var endsPiece = [256]bool{'"': true, '\\': true, '\n': true}
+
+func standsForItself(c byte) bool { return !endsPiece[c] }
 
 // stringChar reads one byte or escape of a string, or its closing quote.
 func (s *scanner) stringChar() (c rune, closed bool, err error) {
