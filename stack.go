@@ -54,6 +54,9 @@ func (s *Stack) String() string {
 // TestInternalTypesMatch holds the two declarations to the same layout.
 func (s *Stack) internal() *stacks.Stack { return (*stacks.Stack)(unsafe.Pointer(s)) }
 
+// publicStack is the inverse of Stack.internal.
+func publicStack(s *stacks.Stack) *Stack { return (*Stack)(unsafe.Pointer(s)) }
+
 // A Frame is one source-level call. A function and the calls that were inlined
 // into it make one machine frame, and have the same PC, SP and Method.
 type Frame struct {

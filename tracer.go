@@ -2,6 +2,7 @@ package unspool
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"example.com/unspool/capture"
@@ -75,4 +76,15 @@ func NewTracer(opts *Options) *Tracer {
 // it has ended, frames are unwound and named with the files that are at hand.
 func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	t.tracer.Trace(ctx, dst.internal(), s)
+}
+
+// TraceEach calls use with the stack of each sample, in order. The Stack is valid
+// until use returns. The first error of samples or of use ends it, and is returned.
+//
+// On a profile it is faster than a loop over Trace, as it names stacks on a second
+// goroutine while this one reads and unwinds. So use and Options.Capture.Warn may be
+// called from that goroutine, while samples runs on. Calls of use never overlap, and
+// are all over when TraceEach returns.
+func (t *Tracer) TraceEach(ctx context.Context, samples iter.Seq2[*capture.Sample, error], use func(*Stack) error) error {
+	return t.tracer.TraceEach(ctx, samples, func(s *stacks.Stack) error { return use(publicStack(s)) })
 }

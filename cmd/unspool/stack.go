@@ -94,21 +94,11 @@ func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summ
 	if err != nil {
 		return summary, err
 	}
-	tracer := unspool.NewTracer(&c.opts)
-	ctx := src.finishOnInterrupt(out)
-	var stack unspool.Stack
-	for sample, err := range src.samples() {
-		if err != nil {
-			src.clear()
-			return summary, cmp.Or(w.Close(), err)
-		}
-		tracer.Trace(ctx, &stack, sample)
-		summary.Add(&stack)
-		if err := w.Write(&stack); err != nil {
-			return summary, err
-		}
-	}
-	return summary, w.Close()
+	err = unspool.NewTracer(&c.opts).TraceEach(src.finishOnInterrupt(out), src.samples(), func(stack *unspool.Stack) error {
+		summary.Add(stack)
+		return w.Write(stack)
+	})
+	return summary, cmp.Or(w.Close(), err)
 }
 
 // wantsColor follows the convention of no-color.org.

@@ -22,8 +22,6 @@ func (t *Tracer) traceOuter(ctx context.Context, s *capture.Sample, known int) *
 	}
 	st := MachineStack{Sample: s, Frames: outer.Frames, End: outer.End}
 	t.prepareModules(ctx, &st)
-	for _, f := range st.Frames {
-		st.Sites = append(st.Sites, t.siteOf(s.Thread.Space, f))
-	}
+	t.name(&st, s.Thread.Space)
 	return &Outer{Skipped: outer.Skipped, Frames: st.appendFrames(nil), End: outer.End}
 }

@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"cmp"
 	"context"
 
 	"example.com/unspool/capture"
@@ -51,8 +52,19 @@ func NewTracer(opts Options) *Tracer {
 // Trace overwrites dst with the stack of s, and reuses the memory of its frames.
 func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	st := t.Unwind(ctx, s)
-	*dst = Stack{
-		Arch:   s.Arch,
+	frames := st.appendFrames(dst.Frames[:0])
+	*dst = stackWithoutFrames(s, st.End)
+	dst.Frames = frames
+	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
+		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
+	}
+}
+
+// stackWithoutFrames returns what a Stack takes from its sample as it is.
+func stackWithoutFrames(s *capture.Sample, end unwind.End) Stack {
+	return Stack{
+		// A profiler that makes its own samples need not give the architecture twice.
+		Arch:   cmp.Or(s.Arch, s.Thread.Regs.Arch()),
 		PID:    s.PID,
 		TID:    s.TID,
 		Name:   s.Name,
@@ -60,23 +72,14 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 		Time:   s.Time,
 		Event:  s.Event,
 		Weight: s.Weight,
-		Frames: st.appendFrames(dst.Frames[:0]),
-		End:    st.End,
-	}
-	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
-		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
-	}
-	if dst.Arch == 0 { // A profiler that makes its own samples need not say it twice.
-		dst.Arch = s.Thread.Regs.Arch()
+		End:    end,
 	}
 }
 
 // Unwind unwinds and names s. The result is valid until the next call.
 func (t *Tracer) Unwind(ctx context.Context, s *capture.Sample) *MachineStack {
-	if len(t.modules) > maxModules || len(t.prepared) > maxModules {
-		clear(t.modules)
+	if len(t.prepared) > maxModules {
 		clear(t.prepared)
-		t.sites.clear()
 	}
 	st := &t.stack
 	st.Sample = s
@@ -85,11 +88,20 @@ func (t *Tracer) Unwind(ctx context.Context, s *capture.Sample) *MachineStack {
 	for t.prepareModules(ctx, st) {
 		st.Frames, st.End = t.opts.Unwinder.Append(st.Frames[:0], &s.Thread)
 	}
+	t.name(st, s.Thread.Space)
+	return st
+}
+
+// name finds the site of each frame of st.
+func (t *Tracer) name(st *MachineStack, space *module.Space) {
+	if len(t.modules) > maxModules {
+		clear(t.modules)
+		t.sites.clear()
+	}
 	st.Sites = st.Sites[:0]
 	for _, f := range st.Frames {
-		st.Sites = append(st.Sites, t.siteOf(s.Thread.Space, f))
+		st.Sites = append(st.Sites, t.siteOf(space, f))
 	}
-	return st
 }
 
 // prepareModules prepares the modules that st is the first to enter, and reports
