@@ -30,7 +30,7 @@ var jitRuntimes = []*jitRuntime{
 	},
 	{files: []string{"beam.smp"}, names: "erl +JPperf true", unwinding: "erl +JPperf true"},
 	// Python comes last, as other runtimes embed it and it seldom generates code itself.
-	{files: []string{"python", "libpython"}, names: "python -X perf", unwinding: "python -X perf_jit (3.13 and later)"},
+	{files: []string{"python", "libpython"}, names: "python -X perf", unwinding: "python -X perf_jit (3.13 and later), and PYTHON_JIT=0, as its JIT has no unwind records"},
 }
 
 // runtimeOf returns the runtime that a process has loaded, or nil if it is none that is known.

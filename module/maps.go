@@ -30,15 +30,28 @@ func (s *Store) ReadMaps(r io.Reader, root string) (*Space, error) {
 		if procmaps.IsFile(row.Path) && modules[key] == nil {
 			modules[key] = s.moduleOfRow(row, root)
 		}
-		mappings = append(mappings, Mapping{
+		mappings = append(mappings, s.withEmbeddedImage(Mapping{
 			Start:  row.Start,
 			End:    row.End,
 			Offset: row.Offset,
 			Name:   row.Path,
 			Module: modules[key],
-		})
+		}))
 	}
 	return new(Space).Map(mappings...), nil
+}
+
+// withEmbeddedImage gives m the module of the ELF image that it maps, if that lies
+// inside another file.
+func (s *Store) withEmbeddedImage(m Mapping) Mapping {
+	if m.Module == nil || m.Offset == 0 {
+		return m
+	}
+	if ref, ok := m.Module.handle.FindEmbedded(m.Offset, m.End-m.Start); ok {
+		m.Module = moduleOf(s.files().Handle(ref))
+		m.Offset -= uint64(ref.ImageAt)
+	}
+	return m
 }
 
 // moduleOfRow returns the Module of the file that row maps.

@@ -10,8 +10,8 @@
 //	snapshot  our own text format  snapshot/snapfile
 //	live      running processes    live/ptrace
 //
-// Two more serve any kind: jit names and unwinds generated code, from perf maps
-// and jitdumps, and procmaps parses /proc/PID/maps.
+// Two more serve any kind: jit names and unwinds generated code, from perf maps,
+// jitdumps and GDB's JIT interface, and procmaps parses /proc/PID/maps.
 //
 // # Adding a kind of file
 //

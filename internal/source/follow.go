@@ -43,6 +43,15 @@ func (f *Follower) Outer(t unwind.Thread) *OuterFrames {
 	return WalkOuter(t, len(f.frames), unwind.Options{})
 }
 
+// Walk returns a Cursor before the first frame of t, which is valid until the next call.
+func (f *Follower) Walk(t *unwind.Thread) *unwind.Cursor {
+	if f.unwinder == nil {
+		f.unwinder = unwind.New(nil)
+	}
+	f.cursor.Reset(f.unwinder, t)
+	return &f.cursor
+}
+
 // Follow returns the frames of t, and the pages of t.Memory that finding them
 // and their registers reads.
 func (f *Follower) Follow(t unwind.Thread) ([]unwind.Frame, []machine.Bytes) {

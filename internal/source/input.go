@@ -47,6 +47,8 @@ type Input struct {
 	exe     executable
 	modules map[moduleKey]*module.Module
 	images  map[string]*module.Module // keyed by content
+
+	embedded map[codeInFile]*module.Module // see WithEmbeddedImage
 }
 
 // NewInput returns an Input that messages call name. Both store and opts may be nil.

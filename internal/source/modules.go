@@ -38,7 +38,10 @@ func (in *Input) Ref(recorded string, id module.BuildID) objfile.Ref {
 }
 
 // A moduleKey is an objfile.Ref in a comparable form.
-type moduleKey struct{ path, buildID, root, first, fallbacks string }
+type moduleKey struct {
+	path, buildID, root, first, fallbacks string
+	imageAt                               int64
+}
 
 // Module returns the module for ref, and the same one for an equal ref. It opens no file.
 func (in *Input) Module(ref objfile.Ref) *module.Module {
@@ -51,6 +54,7 @@ func (in *Input) Module(ref objfile.Ref) *module.Module {
 		root:      ref.Root,
 		first:     strings.Join(ref.First, "\x00"),
 		fallbacks: strings.Join(ref.Fallbacks, "\x00"),
+		imageAt:   ref.ImageAt,
 	}
 	if m := in.modules[key]; m != nil {
 		return m

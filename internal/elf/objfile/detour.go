@@ -37,7 +37,7 @@ func (p rootedPath) isOfProcess() bool {
 // hostPath is where it is if its process sees the same files as we do.
 func newDetour(p rootedPath, name, hostPath string, id fileID) *detour {
 	d := &detour{id: id, from: p, name: name, path: hostPath}
-	if info, err := os.Stat(hostPath); err == nil && fileIDOf(hostPath, info) == id {
+	if info, err := os.Stat(hostPath); err == nil && fileIDOf(hostPath, info) == id.withImageAt(0) {
 		return d
 	}
 	if uint64(heldDescriptors.Load()) >= descriptorLimit()/descriptorShare {
@@ -127,7 +127,7 @@ func (h *Handle) openByDetour() (*OpenModule, error) {
 	if d == nil {
 		return nil, nil
 	}
-	m, err := mapFile(onHost(d.path))
+	m, err := mapImage(onHost(d.path), h.ref.ImageAt)
 	if err != nil {
 		return nil, err
 	}

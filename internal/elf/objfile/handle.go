@@ -21,6 +21,9 @@ type Ref struct {
 	Fallbacks []string
 	// Confined puts Fallbacks under Root too, and keeps every search there: see confine.go.
 	Confined bool
+	// ImageAt is where the ELF image starts in the file; see embedded.go. The
+	// module's file offsets count from there.
+	ImageAt int64
 }
 
 // A Handle is the inside of a module.Module. It finds its file on first use, and
@@ -29,6 +32,8 @@ type Handle struct {
 	store *Store
 	ref   Ref
 	image *io.SectionReader // non-nil for an image that has no file
+
+	isRefused bool // it was made by Store.Failed
 
 	version atomic.Pointer[fileVersion] // nil until the file is found; then never changes
 	failure atomic.Pointer[error]       // is final, unless Fetch brings the file
@@ -54,6 +59,7 @@ func (s *Store) Image(name string, r io.ReaderAt, size int64) *Handle {
 // knows must not be used.
 func (s *Store) Failed(ref Ref, err error) *Handle {
 	h := s.Handle(ref)
+	h.isRefused = true
 	h.failure.Store(&err)
 	return h
 }

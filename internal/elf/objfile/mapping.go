@@ -14,6 +14,13 @@ type fileID struct {
 	device, inode uint64
 	path          string // set only where the host has no inodes
 	size, mtime   int64
+	imageAt       int64 // see Ref.ImageAt
+}
+
+// withImageAt returns the ID of the image at an offset in the file.
+func (id fileID) withImageAt(offset int64) fileID {
+	id.imageAt = offset
+	return id
 }
 
 // A mapping is a parsed file that is mapped into memory.
@@ -25,13 +32,16 @@ type mapping struct {
 }
 
 // mapFile maps and parses the file at p. Touch its bytes only under Guard.
-func mapFile(p rootedPath) (*mapping, error) {
+func mapFile(p rootedPath) (*mapping, error) { return mapImage(p, 0) }
+
+// mapImage is mapFile for the image at an offset in the file.
+func mapImage(p rootedPath, offset int64) (*mapping, error) {
 	f, id, err := openWithID(p)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	return mapOpenFile(f, id)
+	return mapOpenFile(f, id.withImageAt(offset))
 }
 
 func openWithID(p rootedPath) (*os.File, fileID, error) {
@@ -61,7 +71,7 @@ func mapOpenFile(f *os.File, id fileID) (*mapping, error) {
 		return nil, err
 	}
 	m := &mapping{id: id, unmap: unmap}
-	m.mapped, m.statPath = data, f.Name()
+	m.mapped, m.statPath = data[min(id.imageAt, int64(len(data))):], f.Name()
 	if err := Guard(func() error { return m.parse(f) }); err != nil {
 		m.unmap()
 		return nil, nameFault(f.Name(), err)
@@ -100,14 +110,14 @@ func (m *mapping) parse(f *os.File) error {
 	if err != nil {
 		return err
 	}
-	if fileIDOf(f.Name(), after) != m.id || int64(len(data)) != m.id.size {
+	if fileIDOf(f.Name(), after) != m.id.withImageAt(0) || int64(len(data)) != m.id.size-m.id.imageAt {
 		return fmt.Errorf("%s: %w: it is being written", f.Name(), ErrChanged)
 	}
 	return nil
 }
 
 func (m *mapping) addCanary(f *os.File) error {
-	c, err := newCanary(f, len(m.mapped))
+	c, err := newCanary(f, int(m.id.imageAt)+len(m.mapped))
 	if err != nil {
 		return err
 	}

@@ -85,6 +85,7 @@ func (h *Handle) openAt(p rootedPath) (*OpenModule, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
+	id = id.withImageAt(h.ref.ImageAt)
 
 	// Another Handle may have the file open, which saves mapping and parsing it.
 	if o := h.store.pinOpen(f, h.ref.versionKey(id)); o != nil {

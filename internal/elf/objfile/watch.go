@@ -102,7 +102,7 @@ func (m *mapping) statShowsChange() bool {
 	if now.device != m.id.device || now.inode != m.id.inode {
 		return false // it was replaced, and the mapping still has the old one
 	}
-	if now != m.id {
+	if now != m.id.withImageAt(0) {
 		return true
 	}
 	if !m.isCopied() {

@@ -24,6 +24,7 @@ const (
 	set operation = iota
 	add
 	subtract
+	setRelative // to the distance from the field
 )
 
 // Relocations of the RISC-V psABI that debug/elf lacks.
@@ -35,11 +36,17 @@ const (
 var amd64Edits = map[elf.R_X86_64]edit{
 	elf.R_X86_64_32: {32, set},
 	elf.R_X86_64_64: {64, set},
+
+	elf.R_X86_64_PC32: {32, setRelative},
+	elf.R_X86_64_PC64: {64, setRelative},
 }
 
 var arm64Edits = map[elf.R_AARCH64]edit{
 	elf.R_AARCH64_ABS32: {32, set},
 	elf.R_AARCH64_ABS64: {64, set},
+
+	elf.R_AARCH64_PREL32: {32, setRelative},
+	elf.R_AARCH64_PREL64: {64, setRelative},
 }
 
 // On RISC-V the linker may shorten code, so each distance between two labels is a
@@ -48,6 +55,9 @@ var riscv64Edits = map[elf.R_RISCV]edit{
 	elf.R_RISCV_32: {32, set},
 	elf.R_RISCV_64: {64, set},
 
+	elf.R_RISCV_32_PCREL: {32, setRelative},
+
+	elf.R_RISCV_SET6:  {6, set},
 	elf.R_RISCV_SET8:  {8, set},
 	elf.R_RISCV_SET16: {16, set},
 	elf.R_RISCV_SET32: {32, set},
@@ -58,6 +68,7 @@ var riscv64Edits = map[elf.R_RISCV]edit{
 	elf.R_RISCV_ADD32: {32, add},
 	elf.R_RISCV_ADD64: {64, add},
 
+	elf.R_RISCV_SUB6:  {6, subtract},
 	elf.R_RISCV_SUB8:  {8, subtract},
 	elf.R_RISCV_SUB16: {16, subtract},
 	elf.R_RISCV_SUB32: {32, subtract},
@@ -102,8 +113,9 @@ func (e edit) apply(data []byte, value uint64) {
 		return
 	}
 	var word [8]byte
-	size := copy(word[:e.bits/8], data)
+	size := copy(word[:(e.bits+7)/8], data)
 	old := le.Uint64(word[:])
-	le.PutUint64(word[:], e.operation.result(old, value))
+	field := uint64(1)<<e.bits - 1 // DW_CFA_advance_loc keeps its opcode in the same byte
+	le.PutUint64(word[:], (old&^field)|(e.operation.result(old, value)&field))
 	copy(data, word[:size])
 }

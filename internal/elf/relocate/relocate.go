@@ -51,15 +51,23 @@ type linker struct {
 	image     []byte   // the file, followed by the sections that had to change
 	addresses []uint64 // the address given to each section, by index
 	symbols   []byte   // .symtab, with the symbols' final values
+	isLoaded  bool     // the sections have their addresses already
 }
 
 // Link returns a copy of f in which each section has an address of its own,
 // and the symbols and the DWARF use those addresses.
-func Link(f *objfile.ELF) ([]byte, error) {
+func Link(f *objfile.ELF) ([]byte, error) { return link(f, false) }
+
+// LinkLoaded is Link for an object that a JIT compiler has loaded, and in whose
+// section headers it has noted where. It keeps those addresses, and fills in
+// .eh_frame too.
+func LinkLoaded(f *objfile.ELF) ([]byte, error) { return link(f, true) }
+
+func link(f *objfile.ELF, isLoaded bool) ([]byte, error) {
 	if len(f.Sections) == 0 {
 		return nil, fmt.Errorf("%s: the object file has no readable sections", f.Path)
 	}
-	l := linker{file: f, image: bytes.Clone(f.Bytes())}
+	l := linker{file: f, image: bytes.Clone(f.Bytes()), isLoaded: isLoaded}
 	le.PutUint16(l.image[eType:], uint16(elf.ET_EXEC))
 	l.placeSections()
 	if err := l.placeSymbols(); err != nil {
@@ -67,7 +75,7 @@ func Link(f *objfile.ELF) ([]byte, error) {
 	}
 	for i := range f.Sections {
 		relocations := &f.Sections[i]
-		if !relocatesDWARF(f, relocations) {
+		if !l.relocatesDWARF(relocations) {
 			continue
 		}
 		if err := l.applyRelocations(relocations); err != nil {
@@ -77,14 +85,17 @@ func Link(f *objfile.ELF) ([]byte, error) {
 	return l.image, nil
 }
 
-// relocatesDWARF reports whether s holds the relocations of a debug section. Those
-// of code and data do not matter, since the image never runs.
-func relocatesDWARF(f *objfile.ELF, s *objfile.Section) bool {
+// relocatesDWARF reports whether s holds the relocations of a section that is
+// read. Those of code and data do not matter, since the image never runs.
+func (l *linker) relocatesDWARF(s *objfile.Section) bool {
 	if s.Type != elf.SHT_RELA { //nolint:misspell // the name in ELF
 		return false
 	}
-	target := int64(s.Info)
-	return target < int64(len(f.Sections)) && strings.HasPrefix(f.Sections[target].Name, ".debug_")
+	if int64(s.Info) >= int64(len(l.file.Sections)) {
+		return false
+	}
+	target := l.file.Sections[s.Info].Name
+	return strings.HasPrefix(target, ".debug_") || (l.isLoaded && target == ".eh_frame")
 }
 
 // setField changes an 8-byte field in the header of section i.
@@ -104,7 +115,12 @@ func (l *linker) placeSections() {
 	l.addresses = make([]uint64, len(l.file.Sections))
 	next := uint64(firstAddress)
 	for i, s := range l.file.Sections {
-		if s.Flags&elf.SHF_ALLOC != 0 {
+		switch {
+		case s.Flags&elf.SHF_ALLOC == 0:
+			// Its symbols are offsets.
+		case l.isLoaded:
+			l.addresses[i] = s.Addr
+		default:
 			l.addresses[i] = next
 			l.setField(i, shAddr, next)
 			next += s.Size&^(sectionAlign-1) + sectionAlign
@@ -176,7 +192,11 @@ func (l *linker) applyRelocations(relocations *objfile.Section) error {
 			return fmt.Errorf("%s: a relocation in %s is out of range", l.file.Path, relocations.Name)
 		}
 		value := le.Uint64(l.symbols[symbolAt+stValue:]) + addend
-		editOf(l.file.Arch, elf.R_TYPE64(info)).apply(target[offset:], value)
+		e := editOf(l.file.Arch, elf.R_TYPE64(info))
+		if e.operation == setRelative {
+			value -= l.addresses[relocations.Info] + offset
+		}
+		e.apply(target[offset:], value)
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ func Open(in *source.Input) (source.Source, error) {
 	for _, problem := range core.Problems {
 		in.Warn(problem)
 	}
-	return &reader{in: in, core: core, space: spaceOf(in, core), mainStackBudget: 2 * source.MainStackBytes}, nil
+	return &reader{in: in, core: core, space: withGeneratedCode(in, core, spaceOf(in, core)), mainStackBudget: 2 * source.MainStackBytes}, nil
 }
 
 // spaceOf returns the executable mappings of a core: first every executable

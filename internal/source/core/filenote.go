@@ -33,8 +33,34 @@ func mappingsFromFileNote(in *source.Input, core *corefile.File) []module.Mappin
 		if id := buildIDOf(f.image); id != "" || procmaps.IsFile(f.Path) {
 			m.Module = in.Module(in.Ref(f.Path, id))
 		}
-		if hasSegment || wasExecutable(core, f, m.Module) {
+		switch inner := in.WithEmbeddedImage(m); {
+		case inner.Module != m.Module:
+			mappings = append(mappings, inner)
+		case hasSegment || wasExecutable(core, f, m.Module):
 			mappings = append(mappings, m)
+		}
+	}
+	return append(mappings, movedText(in, core, files)...)
+}
+
+// movedText returns the mappings of files' code that the process has moved to
+// anonymous memory.
+func movedText(in *source.Input, core *corefile.File, files []notedFile) (mappings []module.Mapping) {
+	finder := source.MovedTextFinder{Memory: core}
+	for _, f := range files {
+		if source.MayHoldMovedText(f.Path) {
+			continue
+		}
+		finder.Files = append(finder.Files, source.MappedFile{
+			Mapping: module.Mapping{Start: f.Start, End: f.End, Offset: f.Offset, Name: source.TrimDeleted(f.Path)},
+			Module:  func() *module.Module { return in.Module(in.Ref(f.Path, buildIDOf(f.image))) },
+		})
+	}
+	for _, s := range core.Segments {
+		f, _ := core.FileAt(s.Start)
+		isSavedCode := s.Flags&elf.PF_X != 0 && s.Saved > 0
+		if isSavedCode && s.Start != core.Aux.VDSO && source.MayHoldMovedText(f.Path) {
+			mappings = finder.Append(mappings, s.Start, s.End)
 		}
 	}
 	return mappings

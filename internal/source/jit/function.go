@@ -15,7 +15,6 @@ import (
 // and a module.Stepper.
 type function struct {
 	*jitdump.Function
-	arch  machine.Arch
 	start uint64
 	index uint64 // the number by which a record that moves it names it
 
@@ -36,21 +35,26 @@ func (f *function) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline
 	}), nil
 }
 
-// Step declines where the table fails, which leaves the other methods their turn.
 func (f *function) Step(regs *machine.Regs, mem machine.Memory, addr uint64) (machine.Outcome, error) {
 	f.parseTable.Do(func() {
-		f.table, _ = cfi.New(cfi.Section{Arch: f.arch, Format: cfi.EHFrame, Data: f.EHFrame, Addr: f.start + f.EHFrameOffset})
+		f.table, _ = cfi.New(cfi.Section{Arch: regs.Arch(), Format: cfi.EHFrame, Data: f.EHFrame, Addr: f.start + f.EHFrameOffset})
 	})
-	if f.table == nil {
-		return machine.Declined, nil
+	return stepByTable(f.table, regs, mem, addr), nil
+}
+
+// stepByTable declines where the table is nil or fails, which leaves the other
+// methods their turn.
+func stepByTable(table *cfi.Table, regs *machine.Regs, mem machine.Memory, addr uint64) machine.Outcome {
+	if table == nil {
+		return machine.Declined
 	}
 	caller := *regs
-	outcome, err := f.table.Step(&caller, mem, addr)
+	outcome, err := table.Step(&caller, mem, addr)
 	if err != nil {
-		return machine.Declined, nil
+		return machine.Declined
 	}
 	*regs = caller
-	return outcome, nil
+	return outcome
 }
 
 // CodeIn returns the memory that holds the code of the jitdump functions in

@@ -4,8 +4,12 @@
 // Runtimes describe such code in two kinds of file, both defined by perf. A
 // [PerfMap] is text, with a name for each range of addresses. A jitdump, which
 // [Dump] reads, is a log of functions with their times, code, source lines and
-// unwind tables. Either ends up as the Resolver of a module.Mapping, and a
-// jitdump's function also as its Stepper.
+// unwind tables. A runtime may also keep a list of ELF objects in its own memory,
+// which is GDB's JIT interface (gdbjit.go). Each ends up as the Resolver of a
+// module.Mapping, and if it has unwind tables also as its Stepper.
+//
+// A recording follows these files through time. A core and a running process show
+// one moment, for which [ReadCode] gathers all three.
 package jit
 
 import (

@@ -42,6 +42,9 @@ type PerfMap struct {
 	tail    []byte      // the bytes before end
 	err     error       // what was wrong with it
 
+	damageReported bool // Poll has warned
+	hasTrampolines bool // it lists code that only a trampolineStepper can unwind
+
 	intervalStart time.Time
 	retriesLeft   int
 }
@@ -58,23 +61,51 @@ func NewPerfMap(places ...Place) *PerfMap { return &PerfMap{places: places} }
 
 // Resolve reports damage to the file only for an address that it cannot name.
 func (m *PerfMap) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Location, error) {
+	s, ok, err := m.find(addr)
+	if !ok {
+		return dst, err
+	}
+	return append(dst, s.Location(addr)), nil
+}
+
+// Poll catches up with the file, and reports whether there is one. The first time
+// that it finds the file damaged, it tells warn.
+func (m *PerfMap) Poll(warn func(error)) (exists bool) {
 	m.mu.Lock()
-	defer m.mu.Unlock()
+	m.refreshIfDue()
+	exists, err := m.version != nil, m.err
+	isNews := err != nil && !m.damageReported
+	if isNews {
+		m.damageReported = true
+	}
+	m.mu.Unlock()
+
+	if isNews {
+		warn(err)
+	}
+	return exists
+}
+
+func (m *PerfMap) refreshIfDue() {
 	if time.Since(m.intervalStart) >= refreshInterval {
 		m.refresh()
 		m.intervalStart = time.Now()
 		m.retriesLeft = retriesPerInterval
 	}
-	s, ok := m.lookup(addr)
+}
+
+// find returns the symbol at addr, and what is wrong with the file.
+func (m *PerfMap) find(addr uint64) (s textsyms.Symbol, ok bool, damage error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.refreshIfDue()
+	s, ok = m.lookup(addr)
 	if !ok && m.retriesLeft > 0 {
 		m.retriesLeft--
 		m.refresh()
 		s, ok = m.lookup(addr)
 	}
-	if !ok {
-		return dst, m.err
-	}
-	return append(dst, s.Location(addr)), nil
+	return s, ok, m.err
 }
 
 // lookup prefers later lines, because a runtime reuses addresses.
@@ -123,8 +154,10 @@ func (m *PerfMap) readNew(f *os.File) error {
 		m.layers, m.end, m.err = nil, 0, nil
 	}
 	start := m.dropShortLayers(size)
-	symbols, err := textsyms.ReadPerfMap(io.NewSectionReader(f, start, size-start))
+	text := &lineCutter{r: io.NewSectionReader(f, start, size-start)}
+	symbols, err := textsyms.ReadPerfMap(text)
 	m.layers = append(m.layers, layer{start, symbols})
+	m.hasTrampolines = m.hasTrampolines || symbols.ContainsFunc(isTrampoline)
 
 	// An unfinished line is read again next time, with its rest.
 	last := readBefore(f, size, min(size-start, textio.MaxLine))
@@ -134,6 +167,8 @@ func (m *PerfMap) readNew(f *os.File) error {
 
 	hasWholeLine := m.end != start
 	switch {
+	case err == nil && text.hasCut:
+		return errLineCut
 	case err == nil || !hasWholeLine:
 		return nil
 	case start > 0:

@@ -66,3 +66,24 @@ func TestPerfMapAsItChanges(t *testing.T) {
 		t.Error("the names went with the file")
 	}
 }
+
+func TestPerfMapGoesOnAfterALongLine(t *testing.T) {
+	for _, newline := range []string{"\n", "\r\n", "\r"} {
+		path := filepath.Join(t.TempDir(), "perf-7.map")
+		lines := []string{"10 10 old", "20 10 " + strings.Repeat("x", 3<<20), "10 10 new", ""}
+		if err := os.WriteFile(path, []byte(strings.Join(lines, newline)), 0o666); err != nil {
+			t.Fatal(err)
+		}
+		m := NewPerfMap(Place{Path: path})
+		var warnings []string
+		for range 2 {
+			m.Poll(func(err error) { warnings = append(warnings, err.Error()) })
+		}
+		if len(warnings) != 1 || !strings.Contains(warnings[0], path+": a line is longer than the limit") {
+			t.Errorf("%q: got warnings %q", newline, warnings)
+		}
+		if got, long := nameOf(m, 0x10), nameOf(m, 0x20); got != "new" || strings.Trim(long, "x") != "" {
+			t.Errorf("%q: got %.20q and %.20q", newline, got, long)
+		}
+	}
+}

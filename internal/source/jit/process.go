@@ -34,21 +34,11 @@ func innerPID(pid int) int {
 // WithLivePerfMap returns space with the code that has no file named by the perf
 // map of a running process. If that map is damaged, warn is told.
 func WithLivePerfMap(space *module.Space, pid int, warn func(error)) *module.Space {
-	var names *PerfMap
-	for m := range space.All() {
-		if m.Module != nil || m.Resolver != nil {
-			continue
-		}
-		if names == nil {
-			// Read it now, for the way into a container closes when its process exits.
-			names = NewPerfMap(LivePerfMapPlace(pid))
-			names.refresh()
-			if names.err != nil {
-				warn(names.err)
-			}
-		}
-		m.Resolver = names
-		space = space.Map(m)
+	if !hasAnonymousCode(space) {
+		return space
 	}
-	return space
+	code := Code{names: NewPerfMap(LivePerfMapPlace(pid))}
+	// Read it now, for the way into a container closes when its process exits.
+	code.names.Poll(warn)
+	return code.Over(space)
 }

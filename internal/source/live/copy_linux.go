@@ -93,6 +93,9 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		return nil, false, err
 	}
 	p.openFiles()
+	if when == followDuringStop {
+		p.readGeneratedCode()
+	}
 
 	err = ptrace.Stop(ctx, c.pid, func(threads []ptrace.Thread) (err error) {
 		if err := p.refresh(); err != nil {
@@ -105,6 +108,7 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		return err
 	})
 	if err == nil && when == followAfterStop {
+		p.readGeneratedCode()
 		stale, err = c.follow(ctx, p, samples, when)
 	}
 	if err != nil {
@@ -115,10 +119,8 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 	for _, warning := range c.leftOut {
 		c.in.Warn(warning)
 	}
-	space := p.spaceWithPerfMap()
 	for i := range samples {
 		s := &samples[i]
-		s.Thread.Space = space
 		s.Name = ptrace.Name(c.pid, s.TID)
 	}
 	return samples, stale, nil

@@ -9,14 +9,17 @@ import (
 	"example.com/unspool/internal/source/procmaps"
 )
 
-// follow gives each sample the other memory that unwinding it needs, and reports
-// whether any of that is data, which a running process changes.
+// follow gives each sample the process's generated code, and the other memory that
+// unwinding it needs. It reports whether any of that is data, which a running
+// process changes.
 func (c *copier) follow(ctx context.Context, p *process, samples []source.Sample, when followTime) (readData bool, err error) {
+	space := p.generated.Over(p.space)
 	for i := range samples {
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
 		s := &samples[i]
+		s.Thread.Space = space
 		watched := &watchedMemory{process: p, hideStack: c.in.Options.StackBytes > 0}
 		t := s.Thread
 		t.Memory = watched

@@ -12,6 +12,7 @@ import (
 	"strconv"
 
 	"example.com/unspool/internal/source"
+	"example.com/unspool/internal/source/jit"
 	"example.com/unspool/internal/source/live/ptrace"
 	"example.com/unspool/internal/source/procmaps"
 	"example.com/unspool/module"
@@ -30,6 +31,8 @@ type process struct {
 	maps  []byte // the text of /proc/PID/maps, as last read
 	rows  []procmaps.Row
 	space *module.Space
+
+	generated jit.Code // zero until readGeneratedCode
 }
 
 // processOf returns the ID of the process that a thread belongs to.

@@ -71,6 +71,15 @@ func (p *process) codeMappings() (mappings []module.Mapping) {
 
 	headerAddrs := map[fileKey]uint64{} // where each file's first page is mapped
 	modules := map[fileKey]*module.Module{}
+	moduleOf := func(row procmaps.Row) *module.Module {
+		file := fileKey{row.Path, row.Inode}
+		// This is a wider test than procmaps.IsFile, for even a memfd may hold a program.
+		mayBeFile := row.Path != "" && !strings.HasPrefix(row.Path, "[")
+		if mayBeFile && modules[file] == nil {
+			modules[file] = p.module(row, headerAddrs[file], recordedPath(row) == program)
+		}
+		return modules[file]
+	}
 	for _, row := range p.rows {
 		file := fileKey{row.Path, row.Inode}
 		isFirstPage := row.Offset == 0 && row.Inode != 0
@@ -84,14 +93,10 @@ func (p *process) codeMappings() (mappings []module.Mapping) {
 			mappings = append(mappings, p.vdso(row))
 			continue
 		}
-		// This is a wider test than procmaps.IsFile, for even a memfd may hold a program.
-		mayBeFile := row.Path != "" && !strings.HasPrefix(row.Path, "[")
-		if mayBeFile && modules[file] == nil {
-			modules[file] = p.module(row, headerAddrs[file], recordedPath(row) == program)
-		}
-		mappings = append(mappings, module.Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: modules[file]})
+		m := module.Mapping{Start: row.Start, End: row.End, Offset: row.Offset, Name: row.Path, Module: moduleOf(row)}
+		mappings = append(mappings, p.in.WithEmbeddedImage(m))
 	}
-	return mappings
+	return append(mappings, p.movedText(moduleOf)...)
 }
 
 // vdso returns the mapping of the vDSO. If the process's memory cannot be read, our

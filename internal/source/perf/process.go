@@ -19,8 +19,8 @@ type process struct {
 	leaderExited bool // this process, or an earlier one with its ID, has ended
 	idReused     bool // there has been an earlier one
 	addressSpace
-	perfMap *jit.PerfMap // nil until it maps code that has no file
-	dump    *jit.Dump    // nil unless it has mapped a jitdump
+	perfMap perfMapState
+	dump    *sharedDump // nil unless it has mapped or inherited a jitdump
 }
 
 // An addressSpace is what fork copies and exec discards. Its maps are immutable,
@@ -34,12 +34,15 @@ type addressSpace struct {
 	program        string // the first file mapped
 	launchedByPerf bool   // it is perf's own command, and so sees the files that perf sees
 	hasDumpedCode  bool   // space holds the bytes of a jitdump's functions
+
+	programCode      module.Mapping // the first mapping of program
+	hasAnonymousCode bool           // space has code that a perf map may name
 }
 
 // reset starts a process anew, after a fork or an exec.
 func (proc *process) reset(space addressSpace) {
 	proc.closeDump()
-	proc.perfMap = nil
+	proc.perfMap = perfMapState{}
 	proc.addressSpace = space
 }
 
@@ -58,12 +61,28 @@ func (p *replay) mmap(proc *process, r *perfdata.Mmap) {
 	case procmaps.IsFile(r.Path) || r.Path == source.VDSOName:
 		m.Offset = r.Offset
 		m.Module = p.files.module(r, proc.launchedByPerf)
-		proc.mapFile(m)
+		proc.mapFile(p.in.WithEmbeddedImage(m))
 	default:
-		m.Resolver = p.perfMapOf(proc)
-		proc.mapAnonymous(m)
+		proc.hasAnonymousCode = true
+		proc.mapAnonymous(p.perfMapOf(proc).Describe(m))
+	}
+	if r.Exec && source.MayHoldMovedText(r.Path) {
+		proc.restoreMovedText(m)
 	}
 	p.tasks.checkMappingLimit(proc)
+}
+
+// restoreMovedText maps the program's file again if m lies within its code, which it
+// has then moved. Where a library was, there may as well be generated code: the
+// library may have been unloaded, and a recording has no bytes to compare.
+func (proc *process) restoreMovedText(m module.Mapping) {
+	const maxProgramSize = 4 << 30 // this spares opening the file for most mappings
+	if m.Start-proc.programCode.Start >= maxProgramSize {
+		return
+	}
+	if code, ok := source.LoadedCodeAt(proc.programCode, m.Start, m.End); ok {
+		proc.mapFile(code)
+	}
 }
 
 // mapData notes that m is not executable. A JIT compiler makes code writable while
@@ -76,7 +95,7 @@ func (proc *process) mapData(m module.Mapping) {
 
 func (proc *process) mapFile(m module.Mapping) {
 	if proc.program == "" {
-		proc.program = m.Name
+		proc.program, proc.programCode = m.Name, m
 	}
 	proc.put(m)
 	proc.generated = proc.generated.Without(m.Start, m.End)

@@ -168,6 +168,7 @@ func (p *replay) apply(record perfdata.Record) {
 	case *perfdata.Comm:
 		p.tasks.comm(r)
 	case *perfdata.Fork:
+		p.catchUpBeforeFork(r)
 		p.tasks.fork(r)
 	case *perfdata.Exit:
 		p.noteFirstExit()
@@ -252,6 +253,9 @@ func (p *replay) updateSpace(proc *process, kernelFrames []unwind.Frame, now uin
 	if proc.revision != p.files.revision {
 		proc.space = p.files.revise(proc.space)
 		proc.revision = p.files.revision
+	}
+	if proc.hasAnonymousCode {
+		p.watchPerfMap(proc)
 	}
 	if proc.dump != nil {
 		p.replayDump(proc, now)

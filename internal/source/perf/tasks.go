@@ -121,11 +121,11 @@ func (ts *tasks) fork(r *perfdata.Fork) {
 	isNewProcess := r.PID != r.ParentPID
 	if isNewProcess {
 		t.process.idReused = t.process.leaderExited
-		var inherited addressSpace
+		t.process.reset(addressSpace{})
 		if parent := ts.processes[r.ParentPID]; parent != nil {
-			inherited = parent.addressSpace
+			t.process.addressSpace = parent.addressSpace
+			t.process.inheritDump(parent)
 		}
-		t.process.reset(inherited)
 	}
 }
 

@@ -26,7 +26,7 @@ type writtenProcess struct {
 	processKey
 	slot         int
 	kept         bool // the reader has been told to keep it in that slot
-	hasResolvers bool // some mapping may have a Resolver
+	hasResolvers bool // some mapping may have a Resolver or a Stepper
 }
 
 // An encodedProcess is the object for a process, ready to be written.
@@ -81,7 +81,7 @@ func (w *Writer) encodeProcess(s *source.Sample) (process encodedProcess, err er
 }
 
 // describeWhole gives a process object all its mappings and memory, with the images
-// that have no file to name. It reports whether any mapping has a Resolver.
+// that have no file to name. It reports whether any mapping has a Resolver or a Stepper.
 func (w *Writer) describeWhole(o *snapfile.Object, space *module.Space, shared source.Ranges) (hasResolvers bool) {
 	o.Memory = slices.Clone(shared)
 	for m := range space.All() {
@@ -92,7 +92,7 @@ func (w *Writer) describeWhole(o *snapfile.Object, space *module.Space, shared s
 			size := min(m.End-base, uint64(len(image)))
 			o.Memory = append(o.Memory, machine.Bytes{Addr: base, Data: image[:size]})
 		}
-		hasResolvers = hasResolvers || m.Resolver != nil
+		hasResolvers = hasResolvers || m.Resolver != nil || m.Stepper != nil
 	}
 	o.Memory = source.SortRanges(o.Memory)
 	return hasResolvers
@@ -101,7 +101,7 @@ func (w *Writer) describeWhole(o *snapfile.Object, space *module.Space, shared s
 // savedMapping returns what a snapshot says of m, and its image if it has one.
 func (w *Writer) savedMapping(m module.Mapping) (saved snapfile.Mapping, image []byte) {
 	file := w.files.of(m)
-	saved = snapfile.Mapping{Start: m.Start, End: m.End, Offset: m.Offset, Executable: true, Path: file.path, BuildID: file.buildID}
+	saved = snapfile.Mapping{Start: m.Start, End: m.End, Offset: source.OffsetInFile(m), Executable: true, Path: file.path, BuildID: file.buildID}
 	if m.Name != source.TrimDeleted(file.path) {
 		saved.OriginalPath = m.Name
 	}
@@ -132,7 +132,7 @@ func (w *Writer) changeFrom(base writtenProcess, key processKey) (c change, ok b
 		old, _ := base.space.Find(e.Start)
 		saved, image := w.savedMapping(m)
 		oldSaved, oldImage := w.savedMapping(old)
-		c.addsResolver = c.addsResolver || m.Resolver != nil
+		c.addsResolver = c.addsResolver || m.Resolver != nil || m.Stepper != nil
 		switch {
 		case saved == oldSaved && bytes.Equal(image, oldImage):
 			unchanged[m.Start] = true

@@ -139,7 +139,7 @@ func (r *reader) mapping(saved snapfile.Mapping) module.Mapping {
 	m := module.Mapping{Start: saved.Start, End: saved.End, Offset: saved.Offset, Name: source.TrimDeleted(recordedName(saved))}
 	if procmaps.IsFile(saved.Path) {
 		m.Module = r.in.Module(r.ref(saved))
-		return m
+		return r.in.WithEmbeddedImage(m)
 	}
 	m.Module = r.imageIn(r.memory.Process, m)
 	if m.Module == nil && saved.BuildID != "" {
@@ -219,7 +219,7 @@ func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 	if len(own) > 0 || len(r.memory.Process) > 0 {
 		t.Memory = &r.memory
 	}
-	t.Space = withSymbols(r.spaceWithOwnCode(own), o.Symbols)
+	t.Space = withSteps(withSymbols(r.spaceWithOwnCode(own), o.Symbols), o.Steps)
 }
 
 // takeStack finds the stack among the sample's own ranges, or else the process's.

@@ -11,23 +11,51 @@ import (
 // which will not be there when the snapshot is read. So each sample carries those
 // of its own frames.
 
-// symbolsToSave returns the names that Resolvers give the frames.
-func symbolsToSave(space *module.Space, frames []unwind.Frame) (symbols []snapfile.Symbol) {
-	seen := map[uint64]bool{}
-	var locations []sourceline.Location
+// symbolsToSave returns the names that Resolvers give the frames, and whatever else
+// the unwinder learns from them.
+func symbolsToSave(space *module.Space, frames []unwind.Frame) []snapfile.Symbol {
+	saver := symbolSaver{seen: map[uint64]bool{}}
 	for _, f := range frames {
-		addr := f.Addr()
-		m, _ := space.Find(addr)
-		if m.Resolver == nil || seen[addr] {
+		m, _ := space.Find(f.Addr())
+		if m.Resolver == nil || saver.seen[f.Addr()] {
 			continue
 		}
-		seen[addr] = true
-		locations, _ = m.Resolver.Resolve(locations[:0], addr) // a frame without a name is still a frame
-		for _, l := range locations {
-			symbols = append(symbols, snapfile.Symbol{Addr: addr, Location: l})
+		locations := saver.save(m, f.Addr())
+		if m.Module != nil || f.Method == unwind.Recorded {
+			continue
+		}
+		switch {
+		case len(locations) == 0 && !f.Exact:
+			// A return address need follow no call in code that has a Resolver, as in a
+			// JVM's interpreter. A symbol without a name keeps the code known as such.
+			saver.symbols = append(saver.symbols, snapfile.Symbol{Addr: f.Addr()})
+		case len(locations) > 0 && f.Exact && locations[len(locations)-1].Offset == 0:
+			// The next byte's offset confirms that this is a function's first.
+			saver.save(m, f.Addr()+1)
 		}
 	}
-	return symbols
+	return saver.symbols
+}
+
+// A symbolSaver collects the symbols of one sample.
+type symbolSaver struct {
+	symbols   []snapfile.Symbol
+	seen      map[uint64]bool
+	locations []sourceline.Location
+}
+
+// save adds the symbols of an address that it has not seen, and returns their
+// locations, which are valid until the next call.
+func (s *symbolSaver) save(m module.Mapping, addr uint64) []sourceline.Location {
+	if s.seen[addr] || addr >= m.End {
+		return nil
+	}
+	s.seen[addr] = true
+	s.locations, _ = m.Resolver.Resolve(s.locations[:0], addr) // a frame without a name is still a frame
+	for _, l := range s.locations {
+		s.symbols = append(s.symbols, snapfile.Symbol{Addr: addr, Location: l})
+	}
+	return s.locations
 }
 
 // savedSymbols is the module.Resolver for the names that one sample carries.

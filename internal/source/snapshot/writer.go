@@ -98,6 +98,7 @@ func (w *Writer) sampleObject(s *source.Sample, saveSymbols bool) *snapfile.Obje
 			frames, _ = w.follower.Unwind(t)
 		}
 		o.Symbols = symbolsToSave(t.Space, frames)
+		o.Steps = w.stepsToSave(t, frames)
 	}
 	processHasStack := isCopied && isSameSlice(copied.Process.At(t.Stack.Addr), t.Stack.Data)
 	if !processHasStack {

@@ -30,9 +30,10 @@ const (
 )
 
 // bases are the addresses that encoded pointers are relative to. On these
-// targets the text base is 0, and so is the data base outside .eh_frame_hdr.
+// targets the data base is 0 outside .eh_frame_hdr.
 type bases struct {
 	section  uint64 // the address of the reader's offset 0
+	text     uint64
 	data     uint64
 	function uint64
 }
@@ -43,8 +44,10 @@ func readPointer(r *binread.Reader, encoding byte, b bases) uint64 {
 	here := b.section + uint64(r.Pos())
 	var base uint64
 	switch encoding & peBaseMask {
-	case peAbsptr, peTextRel:
+	case peAbsptr:
 		// The base is 0.
+	case peTextRel:
+		base = b.text
 	case pePCRel:
 		base = here
 	case peDataRel:
@@ -84,7 +87,7 @@ func readEncoded(r *binread.Reader, encoding byte) uint64 {
 // readAddress reads a code address. An indirect one can be followed only if it
 // points into the section, which is all the memory there is.
 func (t *Table) readAddress(r *binread.Reader, encoding byte, function uint64) uint64 {
-	addr := readPointer(r, encoding, bases{section: t.section.Addr, function: function})
+	addr := readPointer(r, encoding, bases{section: t.section.Addr, text: t.section.TextAddr, function: function})
 	if encoding&peIndirect != 0 {
 		slot := binread.At(t.section.Data, addr-t.section.Addr)
 		addr = slot.U64()

@@ -49,6 +49,8 @@ type Section struct {
 	Addr      uint64
 	Index     []byte // .eh_frame_hdr
 	IndexAddr uint64
+	// TextAddr is the base of DW_EH_PE_textrel. It is 0 for a linked file.
+	TextAddr uint64
 	// Floor is the lowest address of code. Entries below it are what the linker
 	// left of discarded functions.
 	Floor uint64

@@ -25,6 +25,11 @@ func (l *PerfMap) Lookup(addr uint64) (Symbol, bool) {
 	return *l.spans[i].Value, true
 }
 
+// ContainsFunc reports whether any symbol satisfies f.
+func (l *PerfMap) ContainsFunc(f func(Symbol) bool) bool {
+	return slices.ContainsFunc(l.spans, func(e rangemap.Entry[Symbol]) bool { return f(*e.Value) })
+}
+
 // ReadPerfMap reads lines of "START SIZE NAME". Where two overlap the later one
 // holds, as a compiler reuses memory. With an error, it returns what it could read.
 func ReadPerfMap(r io.Reader) (*PerfMap, error) {

@@ -16,7 +16,12 @@ func (d Dump) Record(kind int, time uint64, body []byte) Dump {
 
 // Load appends a JIT_CODE_LOAD.
 func (d Dump) Load(time, addr, index uint64, name string, code []byte) Dump {
-	b := buffer{}.u32(1, 1).u64(addr, addr, uint64(len(code)), index)
+	return d.LoadBy(1, time, addr, index, name, code)
+}
+
+// LoadBy is Load for any process. The header is that of process 1.
+func (d Dump) LoadBy(pid int, time, addr, index uint64, name string, code []byte) Dump {
+	b := buffer{}.u32(pid, pid).u64(addr, addr, uint64(len(code)), index)
 	return d.Record(jitCodeLoad, time, append(append(b, name+"\x00"...), code...))
 }
 

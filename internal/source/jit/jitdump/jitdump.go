@@ -48,6 +48,9 @@ type Record struct {
 	Index      uint64    // tells functions apart
 	Function   *Function // nil for a move
 	From       uint64    // the address that a move leaves
+	// Child is the ID of the process that wrote the record, if that is not the one
+	// that made the file. A child of fork inherits the open file.
+	Child int
 }
 
 // A Reader reads a file that may still be growing.
@@ -61,8 +64,9 @@ type Reader struct {
 	unread []byte // a part of buf
 	buf    []byte
 
-	started     bool // the header has been read
-	shiftsLines bool // the writer is known to add lineShift
+	started     bool   // the header has been read
+	pid         uint32 // the process that wrote the header
+	shiftsLines bool   // the writer is known to add lineShift
 
 	// These are the bodies of the records that describe the next load.
 	debugInfo     []byte
@@ -124,7 +128,8 @@ func (r *Reader) readHeader() error {
 	totalSize := h.U32()
 	h.Skip(4) // elf_mach
 	pad1 := h.U32()
-	h.Skip(12) // pid, timestamp
+	r.pid = h.U32()
+	h.Skip(8) // timestamp
 	flags := h.U64()
 
 	r.Cycles = flags&flagArchTimestamp != 0
@@ -144,18 +149,28 @@ func (r *Reader) parse(kind uint32, body *binread.Reader) (record Record, ok boo
 	case codeUnwindingInfo:
 		r.unwindingInfo = append(r.unwindingInfo[:0], body.Rest()...)
 	case codeMove:
-		body.Skip(16) // pid, tid, vma
-		return Record{From: body.U64(), Addr: body.U64(), Size: body.U64(), Index: body.U64()}, true
+		child := r.parseWriter(body)
+		return Record{Child: child, From: body.U64(), Addr: body.U64(), Size: body.U64(), Index: body.U64()}, true
 	case codeLoad:
 		return r.parseLoad(body), true
 	}
 	return Record{}, false
 }
 
+// parseWriter consumes the fields that start a load or move, and returns Record.Child.
+func (r *Reader) parseWriter(body *binread.Reader) int {
+	pid := body.U32()
+	body.Skip(12) // tid, vma
+	if pid == r.pid {
+		return 0
+	}
+	return int(pid)
+}
+
 // parseLoad decodes a JIT_CODE_LOAD, and uses up the records that were held for it.
 func (r *Reader) parseLoad(body *binread.Reader) Record {
-	body.Skip(16) // pid, tid, vma
-	record := Record{Addr: body.U64(), Size: body.U64(), Index: body.U64()}
+	child := r.parseWriter(body)
+	record := Record{Child: child, Addr: body.U64(), Size: body.U64(), Index: body.U64()}
 	f := &Function{Name: string(body.CString())}
 	f.Code = slices.Clone(body.Bytes(record.Size))
 	f.lines = parseLines(r.debugInfo, f, record.Addr)

@@ -107,6 +107,18 @@ func TestShiftedLines(t *testing.T) {
 	}
 }
 
+// Erlang starts a function's lines at a prologue before it, and ends them with line 0.
+func TestLinesThatStartBeforeTheFunction(t *testing.T) {
+	dump := perftest.NewDump(0, 0).Lines(1, 0x1000,
+		perftest.Line{Addr: 0x1000 - 48, Line: 3, File: "w.erl"},
+		perftest.Line{Addr: 0x1010, Line: 6, File: "w.erl"},
+		perftest.Line{Addr: 0x1051}).Load(1, 0x1000, 1, "w:fib/1", code)
+	record, err := NewReader(bytes.NewReader(dump)).Next()
+	if want := []Line{{0, "w.erl", 3, 0}, {0x10, "w.erl", 6, 0}, {0x51, "", 0, 0}}; err != nil || !slices.Equal(record.Function.lines, want) {
+		t.Errorf("got %+v, %v", record.Function, err)
+	}
+}
+
 func TestGarbledFileNames(t *testing.T) {
 	const garbage = "\r)\x04\x00\x00\x00\x00\x00\xf8y"
 	for name, want := range map[string][]Line{

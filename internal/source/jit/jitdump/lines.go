@@ -16,6 +16,10 @@ import (
 // its header, and any other such writer by a line past the end of its function.
 const lineShift = 0x40
 
+// maxLead is how far before its function a line may start. Erlang's first line
+// starts at a prologue of 48 bytes, which it logs as a function of its own.
+const maxLead = 256
+
 // sameFile stands in an entry for the file name of the entry before.
 const sameFile = "\xff"
 
@@ -46,14 +50,19 @@ func parseLines(body []byte, f *Function, addr uint64) []Line {
 		if p.r.Failed() || !p.inCode(at) {
 			return nil
 		}
-		lines = append(lines, Line{Offset: at - addr, File: p.file, Line: int(line), Column: int(column)})
+		// Of the lines that start before the function, the last holds at its start.
+		lines = append(lines, Line{Offset: max(at, addr) - addr, File: p.file, Line: int(line), Column: int(column)})
 	}
 	slices.SortStableFunc(lines, func(a, b Line) int { return cmp.Compare(a.Offset, b.Offset) })
 	return lines
 }
 
-// inCode reports whether an entry's address is in the function, shifted or not.
+// inCode reports whether an entry's address is in the function, shifted or not,
+// or just before it.
 func (p *lineParser) inCode(at uint64) bool {
+	if at < p.addr {
+		return p.addr-at <= maxLead
+	}
 	return at-p.addr <= uint64(len(p.function.Code))+lineShift
 }
 

@@ -27,6 +27,7 @@ func parseRecord(h recordHeader, r *binread.Reader) Record {
 			ParentPID: readPID(r),
 			TID:       readPID(r),
 			ParentTID: readPID(r),
+			Time:      r.U64(),
 			// perf sets this flag on the records that it makes up for running threads.
 			Existing: h.misc&miscForkExec != 0,
 		}

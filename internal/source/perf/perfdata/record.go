@@ -93,6 +93,7 @@ type Comm struct {
 // A Fork is a new thread, in a new process if the PIDs differ.
 type Fork struct {
 	PID, TID, ParentPID, ParentTID int
+	Time                           uint64
 	Existing                       bool // older than the recording: it has mappings of its own
 }
 

@@ -60,7 +60,7 @@ func (d *Decoder) Next() (*Object, error) {
 
 func (d *Decoder) reset() {
 	o := &d.obj
-	*o = Object{Memory: o.Memory[:0], Mappings: o.Mappings[:0], Recorded: o.Recorded[:0], Symbols: o.Symbols[:0]}
+	*o = Object{Memory: o.Memory[:0], Mappings: o.Mappings[:0], Recorded: o.Recorded[:0], Symbols: o.Symbols[:0], Steps: o.Steps[:0]}
 	d.memory = d.memory[:0]
 	d.rangeEnds = d.rangeEnds[:0]
 	d.exactIndexes = d.exactIndexes[:0]
@@ -84,7 +84,9 @@ func (d *Decoder) objectMember(key string) (err error) {
 	case "memory":
 		err = d.array(d.memoryRange)
 	case "regs":
-		err = d.registers()
+		err = d.registers(&o.Regs, true)
+	case "steps":
+		err = d.array(d.step)
 	case "recorded":
 		err = d.array(func() error {
 			pc, err := d.address()

@@ -132,3 +132,30 @@ func (d *Decoder) symbol() error {
 	d.obj.Symbols = append(d.obj.Symbols, s)
 	return seen.require("address")
 }
+
+// step reads one element of "steps".
+func (d *Decoder) step() error {
+	if len(d.obj.Steps) == MaxSteps {
+		return fmt.Errorf("more than the limit of %d steps", MaxSteps)
+	}
+	var s Step
+	var seen keySet
+	err := d.members(stepKeys, &seen, func(key string) (err error) {
+		switch key {
+		case "address":
+			s.Addr, err = d.address()
+		case "sp":
+			s.SP, err = d.address()
+		case "caller":
+			err = d.registers(&s.Caller, false) // an arm64 frame record does not give SP
+		case "interrupted":
+			s.Interrupted, err = d.boolean()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	d.obj.Steps = append(d.obj.Steps, s)
+	return seen.require("address", "sp")
+}

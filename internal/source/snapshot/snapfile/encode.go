@@ -26,13 +26,14 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 	e.attributes(&o.Attributes)
 	list(&e, "mappings", o.Mappings, e.mapping)
 	if o.Regs.Arch() != 0 {
-		e.registers(&o.Regs)
+		e.registers("regs", &o.Regs)
 	}
 	// A sample without registers must have "recorded", even if that is empty.
 	if !o.IsProcess && (len(o.Recorded) > 0 || o.Regs.Arch() == 0) {
 		e.recorded(o.Recorded)
 	}
 	list(&e, "symbols", o.Symbols, e.symbol)
+	list(&e, "steps", o.Steps, e.step)
 	list(&e, "memory", o.Memory, e.memoryRange)
 	return append(e.buf, '}', '\n'), nil
 }
@@ -174,9 +175,9 @@ func (e *encoder) mapping(m *Mapping) {
 	e.text("build_id", m.BuildID)
 }
 
-func (e *encoder) registers(regs *machine.Regs) {
+func (e *encoder) registers(key string, regs *machine.Regs) {
 	arch := regs.Arch()
-	e.key("regs")
+	e.key(key)
 	e.raw("{")
 	e.address(pcName(arch), regs.PC())
 	for r, v := range regs.All() {
@@ -224,6 +225,18 @@ func (e *encoder) symbol(s *Symbol) {
 	e.int("start_line", int64(s.StartLine))
 	if s.Inlined {
 		e.key("inlined")
+		e.raw("true")
+	}
+}
+
+func (e *encoder) step(s *Step) {
+	e.address("address", s.Addr)
+	e.address("sp", s.SP)
+	if s.Caller.Arch() != 0 {
+		e.registers("caller", &s.Caller)
+	}
+	if s.Interrupted {
+		e.key("interrupted")
 		e.raw("true")
 	}
 }

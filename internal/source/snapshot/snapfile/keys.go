@@ -10,10 +10,12 @@ var (
 	objectKeys = []string{
 		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "recorded", "recorded_exact",
 		"symbols", "signal", "pac_mask", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
+		"steps",
 	}
 	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
 	spanKeys    = []string{"start", "end"}
 	rangeKeys   = []string{"address", "data"}
+	stepKeys    = []string{"address", "sp", "caller", "interrupted"}
 	symbolKeys  = []string{"address", "function", "linkage", "offset", "file", "line", "column", "start_line", "inlined"}
 )
 

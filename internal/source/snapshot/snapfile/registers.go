@@ -69,8 +69,8 @@ func pcName(arch machine.Arch) string {
 	return "pc"
 }
 
-// registers reads the value of "regs". An empty object is as good as none.
-func (d *Decoder) registers() error {
+// registers reads the value of "regs" or "caller". An empty object is as good as none.
+func (d *Decoder) registers(dst *machine.Regs, needsSP bool) error {
 	arch := d.process.Arch
 	if arch == 0 {
 		// No process has been read. finish refuses this, once it is clear what
@@ -113,9 +113,9 @@ func (d *Decoder) registers() error {
 		return err
 	case !havePC:
 		return underKey("."+pcName(arch), fmt.Errorf("missing: a sample of %v needs its program counter", arch))
-	case !haveSP:
+	case needsSP && !haveSP:
 		return underKey("."+arch.RegName(d.regs.sp), fmt.Errorf("missing: a sample of %v needs its stack pointer", arch))
 	}
-	d.obj.Regs = regs
+	*dst = regs
 	return nil
 }

@@ -33,6 +33,8 @@ const (
 	MaxMemory = 256 << 20
 	// MaxElements bounds each array: mappings, ranges, addresses, symbols.
 	MaxElements = 1 << 20
+	// MaxSteps is lower, as each step holds a set of registers.
+	MaxSteps = 1 << 18
 	// MaxString bounds a key, a path or a name.
 	MaxString = 64 << 10
 	// maxText bounds all paths and names together.
@@ -60,6 +62,7 @@ type Object struct {
 	Regs     machine.Regs // the zero value if there are none
 	Recorded []Address
 	Symbols  []Symbol
+	Steps    []Step
 }
 
 // Attributes are the optional scalars. Those of a process are the defaults for
@@ -94,6 +97,13 @@ type Address struct {
 type Symbol struct {
 	Addr uint64
 	sourceline.Location
+}
+
+// A Step is the way from one frame to its caller, where the files do not tell it.
+type Step struct {
+	Addr, SP    uint64       // of the frame; Addr is as for a Symbol
+	Caller      machine.Regs // the zero value if there is none
+	Interrupted bool         // the caller's PC is no return address
 }
 
 // exactByDefault reports whether recorded[i] is an interrupted instruction when
