@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/elf/funcstart"
 	"example.com/unspool/internal/stacks"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -61,6 +62,7 @@ func NewTracer(opts *Options) *Tracer {
 			symbols.CacheBytes = -1
 		}
 		stages.Symbolizer = symbol.New(&symbols)
+		stages.FunctionAddr = funcstart.Find
 	}
 	if opts.Fetcher != nil {
 		downloader := &stacks.Downloader{Fetcher: opts.Fetcher, Warn: opts.Capture.Warn}

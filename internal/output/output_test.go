@@ -20,6 +20,7 @@ import (
 	"pgregory.net/rapid"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/elf/funcstart"
 	"example.com/unspool/internal/stacks"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
@@ -70,7 +71,7 @@ func plainText(w io.Writer) Writer { return NewText(w, false) }
 
 // newTracer returns a function that names samples, whose stacks share their places.
 func newTracer() func(*capture.Sample) *stacks.Stack {
-	tracer := stacks.NewTracer(stacks.Options{Unwinder: unwind.New(nil), Symbolizer: symbol.New(nil)})
+	tracer := stacks.NewTracer(stacks.Options{Unwinder: unwind.New(nil), Symbolizer: symbol.New(nil), FunctionAddr: funcstart.Find})
 	return func(s *capture.Sample) *stacks.Stack {
 		st := new(stacks.Stack)
 		tracer.Trace(context.Background(), st, s)

@@ -98,8 +98,8 @@ func (t *Tracer) newSite(m module.Mapping, f unwind.Frame, locations []symbol.Lo
 	if offset := locations[last].Offset; offset != 0 {
 		s.places[last].Offset = offset + toPC
 	}
-	if t.opts.Symbolizer != nil && s.HasELFAddr && !s.Named() {
-		s.places[last].FunctionAddr = s.Module.functionAddr(s.ELFAddr - toPC)
+	if t.opts.FunctionAddr != nil && s.HasELFAddr && !s.Named() {
+		s.places[last].FunctionAddr = t.opts.FunctionAddr(m.Module, s.ELFAddr-toPC)
 	}
 	return s
 }

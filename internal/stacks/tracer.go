@@ -23,6 +23,8 @@ type Options struct {
 	Prepare func(context.Context, *module.Module) (done bool)
 	// Warn, if set, receives the first problem that each module has.
 	Warn func(error)
+	// FunctionAddr, if set, gives Place.FunctionAddr for an ELF address that has no name.
+	FunctionAddr func(*module.Module, uint64) uint64
 }
 
 // A Tracer unwinds and names samples. It is for one goroutine.

@@ -1,4 +1,5 @@
-package stacks
+// Package funcstart finds where a function starts when no symbol says so.
+package funcstart
 
 import (
 	"example.com/unspool/internal/elf/elfcfi"
@@ -6,13 +7,14 @@ import (
 	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/internal/tables/sframe"
+	"example.com/unspool/module"
 )
 
-// functionAddr returns the ELF address at which the function around addr starts, or
+// Find returns the ELF address at which the function around addr starts, or
 // zero. Stripping takes a function's name, but leaves its entry in the unwind tables.
 // Damage to those is not reported here, since it is the end of a stack that shows it.
-func (m *Module) functionAddr(addr uint64) (start uint64) {
-	err := bridge.HandleOf(m.Handle).Use(func(o *objfile.OpenModule) error {
+func Find(m *module.Module, addr uint64) (start uint64) {
+	err := bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error {
 		start = functionInTables(o, addr)
 		return nil
 	})
