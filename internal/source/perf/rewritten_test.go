@@ -32,8 +32,7 @@ func TestFileWrittenDuringTheRecording(t *testing.T) {
 	id := install("calls-gcc", start.Add(5*time.Second))
 	status, _ := statFile("", path)
 	warnings := 0
-	in := &source.Input{Store: module.NewStore(nil)}
-	in.Options.Warn = func(error) { warnings++ }
+	in := source.NewInput("perf.data", module.NewStore(nil), &source.Options{Warn: func(error) { warnings++ }})
 	defer func() { _ = in.Store.Close() }()
 	mapAt := func(f *files, seconds float64) (string, error) {
 		return source.BuildIDOf(f.module(&perfdata.Mmap{Path: path, Inode: status.inode, Time: uint64(seconds * 1e9)}, false))
