@@ -262,3 +262,19 @@ func TestUnbufferedWritesEachStackAtOnce(t *testing.T) {
 		}
 	}
 }
+
+// The stripped program has the code of calls-gcc, whose symbols say where each function starts.
+func TestFunctionsOfAStrippedProgramHaveAStart(t *testing.T) {
+	var starts []uint64
+	for _, f := range collect(t, testbins.Get(t, machine.AMD64, "calls-gcc").Snapshot, nil)[0].Frames {
+		if f.Kind == Call {
+			starts = append(starts, f.ELFAddr-f.Offset)
+		}
+	}
+	stripped := collect(t, testbins.Get(t, machine.AMD64, "calls-stripped").Snapshot, nil)[0].Frames
+	for i, f := range stripped[:3] {
+		if f.Function != "" || f.FunctionAddr != starts[i] {
+			t.Errorf("frame %d is %q from %#x, want no name and %#x", i, f.Function, f.FunctionAddr, starts[i])
+		}
+	}
+}

@@ -147,9 +147,7 @@ func TestFoldsHideOnlyRepeats(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var frames []uint64
 		for _, cycle := range rapid.SliceOfN(rapid.SliceOfN(rapid.Uint64Range(1, 12), 1, 5), 1, 6).Draw(t, "cycles") {
-			for _, pc := range slices.Repeat(cycle, rapid.IntRange(1, 90).Draw(t, "times")) {
-				frames = append(frames, pc)
-			}
+			frames = append(frames, slices.Repeat(cycle, rapid.IntRange(1, 90).Draw(t, "times"))...)
 		}
 		shown, next := map[uint64]bool{}, 0
 		for _, r := range finder.find(frames) {

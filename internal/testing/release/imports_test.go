@@ -25,7 +25,7 @@ var layers = [][]string{
 var groups = map[string][]string{
 	"addr2line": {"tables", "elf", "lang", "base"},
 	"output":    {"stacks", "tables", "elf", "base"},
-	"stacks":    {"lang", "base"},
+	"stacks":    {"source", "lang", "tables", "elf", "base"},
 	"source":    {"unwinding", "lang", "tables", "elf", "compress", "base"},
 	"unwinding": {"tables", "elf", "base"},
 	"lang":      {"tables", "elf", "base"},
