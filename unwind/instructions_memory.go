@@ -34,9 +34,21 @@ type tile struct {
 	analyzer *codeflow.Analyzer
 }
 
-func newTile(a machine.Arch, text codeflow.Text) *tile {
-	source := codeflow.Source{Arch: a, Texts: []codeflow.Text{text}, Generated: true}
+func newTile(q *ruleQuery, text codeflow.Text) *tile {
+	texts := codeflow.WithMillicode(q.arch, text, q.readInMapping)
+	source := codeflow.Source{Arch: q.arch, Texts: texts, Generated: true}
 	return &tile{text: text, analyzer: codeflow.New(source)}
+}
+
+// readInMapping returns what can be read of [start, end) within the mapping of q.
+func (q *ruleQuery) readInMapping(start, end uint64) codeflow.Text {
+	start, end = max(start, q.start), min(end, q.end)
+	if start >= end {
+		return codeflow.Text{}
+	}
+	code := make([]byte, end-start)
+	n, _ := q.memory.ReadMemory(code, start)
+	return codeflow.Text{Addr: start, Code: code[:min(max(n, 0), len(code))]}
 }
 
 // matches reports whether t was made from the same bytes at the same address.
@@ -64,7 +76,7 @@ func (c *capturedCode) analyzer(q *ruleQuery) *codeflow.Analyzer {
 	if c.tiles == nil || len(c.tiles) == maxTiles {
 		c.tiles = map[tileKey]*tile{}
 	}
-	t := newTile(q.arch, text)
+	t := newTile(q, text)
 	c.tiles[key] = t
 	return t.analyzer
 }

@@ -28,6 +28,8 @@ type architecture struct {
 	// realignsWithoutFP says that compilers may round the stack pointer down before
 	// they set up a frame pointer, as GCC does with lea 8(%rsp),%r10; and $-32,%rsp.
 	realignsWithoutFP bool
+	// functionAlignment is what compilers and most assembly align a function to.
+	functionAlignment uint64
 	// doubtsIndirectJumps says that a Lookahead takes every indirect jump for a
 	// possible tail call. Each false alarm costs the analysis of a function, and
 	// x86-64 has too many switches for that.
@@ -45,6 +47,7 @@ type architecture struct {
 var (
 	amd64 = architecture{
 		ISA:               *insn.Of(machine.AMD64),
+		functionAlignment: 16,
 		hasPush:           true,
 		pushConstant:      0x6a,
 		calleeMayPop:      true,
@@ -54,12 +57,14 @@ var (
 	}
 	arm64 = architecture{
 		ISA:                 *insn.Of(machine.ARM64),
+		functionAlignment:   4,
 		hasLinkRegister:     true,
 		doubtsIndirectJumps: true,
 		patience:            8,
 	}
 	riscv64 = architecture{
 		ISA:                 *insn.Of(machine.RISCV64),
+		functionAlignment:   2,
 		hasLinkRegister:     true,
 		doubtsIndirectJumps: true,
 		patience:            maxLookahead,

@@ -9,6 +9,7 @@ type Bounds struct {
 	Whole      bool // all of the range belongs to one function
 	Closed     bool // jumps from outside the range can tell nothing more of it
 	Unsplit    bool // its symbol says that it is no cold part of a distant function
+	Cut        bool // Start is only where the limit on a unit's size fell
 }
 
 func (b Bounds) holds(addr uint64) bool { return addr-b.Start < b.End-b.Start }
@@ -47,6 +48,7 @@ func (a *Analyzer) unitBounds(addr uint64, known Bounds) (Bounds, bool) {
 	}
 	if b.End-b.Start > maxUnitSize {
 		piece := addr &^ (maxUnitSize - 1)
+		b.Cut = b.Start < piece
 		b = b.within(piece, piece+maxUnitSize)
 	}
 	return b, b.Start <= addr && addr < b.End

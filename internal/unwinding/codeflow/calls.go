@@ -20,13 +20,13 @@ const (
 	yes
 )
 
-// returnsTo judges whether a call returns to pc.
-func (u *unit) returnsTo(pc uint64) callReturns {
+// returnsTo judges whether a call that is made in state s returns to pc.
+func (u *unit) returnsTo(s *state, pc uint64) callReturns {
 	n := u.skipFiller(pc)
 	if n == nil {
 		return no
 	}
-	v := u.verdictAt(n.pc)
+	v := u.verdictFor(s, n.pc)
 	// What looks like a thunk is a computed goto, if a symbol says that the function goes on.
 	if v == surelyEntry || (v == likelyEntry && !u.Whole) {
 		return no
@@ -45,13 +45,16 @@ func (u *unit) returnsTo(pc uint64) callReturns {
 // that a jump to the code after it gets there first.
 func (u *unit) followCall(call *node, s *state) bool {
 	pushedArguments := s.pushedArgument
-	s.applyCall()
+	u.call(s, &call.Effect, call.next())
 	if s.impossible() {
 		u.trial.note(refuted)
 	}
 	u.recordOut(call, s)
+	if call.noReturn {
+		return false
+	}
 
-	returns := u.returnsTo(call.next())
+	returns := u.returnsTo(s, call.next())
 	if returns == yes && pushedArguments && !u.dropsArguments(*s, call.next()) {
 		returns = maybe
 	}
@@ -66,17 +69,6 @@ func (u *unit) followCall(call *node, s *state) bool {
 		return false
 	}
 	return true
-}
-
-// isFramelessCallOfLeaf reports whether a call returns although what follows looks
-// like a function. GCC makes no frame to call a leaf that it knows:
-//
-//	call leaf
-//	add  $1, %eax    // this would return cleanly if it were an entry
-//	ret
-func (u *unit) isFramelessCallOfLeaf(call *node, s *state) bool {
-	direct := call.Via == insn.Zero
-	return s.frameless() && direct && u.holds(call.next()) && u.isLeaf(call.Target)
 }
 
 // agreesWithSettledCode reports whether an earlier trial has given n a state of
@@ -121,7 +113,7 @@ func (u *unit) dropsArguments(s state, pc uint64) bool {
 			}
 			pc = target
 		case insn.Call:
-			if raised || !u.holds(pc) || u.returnsTo(pc) != yes {
+			if raised || !u.holds(pc) || u.returnsTo(&s, pc) != yes {
 				return raised
 			}
 			s.applyCall()
@@ -204,8 +196,8 @@ func (u *unit) isRiskyToResume(call, next *node) bool {
 //	        call may_throw               call __cxa_end_catch
 //	next:   call work                    jmp  next
 //
-// The function knows its own frame better. A catch handler's is a guess, and a
-// wrong one if the function never returns.
+// Only the function knows its frame: the handler has no state but from it. A jump
+// that has a state of its own comes from a function, and goes to a cold part.
 func (u *unit) coldPartRejoins(call, next *node) bool {
 	if u.purpose == forExits || next.pc != call.next() {
 		return false
@@ -220,7 +212,7 @@ func (u *unit) coldPartRejoins(call, next *node) bool {
 	if !u.isOpenedByOwnEntry(s.frame) {
 		return false
 	}
-	return u.onlyGuessesJumpTo(next)
+	return u.onlyColdPartsJumpTo(next)
 }
 
 // isOpenedByOwnEntry reports whether the code that opens a frame follows a

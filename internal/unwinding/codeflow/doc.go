@@ -25,8 +25,10 @@
 //	unit.go                 a unit's instructions
 //	order.go                which states are tried for unreached code, in what order
 //	calls.go                whether control goes on after a call
+//	callee.go               calls whose callee is not the ABI's: helpers, probes, thunks
 //	trial.go, propagate.go  one trial, and what confirms or refutes it
 //	value.go, state.go      what is known at an instruction
+//	anchor.go               frames at no fixed distance from the CFA
 //	step.go                 what an instruction does to that
 //	row.go, table.go        states to rules
 //
@@ -37,9 +39,11 @@
 //	external.go  a jump from another unit
 //	infer.go     the epilogue ahead
 //	threads.go   the start of a thread
+//	switches.go  the other handlers of an interpreter
+//	hidden.go    a function that constants run into
 //
-// walk.go reads a short way ahead for any of these. foreign.go serves code that
-// does not keep to the ABI, and millicode.go riscv64's shared prologues. check.go,
+// walk.go reads a short way ahead for any of these. convention.go and foreign.go serve
+// code that does not keep to the ABI, and millicode.go riscv64's shared prologues. check.go,
 // coverage.go and lookahead.go hold an unwind table against the code, and survey.go describes
 // functions for the doctor. What differs between architectures is in arch.go.
 package codeflow

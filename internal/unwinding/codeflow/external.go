@@ -53,15 +53,15 @@ func (u *unit) stateFromExternalJump(n *node) bool {
 	return false
 }
 
-// onlyGuessesJumpTo reports whether no other unit is sure of the state in which
-// it jumps to n.
-func (u *unit) onlyGuessesJumpTo(n *node) bool {
+// onlyColdPartsJumpTo reports whether no other unit can tell by itself the state
+// in which it jumps to n.
+func (u *unit) onlyColdPartsJumpTo(n *node) bool {
 	jumps := u.index.jumpsInto(n.pc, n.pc+1)
 	for _, j := range jumps[:min(len(jumps), maxExternalJumps)] {
 		if u.holds(j.from) {
 			continue
 		}
-		if s := u.stateOfJump(j.from); s != nil && !s.guessed {
+		if u.stateOfJump(j.from) != nil {
 			return false
 		}
 	}

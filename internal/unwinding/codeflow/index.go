@@ -10,9 +10,10 @@ import (
 // An index holds the direct calls and the long jumps of a whole Source. It takes
 // a pass over all the code, so it is built only when symbols leave a question open.
 type index struct {
-	called []uint64     // the targets of calls, in order
-	kinds  []targetKind // what is at each of those
-	jumps  []jump       // in order of target
+	called    []uint64     // the targets of calls, in order
+	kinds     []targetKind // what is at each of those
+	millicode []uint64     // the targets of calls through the second link register
+	jumps     []jump       // in order of target
 }
 
 // A targetKind is what a call in the index leads to.
@@ -23,6 +24,9 @@ const (
 	function
 	noFunction // the "call" was data among the code
 )
+
+// maxMillicode is how many such routines are noted. libgcc has seven entries.
+const maxMillicode = 32
 
 type jump struct{ to, from uint64 }
 
@@ -92,7 +96,12 @@ func (x *index) addTransfer(e *insn.Effect, pc uint64, previous insn.Op) {
 		target += uint64(previous.Imm)
 	}
 	switch e.Flow {
-	case insn.Call, insn.Millicode:
+	case insn.Millicode:
+		if !slices.Contains(x.millicode, target) && len(x.millicode) < maxMillicode {
+			x.millicode = append(x.millicode, target)
+		}
+		x.called = append(x.called, target)
+	case insn.Call:
 		x.called = append(x.called, target)
 	case insn.Jump, insn.Branch:
 		x.jumps = append(x.jumps, jump{to: target, from: pc})

@@ -37,7 +37,7 @@ func (u *unit) infer(pc uint64) (s state, ok bool) {
 		}
 		// If a call with arguments on the stack did not return, they would be taken
 		// for part of the frame.
-		if e.Flow == insn.Call && !w.pushedArgument && u.holds(w.pc) && u.returnsTo(w.pc+uint64(e.Size)) == yes {
+		if e.Flow == insn.Call && !w.pushedArgument && u.holds(w.pc) && u.returnsTo(&w.state, w.pc+uint64(e.Size)) == yes {
 			return passCall
 		}
 		return keepWalking

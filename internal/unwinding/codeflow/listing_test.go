@@ -276,7 +276,7 @@ func describe(a *codeflow.Analyzer, arch machine.Arch, addr uint64, like string)
 	case rule.AtReg:
 		text = "[" + text + "]"
 	case rule.Expr:
-		text = "expression"
+		text = describeExpression(arch, &frameRule)
 	}
 	for _, field := range strings.Fields(like)[1:] {
 		name, _, isRegister := strings.Cut(field, "=")

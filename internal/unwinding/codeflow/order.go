@@ -51,6 +51,9 @@ func (a *Analyzer) analyse(b Bounds, work *budget, p purpose) *unit {
 		u.markExternalJumpTargets()
 	}
 	for r := proofOnly; r <= guessRest; r++ {
+		if r == guessRoots {
+			u.findHiddenEntries()
+		}
 		u.runRound(r)
 		if work.exhausted() || u.isComplete() {
 			break
@@ -85,6 +88,7 @@ type orphan struct {
 	index      int  // its place in the unit's listing
 	named      bool // a function, or a part of one, is known to begin here
 	fallenInto bool // the instruction before it has no state either, and runs on into it
+	inColdPart bool // no instruction has a state since one that another unit jumps to
 
 	// These are filled in by settle.
 	called  bool          // a direct call goes here
@@ -105,7 +109,7 @@ func (o *orphan) needsOwnState() bool {
 func (u *unit) runRound(r round) {
 	u.waiting = append(u.waiting, u.postponed...)
 	u.postponed = nil
-	fallenInto := false
+	fallenInto, inColdPart := false, false
 	for i, n := range u.listing {
 		if u.work.exhausted() {
 			return
@@ -113,11 +117,13 @@ func (u *unit) runRound(r round) {
 		u.resumeCallsBefore(n.pc, r)
 		if !n.settled {
 			o := orphan{node: n, index: i, named: i == 0 && u.Named, fallenInto: fallenInto}
+			o.inColdPart = inColdPart || n.externalJumpTarget
 			if o.needsOwnState() {
 				u.settle(&o, r)
 			}
 		}
 		fallenInto = leavesNextUnreached(n, fallenInto)
+		inColdPart = !n.settled && (inColdPart || n.externalJumpTarget)
 	}
 	u.resumeCallsBefore(u.End, r)
 }
@@ -141,6 +147,10 @@ func (u *unit) settle(o *orphan, r round) {
 		o.verdict = notEntry
 	}
 
+	if u.isUnnamedStartUp(o) {
+		u.enterThread(o.node)
+		return
+	}
 	if u.isCertainEntry(o) {
 		u.enter(o.node, u.entryStateAt(o.pc))
 		return
@@ -169,7 +179,8 @@ func (u *unit) isCertainEntry(o *orphan) bool {
 		return true // A thunk. A symbol alone is not enough, as a cold part has one too.
 	}
 	// Millicode may do anything to its caller's frame, so its verdict means nothing.
-	return (o.called || o.named) && u.isMillicode(o.pc)
+	// In a window on the code its callers may be out of sight.
+	return (o.called || o.named || u.lowersSP(o.node)) && u.isMillicode(o.pc)
 }
 
 // mayBeSharedCall reports whether o may be a noreturn call that several cases of a
@@ -228,7 +239,7 @@ func (u *unit) mayProveEntry(o *orphan, r round) bool {
 
 // mayGuess reports whether this round may give o a state without proof.
 func (u *unit) mayGuess(o *orphan, r round) bool {
-	if o.externalJumpTarget && u.purpose == forExits {
+	if o.inColdPart && u.purpose == forExits {
 		return false // the unit that jumps here knows better, and cannot be asked
 	}
 	switch r {
@@ -262,29 +273,50 @@ func (u *unit) guess(o *orphan) {
 		return
 	}
 
+	if u.stateFromOtherHandler(o) || u.tryOwnConvention(o) {
+		return
+	}
+
 	// A new function is likelier than more of the last one, unless that has a
 	// switch, or a symbol says that it goes on.
 	couldBeEntry := o.verdict == unclear || o.verdict == likelyEntry
 	likelyInFrame := hasSwitch(o.shapes) || (u.Whole && len(o.shapes) > 0)
-	if couldBeEntry && !likelyInFrame && u.tryState(o.node, &entry) {
+	if couldBeEntry && (!likelyInFrame || u.isSwitchOfLeaf(o)) && u.tryState(o.node, &entry) {
 		return
 	}
 	// A cold part's frame is another function's, so the shapes nearby say nothing.
 	if o.externalJumpTarget {
 		return
 	}
-	for _, shape := range o.shapes {
-		s := shape.frameOnly()
-		s.guessed = true
-		if u.tryState(o.node, s) {
-			return
-		}
+	if u.guessShape(o, false) {
+		return
 	}
 	// No shape stood. A function that makes its frame on only one path has blocks
 	// that run without it.
-	if couldBeEntry {
-		u.tryState(o.node, &entry)
+	if couldBeEntry && u.tryState(o.node, &entry) {
+		return
 	}
+	// The function has a convention of its own, which the paths so far did not show.
+	if hasSwitch(o.shapes) || u.followsSettledCall(o) {
+		u.guessShape(o, true)
+	}
+}
+
+// guessShape gives o the first of its shapes that the code does not refute, and
+// reports whether there was one.
+func (u *unit) guessShape(o *orphan, ownConvention bool) bool {
+	for _, shape := range o.shapes {
+		s := shape.frameOnly()
+		s.guessed = true
+		s.ownConvention = s.ownConvention || ownConvention
+		outcome := u.runTrial(o.node, s)
+		// Code that goes on to cases of its own is no landing pad of a frame with no switch.
+		stood := outcome != refuted && (hasSwitch(o.shapes) || !u.madeSwitch())
+		if u.endTrial(stood && (outcome == confirmed || !ownConvention)) {
+			return true
+		}
+	}
+	return false
 }
 
 // enter takes n for a function's first instruction, whatever comes of it.

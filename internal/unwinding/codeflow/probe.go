@@ -18,6 +18,9 @@ func (v verdict) favoursEntry() bool { return v == likelyEntry || v == surelyEnt
 
 // verdictAt is probe, with the answers kept.
 func (u *unit) verdictAt(pc uint64) verdict {
+	if u.holds(pc) && pc < u.firstEntry {
+		return notEntry
+	}
 	v, ok := u.verdicts[pc]
 	if !ok {
 		v = u.probe(pc)
@@ -29,9 +32,11 @@ func (u *unit) verdictAt(pc uint64) verdict {
 // probe supposes that a function begins at pc, and reads on to the first thing
 // that tells. In the middle of a function that comes soon: the code pops what it
 // never pushed, overwrites what it never saved, or makes a call with no frame.
-func (r *reader) probe(pc uint64) verdict {
+func (r *reader) probe(pc uint64) verdict { return r.probeFrom(pc, entryState(r.arch)) }
+
+func (r *reader) probeFrom(pc uint64, entry state) verdict {
 	result := unclear
-	w := r.newWalk(pc, entryState(r.arch))
+	w := r.newWalk(pc, entry)
 	w.run(func(e *insn.Effect) walkAction {
 		v := w.judgeEntry(e)
 		if v == unclear {
@@ -44,7 +49,7 @@ func (r *reader) probe(pc uint64) verdict {
 		return stopWalk
 	})
 	// Unrolled arithmetic can run on for long after its prologue.
-	if result == unclear && w.steps == maxWalkSteps && w.hasGrown() {
+	if result == unclear && w.steps == maxWalkSteps && (w.hasGrown() || w.sp().kind == aligned) {
 		return surelyEntry
 	}
 	return result
@@ -95,24 +100,12 @@ func (s *state) judgeEntryByCall() verdict {
 func (s *state) judgeEntryByJump(e *insn.Effect) verdict {
 	target := s.regs[e.Via].kind
 	switch {
+	case target == loaded && s.regs[e.Via].reg == s.arch.SP:
+		return unclear // the target of a switch, spilled across a call
 	case target == indexed && s.hasGrown():
 		return surelyEntry
 	case target != indexed && target != constant && s.frameless():
 		return likelyEntry
 	}
 	return unclear
-}
-
-// isLeaf reports whether the function at pc has a way to return that makes no call.
-func (r *reader) isLeaf(pc uint64) bool {
-	returns := false
-	w := r.newWalk(pc, entryState(r.arch))
-	w.run(func(e *insn.Effect) walkAction {
-		if e.Flow != insn.Return {
-			return keepWalking
-		}
-		returns = true
-		return stopWalk
-	})
-	return returns
 }

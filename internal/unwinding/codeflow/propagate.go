@@ -12,6 +12,7 @@ func (u *unit) reach(n *node, s *state) {
 	if n.in == nil {
 		t.firstReached[n] = true
 	} else {
+		s = s.rebasedOn(n.in)
 		joined = *n.in
 		joined.join(s)
 		if !n.in.fits(s) || (joined.impossible() && !n.in.impossible()) {
@@ -37,6 +38,7 @@ func (u *unit) runBlock(n *node) {
 			n.settled = true
 			n.frame = s.frame
 		}
+		u.trial.current = n
 		u.work.spend(1)
 		s.step(&n.Effect, n.pc)
 		if n.Flow != insn.Next && !u.followTransfer(n, &s) {
@@ -115,7 +117,7 @@ func (u *unit) followExit(n *node, s *state, target uint64) {
 	if s.outermost {
 		return
 	}
-	v := u.verdictAt(target)
+	v := u.verdictFor(s, target)
 	if s.frameless() {
 		if v.favoursEntry() || (v != notEntry && u.isCalled(target)) {
 			u.trial.note(confirmed)

@@ -109,7 +109,9 @@ func (s *state) row(preferFP bool) (row, bool) {
 // chooseCFA picks one of r's ways to the CFA. The stack and frame pointers come
 // first, since every sample has them.
 func (s *state) chooseCFA(r *row, preferFP bool) {
-	anchor := s.locate(s.anchorSlot.address())
+	inMemory := s.locate(s.anchor.slot.address())
+	inRedZone := s.sp().isAbove(s.anchor.slot.address())
+	hasAnchor := inMemory.Kind == rule.AtReg
 	useFP := preferFP && s.hasFrameRecord()
 	switch {
 	case s.fromCFA(s.untrimmedSP):
@@ -118,11 +120,12 @@ func (s *state) chooseCFA(r *row, preferFP bool) {
 		r.bySP = lost
 	case r.bySP.Kind == rule.RegPlus && !useFP:
 		r.cfa = r.bySP
-	case r.byFP.Kind == rule.RegPlus:
+	// Beside an anchor, a copy in the frame pointer is one that a callee may overwrite.
+	case r.byFP.Kind == rule.RegPlus && (!hasAnchor || s.hasFrameRecord()):
 		r.cfa = r.byFP
-	case anchor.Kind == rule.AtReg && slotAt(s.anchor).known():
-		r.cfa = anchor
-		r.addend = int32(-s.anchor.off)
+	case hasAnchor && (!inRedZone || !isFound(r.byOther)):
+		r.cfa = inMemory
+		r.addend = -s.anchor.off
 	default:
 		r.cfa = r.byOther
 	}

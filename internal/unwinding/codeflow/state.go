@@ -16,15 +16,7 @@ type state struct {
 	saved [32]stackSlot // where each owed register's value on entry is stored
 	owed  rule.RegSet   // the registers that the caller wants back, with the link register
 
-	// A frame that realigns its stack may keep the way back to the CFA only in
-	// memory. anchor is that value, and anchorSlot is where it is:
-	//
-	//	lea  8(%rsp), %r10
-	//	and  $-32, %rsp
-	//	...
-	//	push %r10
-	anchorSlot stackSlot
-	anchor     value
+	anchor anchor // see anchor.go
 
 	// Millicode's routines share a tail, which gives back the room that each did not
 	// need with add sp, sp, t1. Just after that, sp is untrimmedSP plus what
@@ -39,6 +31,7 @@ type state struct {
 	pushedArgument bool // the stack last moved by a push of an argument, with no branch or call since
 	afterClone     bool // a clone system call lies behind, with no call since
 	outermost      bool // this is a thread's first code, which has no caller
+	ownConvention  bool // the preserved registers need not come back; see convention.go
 	guessed        bool // this comes from unit.guess, and so may not overrule a table
 }
 
@@ -118,6 +111,16 @@ func (s *state) holder(r insn.Reg) (insn.Reg, bool) {
 	return 0, false
 }
 
+// cfaHolders returns the registers that hold the CFA plus a constant.
+func (s *state) cfaHolders() (set rule.RegSet) {
+	for r := range insn.Temp {
+		if s.fromCFA(s.regs[r]) {
+			set |= 1 << r
+		}
+	}
+	return set
+}
+
 // inRegister reports whether some register holds what r did on entry.
 func (s *state) inRegister(r insn.Reg) bool {
 	_, held := s.holder(r)
@@ -131,7 +134,7 @@ func (s *state) impossible() bool {
 	if s.outermost {
 		return false
 	}
-	for r := range members(s.owed) {
+	for r := range members(s.demanded()) {
 		at := s.saved[r].address()
 		if s.fromCFA(at) && at.off >= 0 {
 			return true
@@ -140,11 +143,27 @@ func (s *state) impossible() bool {
 			return true
 		}
 	}
-	return s.fromCFA(s.sp()) && s.sp().off > 0
+	// vfork pops its return address into a scratch register. If any register would do,
+	// the last pop of every epilogue would pass for that.
+	if s.ownConvention {
+		return s.sp().isAbove(s.entrySP())
+	}
+	return s.sp().isAbove(s.cfa(0))
 }
 
-// restored reports whether every preserved register is as it was on entry.
+// demanded returns the owed registers whose loss refutes s.
+func (s *state) demanded() rule.RegSet {
+	if s.ownConvention {
+		return 1 << s.link
+	}
+	return s.owed
+}
+
+// restored reports whether the preserved registers are as the caller expects them.
 func (s *state) restored() bool {
+	if s.ownConvention {
+		return true
+	}
 	for _, r := range s.arch.Preserved {
 		if s.regs[r] != original(r) {
 			return false
@@ -187,7 +206,7 @@ func (s *state) fits(t *state) bool {
 	if s.outermost || t.outermost {
 		return s.outermost == t.outermost
 	}
-	for r := range members(s.owed) {
+	for r := range members(s.demanded() & t.demanded()) {
 		a, b := s.saved[r], t.saved[r]
 		inDifferentSlots := a != b && a.known() && b.known()
 		if inDifferentSlots && s.regs[r] != t.regs[r] {
@@ -229,8 +248,8 @@ func (s *state) join(t *state) {
 			s.saved[r] = stackSlot{}
 		}
 	}
-	if s.anchorSlot != t.anchorSlot || s.anchor != t.anchor {
-		s.forgetAnchor()
+	if s.anchor != t.anchor {
+		s.anchor = anchor{}
 	}
 	if s.untrimmedSP != t.untrimmedSP || s.trimmedBy != t.trimmedBy {
 		s.forgetTrim()
@@ -241,11 +260,11 @@ func (s *state) join(t *state) {
 	s.pushedArgument = s.pushedArgument && t.pushedArgument
 	s.afterClone = s.afterClone && t.afterClone
 	s.outermost = s.outermost && t.outermost
+	s.ownConvention = s.ownConvention || t.ownConvention
 	s.guessed = s.guessed && t.guessed
 }
 
-func (s *state) forgetAnchor() { s.anchorSlot, s.anchor = stackSlot{}, value{} }
-func (s *state) forgetTrim()   { s.untrimmedSP, s.trimmedBy = value{}, 0 }
+func (s *state) forgetTrim() { s.untrimmedSP, s.trimmedBy = value{}, 0 }
 
 // frameOnly returns a copy of s that holds only what it says of the frame. The rest
 // is true of the paths seen so far, which may not be all.

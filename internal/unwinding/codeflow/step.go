@@ -69,6 +69,7 @@ func (s *state) apply(op insn.Op) {
 	case insn.Load:
 		result = s.load(s.regs[op.A].plus(op.Imm))
 	case insn.Store:
+		s.prepareAnchor(op)
 		s.store(s.regs[op.A].plus(op.Imm), s.regs[op.B])
 	case insn.Compare:
 		s.compared = [2]insn.Reg{op.A, op.B}
@@ -88,20 +89,6 @@ func (s *state) forget(set rule.RegSet) {
 	}
 }
 
-// realignedSP returns the stack pointer once rounded down. There is one name for
-// that, so it is unknown if anything still rests on an earlier rounding.
-func (s *state) realignedSP() value {
-	if s.anchorSlot.kind == aligned {
-		return value{}
-	}
-	for r := range insn.Temp {
-		if s.regs[r].kind == aligned || s.saved[r].kind == aligned {
-			return value{}
-		}
-	}
-	return value{kind: aligned}
-}
-
 // load returns what memory holds at addr. Of the stack, only the saved registers
 // and the anchor are tracked.
 func (s *state) load(addr value) value {
@@ -111,8 +98,8 @@ func (s *state) load(addr value) value {
 				return original(r)
 			}
 		}
-		if s.anchorSlot == at {
-			return s.anchor
+		if s.anchor.slot == at {
+			return s.cfa(int64(s.anchor.off))
 		}
 	}
 	switch addr.kind {
@@ -142,11 +129,8 @@ func (s *state) store(addr, v value) {
 			s.saved[r] = stackSlot{}
 		}
 	}
-	switch {
-	case s.anchorSlot == at && v != s.anchor:
-		s.forgetAnchor()
-	case !s.anchorSlot.known() && addr.kind == aligned && s.fromCFA(v):
-		s.anchorSlot, s.anchor = at, v
+	if at.kind == aligned {
+		s.storeAnchor(at, v)
 	}
 }
 
@@ -168,14 +152,18 @@ func (s *state) releaseSlots(before value) {
 			s.saved[r] = stackSlot{}
 		}
 	}
-	if released(s.anchorSlot) {
-		s.forgetAnchor()
+	if sp.kind == relative {
+		s.anchor = anchor{}
 	}
+	s.dropAnchorBelow(sp.plus(-redZone))
 }
 
 // applyCall applies what a callee does.
-func (s *state) applyCall() {
-	clobbered := s.arch.Scratch
+func (s *state) applyCall() { s.applyCallKeeping(0) }
+
+// applyCallKeeping applies what a callee does that leaves some scratch registers alone.
+func (s *state) applyCallKeeping(kept rule.RegSet) {
+	clobbered := s.arch.Scratch &^ kept
 	// Code that keeps its only return address in a scratch register knows that its
 	// callee leaves that alone: mov x15, x30; bl strlen; ret x15.
 	if !s.saved[s.link].known() {
@@ -185,6 +173,7 @@ func (s *state) applyCall() {
 		}
 	}
 	s.forget(clobbered)
+	s.dropAnchorBelow(s.sp())
 	s.afterClone = false
 	s.pushedArgument = false
 }

@@ -78,11 +78,7 @@ func (u *unit) table() *table {
 
 	ids := map[row]rowID{}
 	id := noRow // the previous instruction's, which most share
-	u.replay(func(n *node, s *state) {
-		r, ok := u.rowOf(n, s)
-		if !ok {
-			return
-		}
+	add := func(n *node, r row) {
 		if id == noRow || r != t.rows[id-1] {
 			id = ids[r]
 		}
@@ -92,14 +88,26 @@ func (u *unit) table() *table {
 			ids[r] = id
 		}
 		assign(n, id)
+	}
+	u.replay(func(n *node, s *state) {
+		if r, ok := u.rowOf(n, s); ok {
+			add(n, r)
+		}
 	})
 
 	// Nops that are first in a function look like padding before it, and so were not
-	// settled. They have the rule of what follows.
+	// settled. Nor were those through which one function falls into the next. They
+	// have the rule of what follows.
 	for _, n := range slices.Backward(u.listing) {
 		isNop := n.Padding && n.Flow == insn.Next
-		if isNop && !n.settled && u.holds(n.next()) {
+		switch {
+		case !isNop || n.settled:
+		case u.holds(n.next()):
 			assign(n, rowOfByte[n.next()-u.Start])
+		case u.isPaddingBeforeFunction():
+			entry := entryState(u.arch)
+			r, _ := entry.row(false)
+			add(n, r)
 		}
 	}
 
@@ -111,20 +119,20 @@ func (u *unit) table() *table {
 	return t
 }
 
+// isPaddingBeforeFunction reports whether u holds only padding, and a function could
+// begin at its end. glibc's __memmove_chk runs through such a gap into memmove.
+func (u *unit) isPaddingBeforeFunction() bool {
+	return u.skipFiller(u.Start) == nil && u.probe(u.End) != notEntry
+}
+
 // rowOf returns the row for n, which is reached in state s.
 func (u *unit) rowOf(n *node, s *state) (row, bool) {
 	// Generated code has so few registers to lose that a guess was hardly tested.
 	if s.guessed && u.src.Generated && u.Whole && s.frame == noFrame {
 		return row{}, false
 	}
-	// A call's rule also serves while its callee runs, when the link register is
-	// overwritten. So it names a copy of that if there is one.
-	if n.Flow == insn.Call && !s.saved[s.link].known() {
-		inCallee := *s
-		inCallee.applyCall()
-		if inCallee.inRegister(s.link) {
-			s = &inCallee
-		}
+	if n.Flow == insn.Call {
+		s = u.duringCall(n, s)
 	}
 	preferFP := u.arch.calleeMayPop || u.src.Generated || u.hasVariableSize(s.frame)
 	r, ok := s.row(preferFP)
@@ -134,6 +142,20 @@ func (u *unit) rowOf(n *node, s *state) (row, bool) {
 		return entry.row(false)
 	}
 	return r, ok
+}
+
+// duringCall returns the state to make a call's rule from. That rule also serves
+// while the callee runs, so it should rest on no register that the callee overwrites.
+func (u *unit) duringCall(call *node, s *state) *state {
+	if s.saved[s.link].known() && s.fromCFA(s.sp()) {
+		return s
+	}
+	inCallee := *s
+	u.call(&inCallee, &call.Effect, call.next())
+	if inCallee.saved[s.link].known() || inCallee.inRegister(s.link) {
+		return &inCallee
+	}
+	return s
 }
 
 // isPlainReturn reports whether n returns to where a call leaves its return address.
@@ -171,7 +193,7 @@ func (u *unit) replayTransfer(n *node, s *state) bool {
 	case insn.Branch:
 		u.branch(s, &n.Effect, false, n.next())
 	case insn.Call:
-		s.applyCall()
+		u.call(s, &n.Effect, n.next())
 	case insn.Millicode:
 		return u.runMillicode(s, &n.Effect, n.next())
 	case insn.Syscall:

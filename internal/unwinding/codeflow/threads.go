@@ -15,9 +15,37 @@ func (u *unit) settleStartUp() {
 	if u.src.Library && u.verdictAt(u.Start).favoursEntry() {
 		return
 	}
+	u.enterThread(u.listing[0])
+}
+
+// enterThread takes n for a thread's first instruction.
+func (u *unit) enterThread(n *node) {
 	s := entryState(u.arch)
 	s.outermost = true
-	u.forceState(u.listing[0], &s)
+	u.forceState(n, &s)
+}
+
+// isUnnamedStartUp reports whether o is a program's entry point, in code that has no
+// file to say so. Only that gives up its return address, aligns the stack that the
+// kernel made, and calls what must not return:
+//
+//	jal  load_gp
+//	andi sp, sp, -16
+//	jal  __libc_start_main
+//	ebreak
+func (u *unit) isUnnamedStartUp(o *orphan) bool {
+	const maxCalls = 2
+	if u.src.Entry != 0 || o.verdict != notEntry || o.fallenInto || o.isJumpTarget() {
+		return false
+	}
+	s := entryState(u.arch)
+	e, next := u.runStraight(&s, o.pc, nowhere)
+	for calls := 0; calls < maxCalls && e.Flow == insn.Call; calls++ {
+		s.applyCall()
+		e, next = u.runStraight(&s, next, nowhere)
+	}
+	hasCaller := s.saved[s.link].known() || s.inRegister(s.link)
+	return e.Flow == insn.Trap && !e.Padding && s.sp().kind == aligned && !hasCaller
 }
 
 // startUpRow answers for the code at the entry point, in which most stacks end,

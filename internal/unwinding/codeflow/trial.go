@@ -21,6 +21,8 @@ type trial struct {
 	worklist     worklist
 	log          []change
 	firstReached map[*node]bool // blocks that had no state before, and so can confirm nothing
+	current      *node          // the instruction being interpreted, if any
+	forced       bool           // the trial will be kept whatever comes of it
 	numWaiting   int            // len(unit.waiting) when the trial began
 }
 
@@ -30,7 +32,18 @@ type change struct {
 	was  findings
 }
 
-func (t *trial) note(o outcome) { t.outcome = max(t.outcome, o) }
+// note records what the current instruction makes of the trial. One that refuted a
+// forced state does what the analysis cannot follow. It is excused from then on, or
+// it would refute every case that leads to it.
+func (t *trial) note(o outcome) {
+	if o == refuted && t.current != nil {
+		if t.current.excused {
+			return
+		}
+		t.current.excused = t.forced
+	}
+	t.outcome = max(t.outcome, o)
+}
 
 // willChange must be called before a node's findings are written.
 func (t *trial) willChange(n *node) { t.log = append(t.log, change{n, n.findings}) }
@@ -48,21 +61,48 @@ func (u *unit) tryState(n *node, s *state) bool {
 // forceState propagates s from n, and keeps whatever comes of it. Where code does
 // what no function should, as longjmp does, the states lose track and give no rule.
 func (u *unit) forceState(n *node, s *state) {
-	u.beginTrial(n, s)
-	for u.hasWork() {
-		u.runBlock(u.trial.worklist.take())
-	}
-	switch u.trial.outcome {
-	case refuted:
+	outcome := u.runTrial(n, s)
+	if outcome == refuted {
 		u.breaksABI = true
-	case undecided:
+		u.undo()
+		relaxed := *s
+		relaxed.ownConvention = true
+		outcome = u.runTrial(n, &relaxed)
+	}
+	if outcome == refuted {
+		u.undo()
+		u.beginTrial(n, s)
+		u.trial.forced = true
+		for u.hasWork() {
+			u.runBlock(u.trial.worklist.take())
+		}
+	}
+	if outcome == undecided {
 		u.unproven = true
 	}
 	u.commit()
 }
 
-// runTrial propagates s from n until it is refuted or nothing changes any more.
+// runTrial propagates s from n. If that is refuted only because it went on after a
+// call that does not return, it starts again.
 func (u *unit) runTrial(n *node, s *state) outcome {
+	for u.propagate(n, s) == refuted && !u.arch.hasPush {
+		suspects := u.suspectCalls()
+		if len(suspects) == 0 {
+			break
+		}
+		u.undo()
+		if !u.findNoReturnBeforeCase(suspects) {
+			u.trial.log = u.trial.log[:0] // nothing is left to undo
+			u.trial.numWaiting = len(u.waiting)
+			return refuted
+		}
+	}
+	return u.trial.outcome
+}
+
+// propagate carries s from n until it is refuted or nothing changes any more.
+func (u *unit) propagate(n *node, s *state) outcome {
 	u.beginTrial(n, s)
 	for u.hasWork() && u.trial.outcome != refuted {
 		u.runBlock(u.trial.worklist.take())

@@ -11,6 +11,9 @@ type node struct {
 	externalJumpTarget bool // one in another unit does; set only if the unit has the jump index
 	isEntry            bool // the analysis has taken this for a function's first instruction
 	inferTried         bool // infer has run from here, with or without success
+	triedAsNoReturn    bool // findNoReturnBeforeCase has tried this call
+	noReturn           bool // it has found that a case follows
+	excused            bool // it has refuted a state that was kept all the same
 	findings
 }
 
@@ -57,12 +60,16 @@ type unit struct {
 	breaksABI    bool // the code has refuted a state that was forced on it
 	unproven     bool // the code has neither confirmed nor refuted such a state
 
-	verdicts  map[uint64]verdict // what probe has said of an address
-	frames    map[frameID]*frameShapes
-	waiting   []*node         // calls that may not return, past which no state has gone yet
-	postponed []*node         // those of them that are left for the next round
-	consulted map[Bounds]bool // the other units whose exits have been paid for
-	trial     trial           // the one in progress, or the last
+	firstEntry uint64 // no function begins in the unit before this; see findFirstEntry
+
+	ownVerdicts map[uint64]verdict // the answers of ownConventionVerdict
+	handlers    map[*node][]*node  // the answer of handlersOf
+	verdicts    map[uint64]verdict // what probe has said of an address
+	frames      map[frameID]*frameShapes
+	waiting     []*node         // calls that may not return, past which no state has gone yet
+	postponed   []*node         // those of them that are left for the next round
+	consulted   map[Bounds]bool // the other units whose exits have been paid for
+	trial       trial           // the one in progress, or the last
 }
 
 // newUnit decodes a unit, and settles the start-up code if it begins with that.
@@ -78,6 +85,7 @@ func (a *Analyzer) newUnit(b Bounds, work *budget, p purpose) *unit {
 	}
 	u.reader = reader{Analyzer: a, work: work, unit: u}
 	u.decodeAll()
+	u.firstEntry = u.findFirstEntry()
 	u.settleStartUp()
 	return u
 }
@@ -106,11 +114,34 @@ func (u *unit) decodeAll() {
 		u.work.spend(1)
 		n := u.nodeAt(pc)
 		u.listing = append(u.listing, n)
-		if n.JumpsDirectly() && u.holds(n.Target) {
-			u.nodeAt(n.Target).localJumpTarget = true
+		if isIndirectJump(n) {
+			u.cutUnreachableDefault(len(u.listing) - 1)
 		}
 		pc = n.next()
 	}
+	for _, n := range u.listing {
+		if n.JumpsDirectly() && u.holds(n.Target) {
+			u.nodeAt(n.Target).localJumpTarget = true
+		}
+	}
+}
+
+// findFirstEntry returns the lowest address at which a function may begin in a piece
+// that was cut from longer code, and 0 for any other unit. The piece starts amid a
+// function, whose pushes and calls could pass for a prologue.
+func (u *unit) findFirstEntry() uint64 {
+	if !u.Cut {
+		return 0
+	}
+	for _, n := range u.listing {
+		if u.Whole || !n.Ends() || n.Flow == insn.Invalid {
+			continue
+		}
+		if next := u.skipFiller(n.next()); next != nil && !next.isJumpTarget() {
+			return next.pc
+		}
+	}
+	return u.End
 }
 
 // skipFiller returns the first instruction from pc on that is not mere padding,

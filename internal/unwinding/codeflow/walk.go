@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"example.com/unspool/internal/unwinding/insn"
+	"example.com/unspool/internal/unwinding/rule"
 )
 
 // This file holds the short walks that ask one question of the code at an
@@ -22,6 +23,8 @@ type reader struct {
 	work  *budget
 	unit  *unit       // keeps the instructions that it holds; may be nil
 	spare insn.Effect // the last instruction decoded outside the unit
+
+	written map[uint64]rule.RegSet // the answers of writtenBy
 }
 
 // newReader returns a reader for a few walks outside any unit.
@@ -67,6 +70,7 @@ const (
 func (w *walk) run(visit func(e *insn.Effect) walkAction) {
 	for ; w.steps < maxWalkSteps; w.steps++ {
 		e := *w.reader.at(w.pc)
+		w.reader.seeThroughThunk(&e, w.pc)
 		w.step(&e, w.pc)
 		action := visit(&e)
 		if action == stopWalk {
@@ -108,7 +112,9 @@ func (w *walk) advance(e *insn.Effect, action walkAction) bool {
 		w.pc = target
 		return true
 	case insn.Call:
-		w.applyCall()
+		if action == passCall {
+			w.reader.call(&w.state, e, w.pc)
+		}
 		return action == passCall
 	case insn.Millicode:
 		return w.reader.runMillicode(&w.state, e, w.pc)

@@ -28,6 +28,7 @@ var arm64 = ISA{
 	AltLink:       Zero,
 	Preserved:     []Reg{19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29},
 	Scratch:       (1<<19 - 1) | 1<<arm64LR, // x0-x18 and x30
+	ProbeSize:     Zero,
 	MinSize:       4,
 	SyscallNumber: 8,
 	SyscallWrites: 1 << 0,

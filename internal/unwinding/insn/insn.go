@@ -96,6 +96,9 @@ func (e *Effect) Ops() []Op { return e.ops[:e.numOps] }
 // JumpsDirectly reports whether e is a jump or branch to e.Target.
 func (e *Effect) JumpsDirectly() bool { return e.Via == Zero && (e.Flow == Jump || e.Flow == Branch) }
 
+// CallsDirectly reports whether e is a call of e.Target.
+func (e *Effect) CallsDirectly() bool { return e.Via == Zero && e.Flow == Call }
+
 // Ends reports whether control never goes on to the next instruction.
 func (e *Effect) Ends() bool {
 	return e.Flow == Jump || e.Flow == Return || e.Flow == Trap || e.Flow == Invalid

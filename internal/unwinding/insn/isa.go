@@ -18,6 +18,9 @@ type ISA struct {
 	// Scratch holds the registers that a callee may overwrite.
 	Scratch rule.RegSet
 
+	// ProbeSize tells a stack probe the size of a frame. It is Zero where probes are not called.
+	ProbeSize Reg
+
 	// ReturnSlot is the number of bytes that a call pushes.
 	ReturnSlot int64
 	// RecordOffset is the distance from the saved frame pointer to where the new one points.

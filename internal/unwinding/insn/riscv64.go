@@ -29,6 +29,7 @@ var riscv64 = ISA{
 	Preserved:      []Reg{8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27},
 	Scratch:        1<<riscvRA | 7<<5 | 0xff<<10 | 0xf<<28, // ra, t0-t2, a0-a7 and t3-t6
 	RecordOffset:   16,
+	ProbeSize:      Zero,
 	MinSize:        2,
 	OmitsEpilogues: true,
 	SyscallNumber:  17,

@@ -29,6 +29,7 @@ var x86 = ISA{
 	AltLink:       Zero,
 	Preserved:     []Reg{rbx, rbp, 12, 13, 14, 15},
 	Scratch:       1<<rax | 1<<rdx | 1<<rcx | 1<<rsi | 1<<rdi | 0xf<<8, // the last are r8-r11
+	ProbeSize:     rax,
 	ReturnSlot:    8,
 	MinSize:       1,
 	SyscallNumber: rax,

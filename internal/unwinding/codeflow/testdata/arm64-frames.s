@@ -64,7 +64,7 @@ unit
 	add sp, sp, #16                // => sp+16
 	ret
 unit
-	ldr x19, [x0]                  // => none
+	ldr x19, [x0]                  // => sp+0 guessed
 	ret
 
 // A function that pops more than it pushed has lost track of its caller.

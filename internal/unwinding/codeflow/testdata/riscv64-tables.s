@@ -79,4 +79,4 @@ save_4:
 	li t1, 64
 	sd ra, 104(sp)
 	add sp, sp, t1                 // => x2+112 ra=x5
-	jr t0                          // => expression ra=x5
+	jr t0                          // => x2+112-x6 ra=x5

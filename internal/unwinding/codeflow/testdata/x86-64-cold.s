@@ -30,10 +30,7 @@ unit
 	call die
 	ud2
 	call *%rsi                     // => rsp+32 guessed
-	js after_cold_part
-	jc after_padding
-	jo after_arguments
-	jmp rejoin
+	jmp after_catch
 // The epilogue that this one goes to refutes the guess.
 	push %rax                      // => none
 	push %rax
@@ -46,6 +43,9 @@ unit
 unit
 	mov (%rdi), %rbx               // => none
 	jz after_landing_pad
+	js after_cold_part
+	jc after_padding
+	jo after_arguments
 	js named_from_nowhere
 	jmp from_nowhere
 
@@ -84,8 +84,15 @@ function named_from_nowhere
 	jmp *%rax
 endfunction named_from_nowhere
 
-// A catch handler jumps back to just after a call. The function knows its own
-// frame better than the handler's guess does.
+// A catch handler jumps back to just after a call. The frame before the handler is
+// another function's, and only its own function knows better.
+linked_unit
+	sub $24, %rsp
+	call die
+handler:
+	call *%rsi
+	call *%rsi
+	jmp rejoin
 linked_unit
 	push %rbx
 	call *%rsi
@@ -93,8 +100,17 @@ linked_unit
 rejoin:
 	call *%rdx                     // => rsp+16 proven
 	ud2
+	jmp handler
 
 // In each of the rest, a cold part only happens to follow a noreturn call.
+
+// The jump is a landing pad's, whose guess is its own function's frame.
+linked_unit
+	push %rbx
+	call *%rsi
+	call die
+after_catch:
+	call die                       // => rsp+32
 
 // The jump's state is no guess.
 linked_unit
@@ -104,14 +120,15 @@ linked_unit
 after_two_calls:
 	call die                       // => rsp+80
 
-// What precedes it is itself jumped to.
+// In these no state is known for the jump, as for a handler's. What precedes the
+// cold part is itself jumped to.
 linked_unit
 opens_frame:
 	push %rax
 	call *%rsi
 	call die
 after_cold_part:
-	call die                       // => rsp+32
+	call die                       // => none
 
 // What precedes it has only a guess for its own state.
 linked_unit
@@ -131,7 +148,7 @@ linked_unit
 	call die
 	nop
 after_padding:
-	call die                       // => rsp+32
+	call die                       // => none
 
 // The call has arguments on the stack.
 linked_unit
@@ -140,7 +157,7 @@ linked_unit
 	sub $32, %rsp
 	call die
 after_arguments:
-	call die                       // => rsp+32
+	call die                       // => none
 
 // A unit that is asked for its jumps asks no other, and makes no guess for its own cold parts.
 unit

@@ -174,7 +174,7 @@ unit
 	and $-32, %rsp
 	push %rax
 	call *%rsi
-	mov (%rsp), %rsp               // => expression
+	mov (%rsp), %rsp               // => [rsp+0]+8
 	ret
 
 // After a second realignment, a slot in the first realigned part cannot be found from rsp.

@@ -230,7 +230,11 @@ unit
 	jmp *%rdx
 	inc %eax                       // => none
 	.byte 0x06
-	mov (%rdi), %rbx               // => none
+	push %rax                      // => none
+	pop %rbx
+	pop %rbx
+	push %rbx
+	push %rbx
 	jmp ordinary
 
 // It is not refuted by a return from another stack, as in swapcontext.
@@ -279,7 +283,9 @@ function unsized
 
 // A loop is tried even if the code that falls into it has no state.
 unit
-	mov (%rdi), %rbx               // => none
+	pop %rbx                       // => none
+	pop %rbx
+	mov (%rdi), %rsp
 1:	dec %eax                       // => rsp+8
 	jnz 1b
 	ret
@@ -319,6 +325,6 @@ endfunction sets_argument
 unit
 	push %rbx
 	jmp *(%rdx,%rax,8)
-	mov (%rdi), %rbx               // => none
+	mov (%rdi), %rbx               // => rsp+16 guessed
 	add $8, %rsp
 	ret

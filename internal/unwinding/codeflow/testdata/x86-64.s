@@ -115,8 +115,8 @@ endfunction endless
 
 // It does not keep to the ABI, but a symbol says that it is a function.
 function foreign
-	mov (%rdi), %rbx               // => rsp+8 rbx=lost
-	push %rbx
+	mov (%rdi), %rbx               // => rsp+8 rbx=same
+	push %rbx                      // => rsp+8 rbx=lost
 	pop %r12                       // => rsp+16
 	ret $16                        // => rsp+8
 endfunction foreign

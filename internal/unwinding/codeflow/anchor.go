@@ -1,0 +1,113 @@
+package codeflow
+
+import "example.com/unspool/internal/unwinding/insn"
+
+// This file follows frames whose stack pointer is at no fixed distance from the CFA,
+// because it was rounded down or lowered by a computed amount. Such a frame may
+// keep the way back only in memory:
+//
+//	mov %rsp, %rax
+//	and $-64, %rsp
+//	sub %rdi, %rsp
+//	mov %rax, 24(%rsp)
+//
+// Addresses in that part of the frame are values of the kind aligned.
+
+// An anchor is a slot in the realigned part of a frame that holds the CFA plus off.
+type anchor struct {
+	slot stackSlot
+	off  int32
+}
+
+func (a anchor) known() bool { return a.slot.known() }
+
+// redZone is how far below the stack pointer a copy of an anchor may be kept.
+const redZone = 128
+
+// realignedSP returns the stack pointer once rounded down. There is one name for
+// that, so it is unknown if anything still rests on an earlier rounding.
+func (s *state) realignedSP() value {
+	if s.anchor.known() {
+		return value{}
+	}
+	for r := range insn.Temp {
+		if s.regs[r].kind == aligned || s.saved[r].kind == aligned {
+			return value{}
+		}
+	}
+	return value{kind: aligned}
+}
+
+// prepareAnchor gives a lost stack pointer a name, if op stores the way to the CFA
+// through it. A frame record is a better way, and needs none.
+func (s *state) prepareAnchor(op insn.Op) {
+	if op.A != s.arch.SP || s.sp().known() || !s.fromCFA(s.regs[op.B]) || s.hasFrameRecord() {
+		return
+	}
+	s.forgetRealigned()
+	s.regs[s.arch.SP] = value{kind: aligned}
+}
+
+// forgetRealigned forgets all that rests on the rounded stack pointer.
+func (s *state) forgetRealigned() {
+	for r := range insn.Temp {
+		if s.regs[r].kind == aligned {
+			s.regs[r] = value{}
+		}
+		if s.saved[r].kind == aligned {
+			s.saved[r] = stackSlot{}
+		}
+	}
+	s.anchor = anchor{}
+}
+
+// storeAnchor notes that v is written to a slot of the realigned frame. The first
+// way to the CFA that is stored counts, as later ones are pointers to arguments.
+// But code with no frame record copies its anchor in order to move it.
+func (s *state) storeAnchor(at stackSlot, v value) {
+	if s.anchor.slot == at {
+		s.anchor = anchor{}
+	}
+	held := slotAt(v)
+	if !s.fromCFA(v) || !held.known() {
+		return
+	}
+	if !s.anchor.known() || (s.anchor.off == held.off && !s.hasFrameRecord()) {
+		s.anchor = anchor{at, held.off}
+	}
+}
+
+// dropAnchorBelow forgets the anchor if it lies at a lower address than limit.
+func (s *state) dropAnchorBelow(limit value) {
+	if limit.isAbove(s.anchor.slot.address()) {
+		s.anchor = anchor{}
+	}
+}
+
+// rebasedOn returns s in the terms of t, for two paths that meet with different
+// realigned stack pointers. OpenSSL's SHA-2 has a loop that lowers the stack pointer
+// and takes a copy of the anchor along:
+//
+//	1: lea  -64(%rsp), %rsp
+//	   push 56(%rsp)
+//	   lea  8(%rsp), %rsp
+//	   jne  1b
+//
+// After the loop it adds back all that it took, and s has lost every way to the
+// CFA. The code ahead must serve both paths, so the anchor of t then holds for s too.
+func (s *state) rebasedOn(t *state) *state {
+	if t.sp().kind != aligned || s.sp().kind != aligned || !t.anchor.known() {
+		return s
+	}
+	shift := t.sp().off - s.sp().off
+	moved := anchor{slotAt(s.anchor.slot.address().plus(shift)), s.anchor.off}
+	isLost := !s.anchor.known() && s.cfaHolders() == 0
+	if !isLost && (shift == 0 || moved != t.anchor) {
+		return s
+	}
+	rebased := *s
+	rebased.forgetRealigned()
+	rebased.regs[s.arch.SP] = t.sp()
+	rebased.anchor = t.anchor
+	return &rebased
+}

@@ -1,0 +1,70 @@
+// Switches, and start-up code. See listing_test.go for what the comments claim.
+	.text
+	.globl _start
+_start:
+	ebreak
+
+// A case follows a call that never returns, and is made with one more register saved.
+unit
+function saves_on_one_path
+	addi sp, sp, -32
+	sd ra, 24(sp)
+	add a5, a5, a4
+	jr a5
+	jalr a1                        // => x2+32 s1=same proven
+	beqz a0, 1f
+	sd s1, 8(sp)
+	mv s1, a0
+	jalr a1                        // => x2+32 s1=-24
+	bne a0, s1, 2f                 // => x2+32 s1=-24
+	ld s1, 8(sp)
+1:	ld ra, 24(sp)                  // => x2+32 s1=same
+	addi sp, sp, 32
+	ret
+2:	jalr a2
+	li a0, 7                       // => x2+32 s1=same
+	jalr a1
+	j 1b
+endfunction saves_on_one_path
+
+// An unreachable default is too far for a branch, and saves a register for nothing.
+unit
+	addi sp, sp, -32
+	sd ra, 24(sp)
+	bgeu a4, a3, 1f
+	j 2f
+1:	add a5, a5, a4
+	jr a5
+	ld ra, 24(sp)                  // => x2+32
+	addi sp, sp, 32
+	ret
+2:	sd s1, 8(sp)
+	addi sp, sp, -16               // => x2+0
+	sd ra, 8(sp)                   // => x2+16
+	jalr a1
+	ld ra, 8(sp)
+	addi sp, sp, 16
+	ret
+
+// With no file, the entry point is known by what it does.
+unit
+	jalr a1                        // generated => outermost
+	andi sp, sp, -16
+	jalr a2                        // generated => outermost
+	ebreak
+
+// Millicode is known although nothing in sight calls it.
+unit
+	addi sp, sp, -16
+	sd s0, 0(sp)                   // => x2+16 ra=x5
+	sd ra, 8(sp)
+	jr t0
+
+// Only one of the ways to this return has given back room, so the rule does not rest on t1.
+unit
+	addi sp, sp, -112
+	li t1, 96
+	add sp, sp, t1
+1:	jr t0                          // => x2+16 ra=x5
+	addi sp, sp, -16
+	j 1b

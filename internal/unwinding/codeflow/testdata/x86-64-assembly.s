@@ -1,0 +1,255 @@
+// The habits of hand-written assembly. See listing_test.go for what the comments claim.
+	.text
+	.globl _start
+_start:
+	call overwrites_rbx
+	hlt
+
+unit
+leaves_rcx_alone:
+	lea 1(%rdi), %rax
+	ret
+writes_rcx_later:
+	jz 1f
+	ret
+1:	call writes_rcx
+	ret
+writes_rcx:
+	xor %ecx, %ecx
+	ret
+
+// The only way back to the CFA is in a scratch register, so the callee leaves that alone.
+unit
+	mov %rsp, %rcx
+	and $-32, %rsp
+	call leaves_rcx_alone          // => rcx+8
+	call *%rsi                     // => rcx+8
+	mov %rcx, %rsp                 // => rcx+8
+	ret                            // => rsp+8
+
+// Of two copies, the one that the callee writes does not serve even while it runs.
+unit
+	mov %rsp, %rcx
+	mov %rsp, %r11
+	and $-32, %rsp
+	call writes_rcx_later          // => r11+8
+	mov %r11, %rsp                 // => r11+8
+	ret
+
+// The stack pointer is lowered by a computed amount, and the old one kept in a slot.
+unit
+	mov %rsp, %rax
+	push %rbx
+	sub %rdi, %rsp
+	mov %rax, 24(%rsp)             // => rax+8
+	xor %eax, %eax                 // => [rsp+24]+8 rbx=-16
+	push %rdx
+	xor %ebx, %ebx                 // => [rsp+32]+8
+	mov 32(%rsp), %rsi
+	mov -8(%rsi), %rbx
+	mov %rsi, %rsp
+	ret                            // => rsp+8 rbx=same
+
+// A copy in rbp is no frame pointer, and a subroutine may overwrite it.
+unit
+	push %rbp
+	push %rbx
+	mov %rsp, %rbp
+	and $-64, %rsp
+	mov %rbp, 8(%rsp)              // => rbp+24
+	call *%rsi                     // => [rsp+8]+24
+	mov 8(%rsp), %rsp
+	pop %rbx
+	pop %rbp
+	ret
+
+// A loop lowers the stack pointer, and takes the anchor along in the red zone.
+unit
+function moves_anchor
+	mov %rsp, %rax
+	and $-256, %rsp
+	mov %rax, 88(%rsp)
+	xor %eax, %eax
+1:	mov 88(%rsp), %rdi             // => [rsp+88]+8
+	lea -64(%rsp), %rsp
+	mov %rdi, -8(%rsp)
+	xor %edi, %edi                 // => rdi+8
+2:	lea -64(%rsp), %rsp            // => [rsp-8]+8
+	push 56(%rsp)                  // => [rsp+56]+8
+	lea 8(%rsp), %rsp              // => [rsp+0]+8
+	dec %ecx                       // => [rsp-8]+8
+	jnz 2b
+	jc 3f
+	lea 448(%rsp), %rsp
+	jmp 1b                         // => none
+3:	call *%rsi                     // => none
+	ud2
+endfunction moves_anchor
+
+// Paths that keep the anchor in different slots have none once they meet.
+unit
+function two_anchors
+	mov %rsp, %rax
+	and $-64, %rsp
+	jz 1f
+	mov %rax, 8(%rsp)
+	jmp 2f
+1:	mov %rax, 16(%rsp)
+2:	xor %eax, %eax                 // => rax+8
+	ud2                            // => none
+endfunction two_anchors
+
+// A second rounding moves the stack pointer away from the anchor.
+unit
+function realigns_twice
+	mov %rsp, %rax
+	and $-32, %rsp
+	mov %rax, 8(%rsp)
+	xor %eax, %eax
+	and $-64, %rsp                 // => [rsp+8]+8
+	ud2                            // => none
+endfunction realigns_twice
+
+// Nor is what was saved after the first rounding found from the second.
+unit
+	push %rbp
+	mov %rsp, %rbp
+	and $-32, %rsp
+	push %rbx
+	xor %ebx, %ebx
+	and $-64, %rsp                 // => rbp+16 rbx=[rsp+0]
+	ud2                            // => rbp+16 rbx=lost
+
+// A stack probe leaves the size of the frame in rax.
+unit
+	push %rbx
+	mov $4320, %eax
+	call leaves_rcx_alone
+	sub %rax, %rsp                 // => rsp+16
+	call *%rsi                     // => rsp+4336
+	add $4320, %rsp
+	pop %rbx
+	ret
+
+// Any other call returns something else there.
+unit
+	push %rbx
+	mov $16, %eax
+	call *%rsi
+	sub %rax, %rsp
+	ud2                            // => none
+unit
+	push %rbx
+	mov $4320, %eax
+	call *%rsi
+	xor %ecx, %ecx
+	sub %rax, %rsp
+	ud2                            // => none
+
+// One function runs through padding into the next.
+unit
+function checks_size
+	cmp %rdx, %rcx
+endfunction checks_size
+	nop                            // => rsp+8
+	nop                            // => rsp+8
+function copies
+	ret
+endfunction copies
+
+// No function begins after this padding.
+unit
+function first_part
+	push %rbx
+endfunction first_part
+	nop                            // => none
+function second_part
+	pop %rbx
+	ret
+endfunction second_part
+
+// A subroutine overwrites what its caller has saved.
+unit
+function overwrites_rbx
+	xor (%r15), %ebx
+	sub $8, %rsp                   // => rsp+8 rbx=lost
+	call *%rsi
+	nop
+	add $8, %rsp                   // => rsp+16 rbx=lost proven
+	ret
+endfunction overwrites_rbx
+
+// So does one that is called through a pointer.
+unit
+	lea 8(%rdi), %r12              // => rsp+8 guessed
+	ret                            // => rsp+8 r12=lost
+
+// A preserve_none handler goes on to the next by a tail call.
+unit
+	.p2align 4
+	add 8(%r12), %r13              // => rsp+8 guessed
+	jmp *(%r12)
+// This one shows its convention only after a call.
+	.p2align 4
+	push %rax
+	call *%rsi
+	jz 1f
+	call *%rsi
+1:	add %rax, %r15                 // => rsp+16
+	pop %rax
+	jmp *(%r12)                    // => rsp+8 r15=lost
+	.p2align 4
+	push %rax
+	call *%rsi
+	add %rax, %r15
+	call *%rsi
+	jz 1f                          // => rsp+16
+	call *%rsi
+1:	pop %rax
+	jmp *(%r12)
+
+// What looks like a handler is a computed goto, if it is not aligned as a function is.
+unit
+	.p2align 4
+	ret
+	add 8(%r12), %r13              // => none
+	jmp *(%r12)
+
+// OCaml preserves no register, which here only the cases of the switch show.
+unit
+	sub $24, %rsp
+	call *%rsi
+	jmp *(%rdx,%rax,8)
+	mov (%rsi), %rbx               // => rsp+32 guessed
+	add $24, %rsp
+	ret
+
+// Constants run into a function, which is decoded out of step.
+unit
+function before_constants
+	ret
+endfunction before_constants
+	.long 0x6ed9eba1, 0x8f1bbcdc, 0xca62c1d6
+	.byte 0x5b, 0x5b, 0xb8
+	vzeroupper                     // => rsp+8
+	mov %rsp, %rax
+	push %rbx                      // => rsp+8
+	push %rbp
+	and $-64, %rsp                 // => rsp+24
+	lea 1(%r8), %rbx               // => rax+8 rbx=-16
+	lea -16(%rax), %rsp
+	pop %rbp
+	pop %rbx
+	ret
+
+// A leaf after an odd number of zeros is found by its alignment.
+unit
+	.p2align 4
+	.fill 14, 1, 0xcc
+	ret
+	.byte 0
+	mov 0x50(%rdi), %rcx           // => rsp+8
+	.rept 8
+	mov %esi, %eax
+	.endr
+	ret
