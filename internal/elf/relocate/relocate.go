@@ -56,14 +56,14 @@ type linker struct {
 
 // Link returns a copy of f in which each section has an address of its own,
 // and the symbols and the DWARF use those addresses.
-func Link(f *objfile.ELF) ([]byte, error) { return link(f, false) }
+func Link(f *objfile.ELF) ([]byte, error) { return linkObject(f, false) }
 
 // LinkLoaded is Link for an object that a JIT compiler has loaded, and in whose
 // section headers it has noted where. It keeps those addresses, and fills in
 // .eh_frame too.
-func LinkLoaded(f *objfile.ELF) ([]byte, error) { return link(f, true) }
+func LinkLoaded(f *objfile.ELF) ([]byte, error) { return linkObject(f, true) }
 
-func link(f *objfile.ELF, isLoaded bool) ([]byte, error) {
+func linkObject(f *objfile.ELF, isLoaded bool) ([]byte, error) {
 	if len(f.Sections) == 0 {
 		return nil, fmt.Errorf("%s: the object file has no readable sections", f.Path)
 	}
