@@ -35,6 +35,9 @@ type architecture struct {
 	// vectors also makes a frame record.
 	vectorFramesHaveRecords bool
 
+	// hasExitWalk says that package exitwalk reads its code.
+	hasExitWalk bool
+
 	// signing is nil unless return addresses may be signed.
 	signing *pointerSigning
 }
@@ -75,7 +78,8 @@ var architectures = [...]architecture{
 			// mov %rbx, %rsp; pop %rdi; test %rdi, %rdi
 			{code: "\x48\x89\xdc\x5f\x48\x85\xff"},
 		},
-		record: recordRule(machine.AMD64, recordSize),
+		record:      recordRule(machine.AMD64, recordSize),
+		hasExitWalk: true,
 		// V8 and the JVM start a function with a check, of 14 and of 7 bytes.
 		maxPrologue:  16,
 		pushedRecord: amd64PushedRecord(),

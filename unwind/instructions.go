@@ -18,7 +18,7 @@ const (
 func instructionRule(q *ruleQuery, r *frameRule) verdict {
 	if q.file == nil {
 		analyzer := q.captured.analyzer(q)
-		if analyzer != nil && analyzer.Rule(&r.Rule, q.addr()) {
+		if analyzer != nil && (analyzer.Rule(&r.Rule, q.addr()) || framelessRule(q, r)) {
 			return ruleDerived
 		}
 		// A JIT compiler has conventions of its own, which can defeat the analysis,
@@ -29,7 +29,7 @@ func instructionRule(q *ruleQuery, r *frameRule) verdict {
 	if err != nil || !analyzer.Holds(q.addr()) {
 		return unsure
 	}
-	if analyzer.Rule(&r.Rule, q.addr()) {
+	if analyzer.Rule(&r.Rule, q.addr()) || builtinRule(q, r) {
 		return ruleDerived
 	}
 	// Had the code made a frame record, the analysis would have found a rule.
