@@ -26,6 +26,7 @@
 //	cfi         .eh_frame and .debug_frame, on raw bytes
 //	sourceline  DWARF lines and inlining, on raw bytes
 //	machine     architectures, registers, memory
+//	cause       why a thread died, or what it waits for
 //	doctor      what modules lack, and what breaks stacks
 //
 // Only module/debuginfod uses the network, and nothing runs another program.

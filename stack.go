@@ -6,6 +6,7 @@ import (
 	"time"
 	"unsafe"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/internal/base/textio"
 	"example.com/unspool/internal/output"
 	"example.com/unspool/internal/stacks"
@@ -29,6 +30,18 @@ type Stack struct {
 	// Outer is nil unless the stack has passed the default limit on frames, and the
 	// capture holds its far end. Text shows it, and the other formats do not.
 	Outer *Outer
+
+	// Fault is the signal with which the thread's crash began, or nil.
+	Fault *cause.Fault
+	// Message is the text of a failed assert, of malloc's abort, or of an uncaught
+	// exception with its type. It is as the target has it: see [Escape].
+	Message string
+	// Command is the command line. Only the first stack of a process has it.
+	Command []string
+	// WaitsFor is the mutex on which the thread is blocked, or nil.
+	WaitsFor *cause.Wait
+	// Group is nil unless a [Grouper] made this Stack, to stand for all that are like it.
+	Group *Group
 }
 
 // Outer is the far end of a stack that has passed the limit on frames. In a runaway

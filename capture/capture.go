@@ -21,6 +21,7 @@ import (
 	"strconv"
 	"time"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
@@ -48,6 +49,14 @@ type Sample struct {
 	Event    string        // what a profiler sampled on
 	Weight   uint64        // how much of Event the sample stands for
 	Signal   int           // the Linux number of the signal that this thread took
+
+	// Fault and Message are what the capture itself records of a crash. A Tracer goes
+	// on to look in the thread's frames and memory, so a Stack may have more.
+	Fault   *cause.Fault
+	Message string
+	// Command is the command line. Only the first sample of a process has it.
+	Command  []string
+	WaitsFor *cause.Wait // the mutex on which the thread is blocked, or nil
 }
 
 // Clone returns a Sample that outlives the iteration. What was copied into it

@@ -53,6 +53,8 @@ func appendSampleFields(b []byte, st *stacks.Stack) []byte {
 	if st.Weight != 0 {
 		b = jsonfield.Uint(b, "weight", st.Weight)
 	}
+	b = appendCauseFields(b, st)
+	b = appendGroupFields(b, st.Group)
 	b = jsonfield.String(b, "end", st.End.Reason.String())
 	if st.End.Reason != unwind.Complete {
 		b = jsonfield.String(b, "end_detail", st.End.String())

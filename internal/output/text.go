@@ -38,7 +38,12 @@ func (t *textWriter) Write(st *stacks.Stack) error {
 		t.b = append(t.b, '\n')
 	}
 	t.started = true
-	t.writeHeading(st)
+	if st.Group != nil && st.Group.Count > 1 {
+		t.writeGroupHeading(st)
+	} else {
+		t.writeHeading(st)
+	}
+	t.writeCause(st)
 	t.writeFolded(st.Frames, 0)
 	t.writeEnd(st.End)
 	if st.Outer != nil {
@@ -95,7 +100,7 @@ func (t *textWriter) writeHeading(st *stacks.Stack) {
 	}
 	if st.Signal != 0 {
 		b = t.Open(append(b, ", "...), ansi.Red)
-		b = t.Close(appendSignal(b, st.Signal))
+		b = t.Close(append(append(b, "signal "...), stacks.SignalName(st.Signal)...))
 	}
 	if st.Event != "" {
 		b = append(b, ", "...)
@@ -227,18 +232,4 @@ func (t *textWriter) writeEnd(end unwind.End) {
 	}
 	t.b = append(t.b, textio.Clean(end.String())...)
 	t.b = append(t.b, '\n')
-}
-
-// appendSignal follows Linux's numbers, which the three architectures share and
-// the host may not.
-func appendSignal(b []byte, number int) []byte {
-	names := [...]string{
-		1: "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV",
-		"USR2", "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN",
-		"TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
-	}
-	if 0 < number && number < len(names) {
-		return append(append(b, "signal SIG"...), names[number]...)
-	}
-	return strconv.AppendInt(append(b, "signal "...), int64(number), 10)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )
@@ -29,6 +30,12 @@ type Sample struct {
 	Event    string
 	Weight   uint64
 	Signal   int
+
+	// What these point to is never changed or reused, so that Stacks may share it.
+	Fault    *cause.Fault
+	Message  string
+	Command  []string
+	WaitsFor *cause.Wait
 }
 
 // Options is capture.Options, in the same way.

@@ -13,6 +13,7 @@ import (
 	"iter"
 	"time"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"
@@ -35,6 +36,11 @@ type Stack struct {
 	Frames   []Frame
 	End      unwind.End
 	Outer    *Outer
+	Fault    *cause.Fault
+	Message  string
+	Command  []string
+	WaitsFor *cause.Wait
+	Group    *Group
 }
 
 // Outer is the far end of a stack that has passed the limit on frames.

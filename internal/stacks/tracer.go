@@ -75,6 +75,11 @@ func stackWithoutFrames(s *capture.Sample, end unwind.End) Stack {
 		Event:  s.Event,
 		Weight: s.Weight,
 		End:    end,
+
+		Fault:    s.Fault,
+		Message:  s.Message,
+		Command:  s.Command,
+		WaitsFor: s.WaitsFor,
 	}
 }
 

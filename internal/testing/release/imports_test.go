@@ -17,7 +17,7 @@ var layers = [][]string{
 	{"capture"},
 	{"unwind", "symbol", "module/debuginfod"},
 	{"module", "cfi"},
-	{"machine", "sourceline"},
+	{"machine", "sourceline", "cause"},
 }
 
 // groups has the directories of internal/ that hold the product, and for each the
