@@ -18,8 +18,8 @@ type lookup struct {
 	names   Names
 	noLines bool
 	addr    uint64
-	err     error             // the first error that was met
-	named   *[]*demangle.Name // if not nil, collects each name that is shown
+	err     error // the first error that was met
+	walk    *walk // that the lookup is a step of, or nil
 }
 
 // note remembers an error without ending the lookup, since another source may
@@ -100,7 +100,9 @@ func errNotLinked(f *objfile.ELF) error {
 
 func (l *lookup) appendGo(dst []Location) []Location {
 	table, err := pclntab.Of(l.module)
-	if table != nil {
+	if table != nil && l.walk != nil {
+		dst, err = l.walk.goTable.Resolve(dst, l.addr)
+	} else if table != nil {
 		dst, err = table.Resolve(dst, l.addr)
 	}
 	l.note(err)
@@ -162,8 +164,8 @@ func (l *lookup) nameBySymbol(loc *Location) bool {
 // setName gives loc its linkage name, and its name in the form that was asked for.
 func (l *lookup) setName(loc *Location, name *demangle.Name, linkage string) {
 	loc.Function, loc.Linkage = linkage, linkage
-	if l.named != nil {
-		*l.named = append(*l.named, name)
+	if l.walk != nil {
+		l.walk.shown = append(l.walk.shown, name)
 	}
 	if l.names == Mangled {
 		return

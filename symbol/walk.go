@@ -20,13 +20,14 @@ import (
 // an index cannot disagree with the files that it was made from.
 type walk struct {
 	module  *objfile.OpenModule
-	goTable *pclntab.Table // these three may be nil
+	goTable *pclntab.Walker // these three may be nil
 	dwarf   *dwarf.Table
 	symbols *symtab.Table
 	info    debugInfo // holds dwarf
 	edges   []uint64  // of the symbols
 
-	problem error // the first error that cost an answer
+	shown   []*demangle.Name // the names that the last lookup showed
+	problem error            // the first error that cost an answer
 
 	// Builders compare functions by pointer first, so each is made once.
 	byName   map[*demangle.Name]*index.Function
@@ -45,7 +46,9 @@ type goFunction struct {
 func newWalk(o *objfile.OpenModule) *walk {
 	w := &walk{module: o, byName: map[*demangle.Name]*index.Function{}, verbatim: map[goFunction]*index.Function{}}
 	// The lookups meet the same errors.
-	w.goTable, _ = pclntab.Of(o)
+	if table, _ := pclntab.Of(o); table != nil {
+		w.goTable = table.NewWalker()
+	}
 	info, _ := lazyDebugInfo.Get(o)
 	w.info, w.dwarf = info, info.table
 	w.symbols, _ = symtab.Of(o)
@@ -75,14 +78,13 @@ func (w *walk) ranges(ctx context.Context, noLines bool, add func(start, end uin
 	const rangesPerCheck = 1024
 	var locations []Location
 	var frames []index.Frame
-	var names []*demangle.Name
 	edges := w.edges
 	for addr, count := uint64(0), 0; addr < math.MaxUint64; count++ {
 		if count%rangesPerCheck == 0 && ctx.Err() != nil {
 			return ctx.Err()
 		}
-		names = names[:0]
-		l := lookup{module: w.module, names: Mangled, noLines: noLines, addr: addr, named: &names}
+		w.shown = w.shown[:0]
+		l := lookup{module: w.module, names: Mangled, noLines: noLines, addr: addr, walk: w}
 		var err error
 		locations, err = l.appendFromFiles(locations[:0])
 		if err != nil && !errors.Is(err, ErrNotFound) {
@@ -97,7 +99,7 @@ func (w *walk) ranges(ctx context.Context, noLines bool, add func(start, end uin
 		}
 		isKnown := len(locations) > 1 || locations[0] != (Location{})
 		if isKnown {
-			frames = w.appendFrames(frames[:0], addr, locations, names)
+			frames = w.appendFrames(frames[:0], addr, locations, w.shown)
 			add(addr, end, frames)
 		}
 		addr = end
@@ -109,7 +111,7 @@ func (w *walk) ranges(ctx context.Context, noLines bool, add func(start, end uin
 func (w *walk) nextChange(addr uint64, noLines bool) uint64 {
 	next, inGo := uint64(math.MaxUint64), false
 	if w.goTable != nil {
-		next, inGo = w.goTable.NextChange(addr)
+		next, inGo = w.goTable.NextChange(addr, !noLines)
 	}
 	if w.dwarf != nil && !inGo && !noLines {
 		next = min(next, w.info.nextChange(addr))
@@ -170,23 +172,12 @@ func (w *walk) goFunctionOf(loc *Location) *index.Function {
 // twice, the first address holds.
 func (w *walk) addresses(add func(name string, addr uint64)) {
 	if w.symbols != nil {
-		for _, stub := range w.symbols.Stubs() {
-			add(stub.Name, stub.Start)
-		}
-		// Find looks at every symbol of a name, and a name such as __func__.0 has thousands.
-		seen := map[string]bool{}
-		for name := range w.symbols.Names() {
-			if seen[name] {
-				continue
-			}
-			seen[name] = true
-			if sym, ok := w.symbols.Find(name); ok {
-				add(name, sym.Start)
-			}
+		for name, addr := range w.symbols.Addresses() {
+			add(name, addr)
 		}
 	}
-	if w.goTable != nil {
-		for fn := range w.goTable.Functions() {
+	if table, _ := pclntab.Of(w.module); table != nil {
+		for fn := range table.Functions() {
 			add(fn.Name, fn.Start)
 		}
 	}

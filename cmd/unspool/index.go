@@ -66,6 +66,7 @@ func runIndex(env *environment, args []string) error {
 	if err := x.chooseDirectory(len(files)); err != nil {
 		return err
 	}
+	delayCollection()
 	// One bad file among many does not cost the others their indexes.
 	var failures []error
 	for _, file := range files {

@@ -1,7 +1,6 @@
 package symtab
 
 import (
-	"debug/elf"
 	"iter"
 	"slices"
 )
@@ -19,21 +18,38 @@ func (t *Table) Edges() []uint64 {
 	return slices.Compact(edges)
 }
 
-// Names yields the names that Find may know, some of them more than once.
-func (t *Table) Names() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, r := range t.tables.all {
-			if r.kind() != elf.STT_OBJECT && !t.namesCode(r) {
-				continue
-			}
-			name, raw := r.name(), r.rawName(maxNameBytes)
-			if !yield(name) || (raw != name && !yield(raw)) {
+// Addresses yields each name that Find knows, with the start of what it finds, in an
+// order that differs from run to run. Where a name comes twice, the first holds.
+func (t *Table) Addresses() iter.Seq2[string, uint64] {
+	return func(yield func(string, uint64) bool) {
+		for _, stub := range slices.Backward(t.stubs()) { // as in findStub
+			if !yield(stub.Name, stub.Start) {
 				return
+			}
+		}
+		keys, _ := lazyNameIndex.Get(t.module) // fails only where Of did
+		hasRival := func(i int) bool {
+			return (i > 0 && keys[i-1].hash() == keys[i].hash()) || (i+1 < len(keys) && keys[i+1].hash() == keys[i].hash())
+		}
+		// Find looks at every symbol of a name, and a name such as __func__.0 has thousands.
+		contested := map[string]bool{}
+		for i, key := range keys {
+			r := t.tables.at(key.symbol())
+			for _, name := range slices.Compact([]string{r.name(), r.rawName(maxNameBytes)}) {
+				best := r
+				if hasRival(i) {
+					if contested[name] {
+						continue
+					}
+					contested[name] = true
+					if rival, ok := t.mostVisible(name); ok {
+						best = rival
+					}
+				}
+				if !yield(name, best.value()) {
+					return
+				}
 			}
 		}
 	}
 }
-
-// Stubs yields the PLT stubs, each before any other of its name that Find would not
-// give. Asking Find for each in turn would take quadratic time.
-func (t *Table) Stubs() iter.Seq2[int, Symbol] { return slices.Backward(t.stubs()) }

@@ -95,6 +95,15 @@ func TestFunctionWithoutASizeReachesToTheNext(t *testing.T) {
 	}
 }
 
+func TestFunctionWithoutLinesHasNoInlinedCalls(t *testing.T) {
+	data := encode(t, sample[:2])
+	const infoOffsets, firstRecord = HeadSize + 4, 8
+	le.PutUint32(data[le.Uint32(data[infoOffsets:])+firstRecord:], 99) // a kind of record that is passed over
+	if got, err := lookUp(data, 0x1004); !slices.Equal(got, []string{"outer - 0"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestBadFilesAreRefused(t *testing.T) {
 	data := encode(t, sample)
 	want := func(data []byte, addr uint64, words string) {

@@ -31,9 +31,6 @@ var errLines = damaged("a line table is impossible or cut short")
 
 // findLine returns the position of the last row that starts at or below offset.
 func findLine(program []byte, offset uint64) (found position, err error) {
-	if program == nil {
-		return found, nil
-	}
 	r := binread.New(program)
 	minDelta := r.SLEB()
 	lineRange := r.SLEB() - minDelta + 1

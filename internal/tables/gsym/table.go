@@ -132,6 +132,9 @@ func (t *Table) Lookup(addr uint64, yield func(index.Frame)) error {
 	if !found {
 		return err
 	}
+	if f.lines == nil { // LLVM then gives no inlined calls either
+		return t.yieldFrame(f.name, position{}, index.Frame{Start: f.start}, yield)
+	}
 	at, err := findLine(f.lines, addr-f.start)
 	if err != nil {
 		return err

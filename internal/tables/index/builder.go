@@ -49,7 +49,8 @@ func (b *Builder) AddSymbol(start, end uint64, f Frame) {
 	b.symbols.add(start, end, b.lastSymbolID, position{})
 }
 
-// AddAddress makes a name stand for an address, unless it has one already.
+// AddAddress makes a name stand for an address, unless it has one already. Call it
+// after Add and AddSymbol: the order of the names then makes no difference to the bytes.
 func (b *Builder) AddAddress(symbol string, addr uint64) {
 	if symbol == "" {
 		return

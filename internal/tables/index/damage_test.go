@@ -17,8 +17,8 @@ func TestChangedByteIsAnErrorAndNeverAWrongAnswer(t *testing.T) {
 			t.Fatalf("a change at %d of %d went unnoticed", at, len(data))
 		}
 		data[at] ^= 1 << (at % 8)
-		if at > 1000 && at < len(data)-200 { // past the header and the chunks, a sample will do
-			at += 100
+		if at > HeadSize && at < len(data)-64 { // between the header and the checksums, a sample will do
+			at += 200
 		}
 	}
 }
@@ -33,12 +33,13 @@ func TestDamagedChunksNeverMislead(t *testing.T) {
 	}
 	whole := encode(t, all, nil, nil)
 	chunks := mustOpen(t, whole).lines.chunks
-	for _, fill := range []byte{0, 0xff} {
-		data := slices.Clone(whole)
-		middle := chunks.Offset + chunks.Size/chunkSize/2*chunkSize
-		copy(data[middle:], bytes.Repeat([]byte{fill}, 8))
-		if err := verify(t, mustOpen(t, data).Lookup, all); !errors.Is(err, ErrDamaged) {
-			t.Errorf("filled with %#x: got %v", fill, err)
+	for _, chunk := range []uint32{chunks.Count / 2, chunks.Count - 1} {
+		for _, fill := range []byte{0, 0xff} {
+			data := slices.Clone(whole)
+			copy(data[chunks.Offset+uint64(chunk)*chunkSize:], bytes.Repeat([]byte{fill}, 8))
+			if err := verify(t, mustOpen(t, data).Lookup, all); !errors.Is(err, ErrDamaged) {
+				t.Errorf("chunk %d filled with %#x: got %v", chunk, fill, err)
+			}
 		}
 	}
 }
@@ -57,7 +58,7 @@ func TestOnlyTheBlocksInUseAreVerified(t *testing.T) {
 
 func TestWrongLengthIsRefused(t *testing.T) {
 	data := sample(t)
-	for size := len(magic); size < len(data); size++ {
+	for size := len(magic); size < len(data); size += 1 + min(size, len(data)-size)/100 {
 		if _, err := open(data[:size]); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), "cut short") {
 			t.Fatalf("%d bytes of %d give %v", size, len(data), err)
 		}

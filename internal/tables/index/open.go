@@ -40,8 +40,8 @@ func Open(data []byte, charge func(bytes int64)) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.lines = rowMap{chunks: parts[partLineChunks], rows: parts[partLineRows]}
-	t.symbols = rowMap{chunks: parts[partSymbolChunks], rows: parts[partSymbolRows]}
+	t.lines.init(&t.blocks, parts[partLineChunks], parts[partLineRows])
+	t.symbols.init(&t.blocks, parts[partSymbolChunks], parts[partSymbolRows])
 	t.scopes = parts[partScopes]
 	t.symbolNames.symbolsOnly = true
 	err = cmp.Or(

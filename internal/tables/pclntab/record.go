@@ -37,6 +37,8 @@ type Record struct {
 	numFuncData uint8
 	fixed       []byte // the fixed part of the record
 	offsets     []byte // of the pcdata tables, then of the funcdata
+
+	decoded *decodedTables // nil except in a Walker
 }
 
 // record returns function i. C code that the Go linker took in is listed with
@@ -79,6 +81,10 @@ func (r *Record) Depth(addr uint64) (int32, bool) {
 
 // value looks addr up in the value table at offset.
 func (r *Record) value(offset uint32, addr uint64) (int32, bool) {
+	if r.decoded != nil {
+		run, ok := r.decoded.find(r, offset, addr)
+		return run.value, ok
+	}
 	runs := r.valueRuns(offset)
 	for runs.next() {
 		if addr < runs.end {

@@ -31,14 +31,18 @@ func (t *Table) Resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Lo
 	if !ok {
 		return dst, nil
 	}
+	return r.resolve(dst, addr)
+}
+
+func (r *Record) resolve(dst []sourceline.Location, addr uint64) ([]sourceline.Location, error) {
 	if _, ok := r.Depth(addr); !ok { // addr is in the padding after the function
 		return dst, nil
 	}
 	all, err := r.appendChain(dst, addr)
 	if err != nil {
 		// The line may be another function's, so give the name alone.
-		all = append(dst, t.namedLocation(r.Name()))
-		err = fmt.Errorf("%s: Go table: function at %#x: %w", t.path, r.Start, err)
+		all = append(dst, r.table.namedLocation(r.Name()))
+		err = fmt.Errorf("%s: Go table: function at %#x: %w", r.table.path, r.Start, err)
 	}
 	last := &all[len(all)-1]
 	last.Inlined = false

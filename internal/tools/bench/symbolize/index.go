@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"example.com/unspool/module"
@@ -143,17 +144,23 @@ func (t *indexTrial) timeLibrary() {
 	best := time.Hour
 	for range t.rounds + 1 {
 		runtime.ReadMemStats(&before)
-		began := time.Now()
+		began := cpuTime()
 		for _, addr := range t.addrs {
 			_, _ = s.AppendELF(locations, m, addr) // compareWithDWARF sees any error
 		}
-		best = min(best, time.Since(began))
+		best = min(best, cpuTime()-began)
 		runtime.ReadMemStats(&after)
 	}
 	check(store.Close())
 	count := float64(len(t.addrs))
-	fmt.Printf("%-34s %10.0f\n", "a lookup, ns", float64(best)/count)
+	fmt.Printf("%-34s %10.0f\n", "a lookup, CPU ns", float64(best)/count)
 	fmt.Printf("%-34s %10.3f %21s 0\n", "allocations in one", float64(after.Mallocs-before.Mallocs)/count, "")
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 // printAgreement prints the share of the addresses at which two answers agreed.
