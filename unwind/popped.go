@@ -76,32 +76,32 @@ func (s *callerSearch) find() (returnAddr uint64, found bool) {
 			continue
 		}
 		trials++
-		if returnAddr, found = s.tryCaller(caller, slot, trials <= maxIndirectTrials); found {
-			return returnAddr, true
+		returnAddr, fitting := s.tryCaller(caller, slot, trials <= maxIndirectTrials)
+		if fitting > 0 {
+			// Nothing tells two calls apart that both fit, and a wrong line is worse than none.
+			return returnAddr, fitting == 1
 		}
 	}
 	return 0, false
 }
 
 // tryCaller looks in the function at start for the call, given that the function's
-// own return address is in slot.
-func (s *callerSearch) tryCaller(start, slot uint64, tryIndirect bool) (returnAddr uint64, found bool) {
+// own return address is in slot. It counts the calls that fit up to two.
+func (s *callerSearch) tryCaller(start, slot uint64, tryIndirect bool) (returnAddr uint64, fitting int) {
 	first, end := s.functionAt(start)
 	if first != start || end-start > maxCallerSize {
-		return 0, false
+		return 0, 0
 	}
-	// Nothing tells two calls of the same function apart, so the first stands for all.
-	for _, site := range s.directCalls(start, end) {
-		if s.fits(site, slot, true) {
-			return site, true
-		}
+	returnAddr, fitting = s.fitAmong(s.directCalls(start, end), slot, true)
+	if fitting == 0 && tryIndirect {
+		return s.fitAmong(s.indirectCalls(start, end), slot, false)
 	}
-	if !tryIndirect {
-		return 0, false
-	}
-	fitting := 0
-	for _, site := range s.indirectCalls(start, end) {
-		if s.fits(site, slot, false) {
+	return returnAddr, fitting
+}
+
+func (s *callerSearch) fitAmong(sites []uint64, slot uint64, direct bool) (returnAddr uint64, fitting int) {
+	for _, site := range sites {
+		if s.fits(site, slot, direct) {
 			returnAddr = site
 			fitting++
 		}
@@ -109,7 +109,7 @@ func (s *callerSearch) tryCaller(start, slot uint64, tryIndirect bool) (returnAd
 			break
 		}
 	}
-	return returnAddr, fitting == 1
+	return returnAddr, fitting
 }
 
 // directCalls returns the return addresses of the calls in [start, end) that name

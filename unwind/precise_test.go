@@ -18,12 +18,14 @@ func TestPreciseSamples(t *testing.T) {
 			"53 e8fa000000 e8f5020000 e8f0030000 5b c3",
 			cfi(advance(1), defCFA(sp, 16), savedBelowCFA(rbx, 16), advance(16), defCFA(sp, 8)),
 		},
-		function{"4883ec18 e8f7000000 4883c418 c3", frameOf(24, 5)}, // work: sub $24; call leaf; add $24; ret
-		function{"eb00 c3", cfi()},                                  // leaf: jmp 1f; 1: ret
-		function{"4883ec08 e8f7feffff 4883c408 c3", frameOf(8, 5)},  // other: sub $8; call leaf; add $8; ret
-		function{"4883ec08 ffd0 4883c408 c3", frameOf(8, 2)},        // pointers: sub $8; call *%rax; add $8; ret
-		function{"4883ec08 ffd0 4883c408 ffe1", frameOf(8, 2)},      // tail: the same, but ends in jmp *%rcx
-		function{"e8fbfeffff f4", cfi(undefined(16))},               // call tail; hlt
+		function{"4883ec18 e8f7000000 4883c418 c3", frameOf(24, 5)},            // work: sub $24; call leaf; add $24; ret
+		function{"eb00 c3", cfi()},                                             // leaf: jmp 1f; 1: ret
+		function{"4883ec08 e8f7feffff 4883c408 c3", frameOf(8, 5)},             // other: sub $8; call leaf; add $8; ret
+		function{"4883ec08 ffd0 4883c408 c3", frameOf(8, 2)},                   // pointers: sub $8; call *%rax; add $8; ret
+		function{"4883ec08 ffd0 4883c408 ffe1", frameOf(8, 2)},                 // tail: the same, but ends in jmp *%rcx
+		function{"e8fbfeffff f4", cfi(undefined(16))},                          // call tail; hlt
+		function{"4883ec08 e8f7faffff e8f2faffff 4883c408 c3", frameOf(8, 10)}, // twice: sub $8; call leaf; call leaf; add $8; ret
+		function{"e8fbfeffff f4", cfi(undefined(16))},                          // call twice; hlt
 	)
 	inStart, inOuter, inWork, ret := at(0, 5), at(1, 6), at(2, 9), at(3, 2)
 	afterOther, afterPointers := at(1, 11), at(1, 16)
@@ -52,6 +54,11 @@ func TestPreciseSamples(t *testing.T) {
 	thread.Executed = true
 	thread.Regs.SetSP(stackAddr + 8) // The copy starts below SP.
 	expect(t, only(unwind.CFI), thread, unwind.Complete, ret, inWork, inOuter, inStart)
+
+	// Either call of twice may be the one that has returned.
+	thread = stopped(machine.AMD64, space, ret, 1, at(9, 5))
+	thread.Executed = true
+	expect(t, nil, thread, unwind.NoRule, ret)
 
 	// The frame may be that of the function to which tail has jumped.
 	thread = stopped(machine.AMD64, space, ret, 1, at(7, 5))
