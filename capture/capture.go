@@ -102,6 +102,12 @@ type Options struct {
 	// MaxBytes limits the size of a capture, both as it is stored and once it is
 	// decompressed. Past it, reading fails with [ErrTooLarge]. Zero means no limit.
 	MaxBytes int64
+	// Goroutines gives a sample for each goroutine of a Go program, as well as for the
+	// threads that run none. Python puts the frames of a CPython interpreter among the
+	// native ones. Both read the heap, and so need a core or a running process. Warn is
+	// told of what cannot be read. A snapshot gives whatever it was written with.
+	Goroutines bool
+	Python     bool
 }
 
 // Format is a kind of capture.

@@ -17,6 +17,7 @@ import (
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/core"
 	"example.com/unspool/internal/source/perf"
+	"example.com/unspool/internal/source/runtimes"
 	"example.com/unspool/internal/source/snapshot"
 	"example.com/unspool/module"
 )
@@ -154,6 +155,9 @@ func openInput(in *source.Input, r io.Reader) (*Reader, error) {
 	format, src, err := openSource(in, r)
 	if err != nil {
 		return nil, errors.Join(in.Named(cmp.Or(in.Halted(), err)), in.Close())
+	}
+	if format != Core && format != Snapshot {
+		runtimes.WarnOfNoHeap(in, format.String())
 	}
 	return newReader(in, format, src), nil
 }

@@ -48,6 +48,8 @@ type Options struct {
 	Warn       func(error)
 	Confine    bool
 	MaxBytes   int64
+	Goroutines bool
+	Python     bool
 }
 
 // Package capture exports and documents these errors.

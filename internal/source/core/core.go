@@ -30,6 +30,8 @@ type reader struct {
 	// mainStackBudget is how much more may be copied of the main stack. A real core
 	// has one thread there, but a damaged one could have any number.
 	mainStackBudget uint64
+
+	fromRuntimes []source.Sample // all threads, if runtimes have added to them
 }
 
 // Open returns the Source for an input that is an ELF file.
@@ -44,7 +46,8 @@ func Open(in *source.Input) (source.Source, error) {
 	for _, problem := range core.Problems {
 		in.Warn(problem)
 	}
-	return &reader{in: in, core: core, space: withGeneratedCode(in, core, spaceOf(in, core)), mainStackBudget: 2 * source.MainStackBytes}, nil
+	r := &reader{in: in, core: core, space: withGeneratedCode(in, core, spaceOf(in, core)), mainStackBudget: 2 * source.MainStackBytes}
+	return r.withRuntimes(), nil
 }
 
 // spaceOf returns the executable mappings of a core: first every executable
@@ -73,13 +76,26 @@ func (r *reader) Next(s *source.Sample) error {
 	if r.next == len(r.core.Threads) {
 		return io.EOF
 	}
-	t := &r.core.Threads[r.next]
+	if r.fromRuntimes != nil {
+		*s = r.fromRuntimes[r.next]
+	} else {
+		*s = r.sampleWithoutStack(r.next)
+	}
+	s.Thread.Stack = r.copyStack(s.Thread.Regs.SP())
 	r.next++
-	*s = source.Sample{
+	// A core is not read in order, so each thread counts for an equal share of it.
+	share := r.in.Total / int64(len(r.core.Threads))
+	r.in.Done.Store(max(r.in.Done.Load(), share*int64(r.next)))
+	return nil
+}
+
+// sampleWithoutStack returns the sample of the i'th thread.
+func (r *reader) sampleWithoutStack(i int) source.Sample {
+	t := &r.core.Threads[i]
+	return source.Sample{
 		Thread: unwind.Thread{
 			Regs:    t.Regs,
 			Space:   r.space,
-			Stack:   r.copyStack(t.Regs.SP()),
 			Memory:  r.core,
 			PACMask: t.PACMask,
 		},
@@ -89,10 +105,6 @@ func (r *reader) Next(s *source.Sample) error {
 		Name:   r.core.Name,
 		Signal: t.Signal,
 	}
-	// A core is not read in order, so each thread counts for an equal share of it.
-	share := r.in.Total / int64(len(r.core.Threads))
-	r.in.Done.Store(max(r.in.Done.Load(), share*int64(r.next)))
-	return nil
 }
 
 func (r *reader) copyStack(sp uint64) machine.Bytes {

@@ -25,6 +25,8 @@ type copier struct {
 	pid      int
 	follower source.Follower
 	leftOut  []error // why threads are missing from the current copy
+
+	languages languages
 }
 
 // Copy stops a process, copies its threads and resumes it. The ID may be that of
@@ -35,6 +37,9 @@ type copier struct {
 // unwinding that shows what other memory they need comes after it. Mostly that is
 // none, or only code. If it is data, which may have changed since, the process is
 // stopped again, and this time unwound while it is stopped.
+//
+// What a language's runtime holds must agree with the stacks. So if one is read, there
+// is only a stop of the second kind.
 func Copy(ctx context.Context, in *source.Input, id int) (source.Source, error) {
 	arch, err := machine.ParseArch(runtime.GOARCH)
 	if err != nil {
@@ -58,12 +63,12 @@ func Copy(ctx context.Context, in *source.Input, id int) (source.Source, error) 
 		return nil, err
 	}
 	if !stale {
-		return &sampleList{first}, nil
+		return c.sourceOf(first), nil
 	}
 	second, _, err := c.copy(ctx, followDuringStop)
 	switch {
 	case err == nil:
-		return &sampleList{second}, nil
+		return c.sourceOf(second), nil
 	case ctx.Err() != nil:
 		return nil, err
 	}
@@ -93,6 +98,10 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		return nil, false, err
 	}
 	p.openFiles()
+	c.findRuntimes(p)
+	if len(c.languages.found) > 0 {
+		when = followDuringStop
+	}
 	if when == followDuringStop {
 		p.readGeneratedCode()
 	}
@@ -103,6 +112,7 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		}
 		samples, err = c.copyThreads(p, threads)
 		if err == nil && when == followDuringStop {
+			c.readRuntimes(p, samples)
 			_, err = c.follow(ctx, p, samples, when)
 		}
 		return err
@@ -116,7 +126,7 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 	}
 
 	// These are told only now: a failed copy is made again, and Warn may be slow.
-	for _, warning := range c.leftOut {
+	for _, warning := range slices.Concat(c.leftOut, c.languages.warnings) {
 		c.in.Warn(warning)
 	}
 	for i := range samples {

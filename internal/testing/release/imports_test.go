@@ -28,7 +28,7 @@ var groups = map[string][]string{
 	"stacks":    {"source", "lang", "tables", "elf", "base"},
 	"source":    {"unwinding", "lang", "tables", "elf", "compress", "base"},
 	"unwinding": {"tables", "elf", "base"},
-	"lang":      {"tables", "elf", "base"},
+	"lang":      {"source", "unwinding", "tables", "elf", "base"},
 	// A table compiles its rows to unwinding/rule. A format that has no section
 	// of its own needs elf/objfile to be found, and elf/elfcfi finds the CFI.
 	"tables":   {"unwinding", "lang", "elf", "base"},
