@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"example.com/unspool/internal/output"
 	"example.com/unspool/unwind"
@@ -22,6 +23,10 @@ const (
 	Folded Format = "folded"
 	// Pprof is a gzip-compressed profile for pprof.
 	Pprof Format = "pprof"
+	// Top is a table of functions by their own and their total share of a profile.
+	Top Format = "top"
+	// FlameGraph is one HTML page that loads nothing, with zoom and search.
+	FlameGraph Format = "flamegraph"
 )
 
 // WriterOptions configures a Writer. Nil is the zero value.
@@ -30,6 +35,13 @@ type WriterOptions struct {
 	Color bool
 	// Unbuffered writes each stack of Text and JSON at once.
 	Unbuffered bool
+	// Title is the heading of a FlameGraph.
+	Title string
+	// Counts adds to Pprof the number of samples beside their weight, and the period.
+	Counts bool
+	// Start is when sampling began, for Pprof. The profile then lasts from Start until
+	// Close, and otherwise from its first sample to its last.
+	Start time.Time
 }
 
 // A Writer writes stacks in one format, byte for byte as the command does. Any
@@ -55,7 +67,11 @@ func NewWriter(w io.Writer, f Format, opts *WriterOptions) (*Writer, error) {
 	case Folded:
 		return &Writer{format: output.NewFolded(w)}, nil
 	case Pprof:
-		return &Writer{format: output.NewPprof(w)}, nil
+		return &Writer{format: output.NewPprof(w, output.PprofOptions{Counts: opts.Counts, Start: opts.Start})}, nil
+	case Top:
+		return &Writer{format: output.NewTop(w)}, nil
+	case FlameGraph:
+		return &Writer{format: output.NewFlameGraph(w, opts.Title)}, nil
 	}
 	return nil, fmt.Errorf("unknown format %q", f)
 }
@@ -82,7 +98,7 @@ func (w *Writer) Write(s *Stack) error {
 	return nil
 }
 
-// Close writes what is buffered, which for Folded and Pprof is everything. It does
+// Close writes what is buffered, which for all formats but Text and JSON is everything. It does
 // not close the io.Writer. A second call does nothing.
 func (w *Writer) Close() error {
 	if w.closed {

@@ -123,6 +123,17 @@ func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
 	return files
 }
 
+// title names the input in a heading. It is empty for standard input.
+func (in *inputFlags) title() string {
+	switch in.path {
+	case "":
+		return fmt.Sprint("Process ", in.pid)
+	case "-":
+		return ""
+	}
+	return filepath.Base(in.path)
+}
+
 // isPlainELF is false for standard input, a pipe and a compressed file.
 func isPlainELF(path string) bool {
 	// Opening a pipe would block, or take its data.

@@ -18,7 +18,7 @@ its content, also through gzip, zstd or xz; - is standard input.
 Examples:
   unspool stack core
   unspool stack --pid 1234
-  unspool stack --format folded perf.data | flamegraph.pl > flame.svg
+  unspool stack --format flamegraph -o flame.html perf.data
   unspool stack --format pprof -o cpu.pprof perf.data
 `
 
@@ -29,6 +29,7 @@ type stackCommand struct {
 	in     inputFlags
 	to     outputFlags
 	format unspool.Format
+	counts bool
 	opts   unspool.Options
 }
 
@@ -62,11 +63,12 @@ func runStack(env *environment, args []string) error {
 func (c *stackCommand) parse(args []string) error {
 	var unwinding unwindFlags
 	flags := newFlags("stack")
-	format := newChoice(flags, "format", "the form of the output", "text", "json", "folded", "pprof")
+	format := newChoice(flags, "format", "the form of the output", "text", "json", "folded", "pprof", "top", "flamegraph")
 	c.to.register(flags)
 	c.in.register(flags)
 	c.in.registerNames(flags)
 	unwinding.register(flags)
+	flags.BoolVar(&c.counts, "counts", false, "with pprof, also the number of samples and the period")
 	flags.BoolVar(&c.opts.NoSymbols, "no-symbols", false, "print addresses only")
 	flags.BoolVar(&c.opts.Symbols.NoLines, "no-lines", false, "print names without lines or inlined calls; DWARF is not read")
 	names := newChoice(flags, "names", "C++ and Rust names", "full", "short", "mangled")
@@ -74,6 +76,9 @@ func (c *stackCommand) parse(args []string) error {
 		return err
 	}
 	c.format = unspool.Format(format.String())
+	if c.counts && c.format != unspool.Pprof {
+		return usagef("--counts goes with --format pprof")
+	}
 	c.opts.Unwind = unwinding.Options
 	c.opts.Symbols.Names = []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
 	return cmp.Or(unwinding.check(flags), c.in.check(flags))
@@ -82,15 +87,19 @@ func (c *stackCommand) parse(args []string) error {
 // print writes the stacks of src. If the input turns out to be damaged, the
 // stacks before the damage are still written.
 func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summary, err error) {
-	onTerminal := isTerminal(out.Writer)
-	if onTerminal && c.format == unspool.Pprof {
-		return summary, usagef("a pprof profile is binary: give -o FILE")
+	if err := checkFitsDestination(c.format, out); err != nil {
+		return summary, err
 	}
 	// Stacks that scroll by show the progress themselves.
-	scrolls := onTerminal && c.format != unspool.Folded
+	scrolls := isTerminal(out.Writer) && (c.format == unspool.Text || c.format == unspool.JSON)
 	src.showBar = !c.to.quiet && isTerminal(c.env.stderr) && !scrolls
 
-	w, err := unspool.NewWriter(out, c.format, &unspool.WriterOptions{Color: wantsColor(out), Unbuffered: scrolls})
+	w, err := unspool.NewWriter(out, c.format, &unspool.WriterOptions{
+		Color:      wantsColor(out),
+		Unbuffered: scrolls,
+		Title:      c.in.title(),
+		Counts:     c.counts,
+	})
 	if err != nil {
 		return summary, err
 	}
@@ -99,6 +108,19 @@ func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summ
 		return w.Write(stack)
 	})
 	return summary, cmp.Or(w.Close(), err)
+}
+
+// checkFitsDestination keeps the formats that are not for reading off a terminal.
+func checkFitsDestination(format unspool.Format, out *destination) error {
+	switch {
+	case !isTerminal(out.Writer):
+		return nil
+	case format == unspool.Pprof:
+		return usagef("a pprof profile is binary: give -o FILE")
+	case format == unspool.FlameGraph:
+		return usagef("a flame graph is a web page: give -o FILE.html")
+	}
+	return nil
 }
 
 // wantsColor follows the convention of no-color.org.

@@ -51,8 +51,8 @@ func (o *buffer) Flush() error {
 	return o.err
 }
 
-// weight is what a stack adds to a profile. One that has no weight counts once.
-func weight(st *stacks.Stack) uint64 { return max(st.Weight, 1) }
+// weight is what a stack adds to a profile. With no weight, each sample counts once.
+func weight(st *stacks.Stack) uint64 { return max(st.Weight, sampleCount(st)) }
 
 func appendHex(b []byte, v uint64) []byte {
 	return strconv.AppendUint(append(b, "0x"...), v, 16)

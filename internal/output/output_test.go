@@ -67,6 +67,8 @@ func (p program) sample(s capture.Sample, pcs ...uint64) *capture.Sample {
 	return &s
 }
 
+func plainPprof(w io.Writer) Writer { return NewPprof(w, PprofOptions{}) }
+
 func plainText(w io.Writer) Writer { return NewText(w, false) }
 
 // newTracer returns a function that names samples, whose stacks share their places.
@@ -214,7 +216,7 @@ func TestFolded(t *testing.T) {
 
 func parsePprof(t rapid.TB, samples ...*capture.Sample) *profile.Profile {
 	t.Helper()
-	p, err := profile.Parse(strings.NewReader(render(t, NewPprof, samples...)))
+	p, err := profile.Parse(strings.NewReader(render(t, plainPprof, samples...)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -352,7 +354,7 @@ var errFull = errors.New("full")
 func (fullDisk) Write([]byte) (int, error) { return 0, errFull }
 
 func TestWriteErrorsAreReported(t *testing.T) {
-	for i, format := range []func(io.Writer) Writer{plainText, NewJSON, NewFolded, NewPprof} {
+	for i, format := range []func(io.Writer) Writer{plainText, NewJSON, NewFolded, plainPprof, NewTop, newFlameGraph} {
 		w := format(fullDisk{})
 		if err := errors.Join(w.Write(newTracer()(demo.sample(capture.Sample{}, inMain))), w.Flush()); !errors.Is(err, errFull) {
 			t.Errorf("format %d: got %v", i, err)

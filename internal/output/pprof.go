@@ -18,10 +18,18 @@ import (
 	"example.com/unspool/unwind"
 )
 
+// PprofOptions are the root package's WriterOptions of the same names.
+type PprofOptions struct {
+	Counts bool
+	Start  time.Time
+}
+
 // NewPprof returns a Writer of a gzip-compressed profile.proto.
-func NewPprof(w io.Writer) Writer {
+func NewPprof(w io.Writer, opts PprofOptions) Writer {
 	return &pprofWriter{
 		w:           w,
+		opts:        opts,
+		counts:      map[countKey]int64{},
 		sampleTypes: map[string]int{},
 		labelSets:   map[labelKey]*labelSet{},
 		samples:     map[string]*profile.Sample{},
@@ -34,6 +42,8 @@ func NewPprof(w io.Writer) Writer {
 // A pprofWriter builds a profile in which each distinct thing stands once.
 type pprofWriter struct {
 	w           io.Writer
+	opts        PprofOptions
+	counts      map[countKey]int64 // only with opts.Counts
 	profile     profile.Profile
 	program     *profile.Mapping // the first that looks like a main program
 	first, last time.Duration    // the times of the samples
@@ -79,6 +89,9 @@ func (p *pprofWriter) Write(st *stacks.Stack) error {
 	index := p.sampleTypeOf(st)
 	padValues(sample, index+1)
 	sample.Value[index] += int64(min(weight(st), uint64(math.MaxInt64-sample.Value[index])))
+	if p.opts.Counts && st.Weight != 0 { // With no weight, the value is a count already.
+		p.counts[countKey{sample, index}] += int64(sampleCount(st))
+	}
 	return nil
 }
 
@@ -145,8 +158,7 @@ func (p *pprofWriter) sampleTypeOf(st *stacks.Stack) int {
 		return index
 	}
 	sampleType := &profile.ValueType{Type: textio.Clean(cmp.Or(event, "samples")), Unit: "count"}
-	isClock := strings.HasPrefix(event, "cpu-clock") || strings.HasPrefix(event, "task-clock")
-	if isClock && st.Weight != 0 {
+	if event == st.Event && isInNanoseconds(st) {
 		sampleType.Unit = "nanoseconds"
 	}
 	p.sampleTypes[event] = len(p.profile.SampleType)
@@ -281,6 +293,7 @@ func (p *pprofWriter) Flush() error {
 	for _, s := range prof.Sample {
 		padValues(s, len(prof.SampleType))
 	}
+	p.addCounts()
 	// pprof takes the first mapping for the main program.
 	if i := slices.Index(prof.Mapping, p.program); i > 0 {
 		prof.Mapping = slices.Concat(prof.Mapping[i:], prof.Mapping[:i])
@@ -288,6 +301,10 @@ func (p *pprofWriter) Flush() error {
 	prof.PeriodType = prof.SampleType[0]
 	prof.DefaultSampleType = prof.SampleType[0].Type
 	prof.DurationNanos = int64(p.last - p.first)
+	if start := p.opts.Start; !start.IsZero() {
+		prof.TimeNanos = start.UnixNano()
+		prof.DurationNanos = int64(time.Since(start))
+	}
 
 	// Profile.Write would use the standard library's gzip, which is slower.
 	compressor := gzip.NewWriter(p.w)
