@@ -108,7 +108,7 @@ func (t *Translator) ask(line []byte) {
 	t.batch.add(t.parse(line))
 	if t.batch.full() {
 		t.batch.answer(t.out, t.appendAnswer)
-		t.batch.fit(tuneMemory(t.demangled))
+		t.batch.fit(tuneMemory(t.demangled, t.target.isIndexed()))
 	}
 }
 

@@ -39,7 +39,7 @@ func (o *format) appendAnswer(b []byte, addr uint64, locations []symbol.Location
 			b = append(b, " (inlined by) "...)
 		}
 		if o.Functions {
-			b = o.separate(o.names.append(b, o.functionOf(&locations[i])), " at ")
+			b = o.separate(append(b, o.functionOf(&locations[i])...), " at ")
 		}
 		b = append(o.appendPlace(b, &locations[i]), '\n')
 	}
@@ -61,9 +61,9 @@ func (o *format) separate(b []byte, pretty string) []byte {
 func (o *format) functionOf(l *symbol.Location) string {
 	// Mangled keeps the ".cold" of a symbol. GNU prints the name in DWARF.
 	if !o.Demangle && l.StartLine != 0 && !strings.HasSuffix(l.File, ".go") {
-		return demangle.TrimClone(l.Function)
+		return o.names.find(l.Function).withoutClone()
 	}
-	return l.Function
+	return o.names.find(l.Function).clean
 }
 
 func (o *format) appendPlace(b []byte, l *symbol.Location) []byte {
@@ -71,7 +71,7 @@ func (o *format) appendPlace(b []byte, l *symbol.Location) []byte {
 	if o.BaseNames {
 		file = file[strings.LastIndexByte(file, '/')+1:]
 	}
-	b = append(o.names.append(b, file), ':')
+	b = append(append(b, o.names.find(file).clean...), ':')
 	if l.Line == 0 {
 		return append(b, '?')
 	}
@@ -86,20 +86,32 @@ func (o *format) appendPlace(b []byte, l *symbol.Location) []byte {
 
 // cleanNames saves checking a name each time that it is printed. Lookups give the
 // same string for the same name, so the address of its bytes serves as a hash.
-type cleanNames [1 << cleanNameBits]struct{ raw, clean string }
+type cleanNames [1 << cleanNameBits]cleanName
 
 const cleanNameBits = 12
 
-func (c *cleanNames) append(b []byte, name string) []byte {
+type cleanName struct {
+	raw, clean string
+	trimmed    int // the length of clean without suffixes such as ".cold"; 0 until it is needed
+}
+
+func (n *cleanName) withoutClone() string {
+	if n.trimmed == 0 {
+		n.trimmed = len(demangle.TrimClone(n.clean))
+	}
+	return n.clean[:n.trimmed]
+}
+
+func (c *cleanNames) find(name string) *cleanName {
 	if name == "" {
-		return append(b, "??"...)
+		name = "??"
 	}
 	const goldenRatio = 0x9e3779b97f4a7c15
 	address := uint64(uintptr(unsafe.Pointer(unsafe.StringData(name))))
 	n := &c[address*goldenRatio>>(64-cleanNameBits)]
 	// Comparing the bytes of two long names would cost as much as checking one.
 	if unsafe.StringData(n.raw) != unsafe.StringData(name) || len(n.raw) != len(name) {
-		n.raw, n.clean = name, textio.Clean(name)
+		*n = cleanName{raw: name, clean: textio.Clean(name)}
 	}
-	return append(b, n.clean...)
+	return n
 }

@@ -54,6 +54,16 @@ func (t *target) use(fn func(*objfile.OpenModule) error) error {
 	return bridge.HandleOf(t.module).Use(fn)
 }
 
+// isIndexed reports whether the answers come from an index.
+func (t *target) isIndexed() (indexed bool) {
+	_ = t.use(func(o *objfile.OpenModule) error { // lookups report any error
+		saved, _ := o.Saved()
+		indexed = saved != nil
+		return nil
+	})
+	return indexed
+}
+
 // fileOfSymbol returns what GNU and LLVM print for code that has no lines. The
 // library does not give it: it is no path, and for Rust not even a file.
 func (t *target) fileOfSymbol(addr uint64) (name string) {
