@@ -21,7 +21,7 @@
 //
 //	capture     cores, perf.data, snapshots, live processes
 //	unwind      registers and stack to frames
-//	symbol      addresses to function, file and line
+//	symbol      addresses to function, file and line; saved indexes
 //	module      ELF files and the address spaces they are mapped in
 //	cfi         .eh_frame and .debug_frame, on raw bytes
 //	sourceline  DWARF lines and inlining, on raw bytes
