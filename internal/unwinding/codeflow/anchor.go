@@ -13,10 +13,10 @@ import "example.com/unspool/internal/unwinding/insn"
 //
 // Addresses in that part of the frame are values of the kind aligned.
 
-// An anchor is a slot in the realigned part of a frame that holds the CFA plus off.
+// An anchor is a slot in the realigned part of a frame that leads back to the CFA.
 type anchor struct {
-	slot stackSlot
-	off  int32
+	slot  stackSlot
+	holds stackSlot // an address relative to the CFA, or the distance to it
 }
 
 func (a anchor) known() bool { return a.slot.known() }
@@ -31,11 +31,41 @@ func (s *state) realignedSP() value {
 		return value{}
 	}
 	for r := range insn.Temp {
-		if s.regs[r].kind == aligned || s.saved[r].kind == aligned {
+		if s.regs[r].kind == aligned || s.regs[r].kind == toCFA || s.saved[r].kind == aligned {
 			return value{}
 		}
 	}
 	return value{kind: aligned}
+}
+
+// lowerSPBy applies a subtraction of r, whose value is not known, from the stack
+// pointer. With no frame record, the code may keep r and add it back, as all that
+// qhasm generates does:
+//
+//	sub %r11, %rsp
+//	mov %r11, (%rsp)
+//	...
+//	mov (%rsp), %r11
+//	add %r11, %rsp
+func (s *state) lowerSPBy(r insn.Reg) (sp value) {
+	if !s.fromCFA(s.sp()) || s.hasFrameRecord() || s.regs[r].hasOffset() {
+		return value{}
+	}
+	sp = s.realignedSP()
+	if sp.known() {
+		s.regs[r] = value{kind: toCFA, off: s.sp().off}
+	}
+	return sp
+}
+
+// distanceHolder returns a register that holds the distance to the CFA.
+func (s *state) distanceHolder() (insn.Reg, bool) {
+	for r := range insn.Temp {
+		if s.regs[r].kind == toCFA {
+			return r, true
+		}
+	}
+	return 0, false
 }
 
 // prepareAnchor gives a lost stack pointer a name, if op stores the way to the CFA
@@ -51,7 +81,7 @@ func (s *state) prepareAnchor(op insn.Op) {
 // forgetRealigned forgets all that rests on the rounded stack pointer.
 func (s *state) forgetRealigned() {
 	for r := range insn.Temp {
-		if s.regs[r].kind == aligned {
+		if s.regs[r].kind == aligned || s.regs[r].kind == toCFA {
 			s.regs[r] = value{}
 		}
 		if s.saved[r].kind == aligned {
@@ -69,11 +99,12 @@ func (s *state) storeAnchor(at stackSlot, v value) {
 		s.anchor = anchor{}
 	}
 	held := slotAt(v)
-	if !s.fromCFA(v) || !held.known() {
+	leadsToCFA := s.fromCFA(v) || v.kind == toCFA
+	if !leadsToCFA || !held.known() {
 		return
 	}
-	if !s.anchor.known() || (s.anchor.off == held.off && !s.hasFrameRecord()) {
-		s.anchor = anchor{at, held.off}
+	if !s.anchor.known() || (s.anchor.holds == held && !s.hasFrameRecord()) {
+		s.anchor = anchor{at, held}
 	}
 }
 
@@ -96,11 +127,11 @@ func (s *state) dropAnchorBelow(limit value) {
 // After the loop it adds back all that it took, and s has lost every way to the
 // CFA. The code ahead must serve both paths, so the anchor of t then holds for s too.
 func (s *state) rebasedOn(t *state) *state {
-	if t.sp().kind != aligned || s.sp().kind != aligned || !t.anchor.known() {
+	if t.sp().kind != aligned || s.sp().kind != aligned || t.anchor.holds.kind != relative {
 		return s
 	}
 	shift := t.sp().off - s.sp().off
-	moved := anchor{slotAt(s.anchor.slot.address().plus(shift)), s.anchor.off}
+	moved := anchor{slotAt(s.anchor.slot.address().plus(shift)), s.anchor.holds}
 	isLost := !s.anchor.known() && s.cfaHolders() == 0
 	if !isLost && (shift == 0 || moved != t.anchor) {
 		return s

@@ -19,7 +19,7 @@ func (scrambledMemory) ReadMemory(p []byte, addr uint64) (int, error) {
 }
 
 // describeExpression evaluates a rule whose CFA is a DWARF expression, and writes
-// the result as "[rsp+24]+8" or "x2+112-x6".
+// the result as "[rsp+24]+8", "rsp+8+[rsp+0]", "rsp+8+r11" or "x2+112-x6".
 func describeExpression(arch machine.Arch, frameRule *rule.Rule) string {
 	const numRegs, maxOffset = 16, 1024
 	regs := machine.NewRegs(arch, 0, 0)
@@ -36,11 +36,16 @@ func describeExpression(arch machine.Arch, frameRule *rule.Rule) string {
 		for offset := int64(-maxOffset); offset < maxOffset; offset += 8 {
 			if addend := step.CFA - scrambled(value+uint64(offset)); isSmall(addend) {
 				return fmt.Sprintf("[%s%+d]%+d", arch.RegName(base), offset, int64(addend))
+			} else if isSmall(addend - value) {
+				return fmt.Sprintf("%s%+d+[%[1]s%+[3]d]", arch.RegName(base), int64(addend-value), offset)
 			}
 		}
 		for other := range machine.Reg(numRegs) {
 			if offset := step.CFA - value + scrambled(uint64(other)); isSmall(offset) {
 				return fmt.Sprintf("%s%+d-%s", arch.RegName(base), int64(offset), arch.RegName(other))
+			}
+			if offset := step.CFA - value - scrambled(uint64(other)); isSmall(offset) {
+				return fmt.Sprintf("%s%+d+%s", arch.RegName(base), int64(offset), arch.RegName(other))
 			}
 		}
 	}

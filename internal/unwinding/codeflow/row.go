@@ -19,9 +19,10 @@ type row struct {
 	// is Lost if its register is known to be no way to it, and zero if nothing is known.
 	bySP, byFP, byOther rule.Loc
 
-	// With either of these, the CFA takes an expression.
+	// With any of these, the CFA takes an expression.
 	addend     int32    // is added to a cfa that is read from memory
 	subtrahend insn.Reg // is subtracted from one that is not, unless it is 0
+	frameSize  rule.Loc // is added to one that is not, if it is found
 
 	outermost bool
 	weak      bool // the evidence is too thin to overrule a table
@@ -49,7 +50,7 @@ func (r *row) fill(out *rule.Rule, arch *architecture) {
 	for i, reg := range arch.Preserved {
 		out.Regs[reg] = r.preserved[i]
 	}
-	if r.subtrahend != 0 || r.addend != 0 {
+	if r.subtrahend != 0 || r.addend != 0 || isFound(r.frameSize) {
 		out.CFA = out.Expression(rule.Expr, r.cfaExpression())
 	}
 }
@@ -73,6 +74,13 @@ func (r *row) cfaExpression() []byte {
 	code := add([]byte{opBreg0 + byte(r.cfa.Reg), 0}, r.cfa.Offset)
 	if r.cfa.Kind == rule.AtReg {
 		return add(append(code, opDeref), r.addend)
+	}
+	if isFound(r.frameSize) {
+		code = add(append(code, opBreg0+byte(r.frameSize.Reg), 0), r.frameSize.Offset)
+		if r.frameSize.Kind == rule.AtReg {
+			code = append(code, opDeref)
+		}
+		return append(code, opPlus)
 	}
 	return append(code, opBreg0+byte(r.subtrahend), 0, opMinus)
 }
@@ -123,11 +131,25 @@ func (s *state) chooseCFA(r *row, preferFP bool) {
 	// Beside an anchor, a copy in the frame pointer is one that a callee may overwrite.
 	case r.byFP.Kind == rule.RegPlus && (!hasAnchor || s.hasFrameRecord()):
 		r.cfa = r.byFP
+	case hasAnchor && s.anchor.holds.kind == toCFA:
+		s.cfaByDistance(r, inMemory, s.anchor.holds.address())
 	case hasAnchor && (!inRedZone || !isFound(r.byOther)):
 		r.cfa = inMemory
-		r.addend = -s.anchor.off
-	default:
+		r.addend = -s.anchor.holds.off
+	case isFound(r.byOther):
 		r.cfa = r.byOther
+	default:
+		if holder, ok := s.distanceHolder(); ok {
+			s.cfaByDistance(r, loc(rule.RegPlus, holder, 0), s.regs[holder])
+		}
+	}
+}
+
+// cfaByDistance makes r find the CFA from the stack pointer and the distance d, which is at where.
+func (s *state) cfaByDistance(r *row, where rule.Loc, d value) {
+	if s.sp().kind == aligned {
+		r.cfa = loc(rule.RegPlus, s.arch.SP, -s.sp().off-d.off)
+		r.frameSize = where
 	}
 }
 

@@ -44,12 +44,17 @@ func (s *state) apply(op insn.Op) {
 		result = s.regs[op.A].plus(op.Imm)
 	case insn.Sum:
 		result = sum(s.regs[op.A], s.regs[op.B])
+		if a, b := s.regs[op.A], s.regs[op.B]; a.kind == aligned && b.kind == toCFA {
+			result = s.cfa(a.off + b.off)
+		}
 		if s.inMillicode() && op.Dst == s.arch.SP && op.A == s.arch.SP {
 			s.untrimmedSP, s.trimmedBy = s.sp(), op.B
 		}
 	case insn.Diff:
 		if b := s.regs[op.B]; b.kind == constant {
 			result = s.regs[op.A].plus(-b.off)
+		} else if op.Dst == s.arch.SP && op.A == s.arch.SP {
+			result = s.lowerSPBy(op.B)
 		}
 	case insn.Align:
 		if op.Dst == s.arch.SP {
@@ -99,7 +104,7 @@ func (s *state) load(addr value) value {
 			}
 		}
 		if s.anchor.slot == at {
-			return s.cfa(int64(s.anchor.off))
+			return s.anchor.holds.address()
 		}
 	}
 	switch addr.kind {

@@ -10,6 +10,7 @@ const (
 	constant           // the number off
 	relative           // what reg held on entry, plus off; with the stack pointer as reg, the CFA plus off
 	aligned            // what the stack pointer was rounded down to, plus off
+	toCFA              // the distance from there to the CFA, plus off
 	loaded             // what memory holds at the relative value with this reg and off
 	indexed            // taken from a table, as the target of a switch is
 	global             // taken from a fixed address, as the target of a PLT stub is
@@ -42,7 +43,7 @@ func (v value) isAbove(w value) bool { return v.sameBase(w) && v.off > w.off }
 
 func (v value) plus(n int64) value {
 	switch v.kind {
-	case constant, relative, aligned:
+	case constant, relative, aligned, toCFA:
 		v.off += n
 	case loaded, global:
 		if n != 0 {

@@ -50,6 +50,24 @@ unit
 	mov %rsi, %rsp
 	ret                            // => rsp+8 rbx=same
 
+// The amount itself is kept, and added back.
+unit
+	mov %rsp, %r11
+	and $31, %r11
+	add $96, %r11
+	sub %r11, %rsp
+	mov %r11, 16(%rsp)             // => rsp+8+r11
+	mov %rbx, 8(%rsp)
+	xor %r11d, %r11d
+	xor %ebx, %ebx
+	push %rax                      // => rsp+8+[rsp+16] rbx=[rsp+8]
+	pop %rax                       // => rsp+16+[rsp+24]
+	mov 8(%rsp), %rbx
+	mov 16(%rsp), %r11
+	add %r11, %rsp
+	xor %eax, %eax                 // => rsp+8 rbx=same proven
+	ret
+
 // A copy in rbp is no frame pointer, and a subroutine may overwrite it.
 unit
 	push %rbp
@@ -137,6 +155,7 @@ unit
 	mov $16, %eax
 	call *%rsi
 	sub %rax, %rsp
+	xor %eax, %eax
 	ud2                            // => none
 unit
 	push %rbx
@@ -144,6 +163,7 @@ unit
 	call *%rsi
 	xor %ecx, %ecx
 	sub %rax, %rsp
+	xor %eax, %eax
 	ud2                            // => none
 
 // One function runs through padding into the next.
