@@ -152,7 +152,7 @@ func (u *unit) settle(o *orphan, r round) {
 		return
 	}
 	if u.isCertainEntry(o) {
-		u.enter(o.node, u.entryStateAt(o.pc))
+		u.enterUnlessInFrame(o)
 		return
 	}
 	if r == proofOnly && u.mayBeSharedCall(o) {
@@ -209,10 +209,8 @@ func (u *unit) prove(o *orphan, r round) bool {
 		}
 	}
 	// A case of a switch, or a landing pad that goes back into its function.
-	for _, shape := range o.shapes {
-		if u.proveState(o.node, shape.frameOnly()) {
-			return true
-		}
+	if u.proveShape(o) {
+		return true
 	}
 	// A cold part of a function in another unit.
 	if o.externalJumpTarget && u.stateFromExternalJump(o.node) {
@@ -220,6 +218,12 @@ func (u *unit) prove(o *orphan, r round) bool {
 	}
 	// Code that is entered with a frame which only its epilogue shows.
 	return u.stateFromEpilogue(o.node)
+}
+
+// proveShape gives o the first of its shapes that the code confirms, and reports
+// whether there was one.
+func (u *unit) proveShape(o *orphan) bool {
+	return slices.ContainsFunc(o.shapes, func(shape *frameShape) bool { return u.proveState(o.node, shape.frameOnly()) })
 }
 
 // mayProveEntry reports whether to try o as a function's first instruction. A
@@ -317,6 +321,30 @@ func (u *unit) guessShape(o *orphan, ownConvention bool) bool {
 		}
 	}
 	return false
+}
+
+// enterUnlessInFrame takes o for a function's first instruction, unless the code
+// refutes that and confirms the frame around it. Pushing an argument can look like
+// a prologue:
+//
+//	call f
+//	push %r13
+//	call g
+func (u *unit) enterUnlessInFrame(o *orphan) {
+	entry := u.entryStateAt(o.pc)
+	if !o.called && !o.named {
+		outcome := u.runTrial(o.node, &entry)
+		if u.endTrial(outcome != refuted) {
+			o.isEntry = true
+			u.unproven = u.unproven || outcome == undecided
+			return
+		}
+		o.shapes = u.shapesNear(o.index)
+		if u.proveShape(o) {
+			return
+		}
+	}
+	u.enter(o.node, entry)
 }
 
 // enter takes n for a function's first instruction, whatever comes of it.

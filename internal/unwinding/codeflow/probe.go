@@ -88,10 +88,22 @@ func (s *state) judgeEntryByCall() verdict {
 	switch {
 	case !s.fromCFA(s.sp()):
 		return unclear
-	case s.sp().off%stackAlignment != 0:
+	case s.sp().off%stackAlignment != 0 && !s.hasPrologueBehind():
 		return misaligned
 	}
 	return surelyEntry
+}
+
+// hasPrologueBehind reports whether two registers have been pushed and then
+// overwritten. An argument that is pushed seldom is.
+func (s *state) hasPrologueBehind() bool {
+	count := 0
+	for _, r := range s.arch.Preserved {
+		if s.saved[r].known() && s.regs[r] != original(r) {
+			count++
+		}
+	}
+	return count >= 2
 }
 
 // judgeEntryByJump judges by an indirect jump. A switch that follows pushes shows

@@ -17,6 +17,10 @@ func (u *unit) reach(n *node, s *state) {
 		joined.join(s)
 		if !n.in.fits(s) || (joined.impossible() && !n.in.impossible()) {
 			t.note(refuted)
+			// What an earlier trial settled is not spoilt by a state that does not fit it.
+			if !t.firstReached[n] {
+				return
+			}
 		} else if !t.firstReached[n] {
 			t.note(confirmed)
 		}

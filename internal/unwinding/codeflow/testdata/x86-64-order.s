@@ -206,6 +206,7 @@ unit
 	mov $32, %ebx
 	jmp *(%rdx,%rax,8)
 	sub %rbx, %rsp                 // => rsp+16
+	xor %ebx, %ebx
 	mov %rax, %rbx                 // => none
 	ud2
 

@@ -115,3 +115,30 @@ unit
 	call long_leaf
 	mov $32, %eax
 	ret
+
+// GCC need not align the stack for a callee that it knows. That makes the first call
+// tell nothing, and the push after it look like a prologue.
+unit
+	push %rbp                      // => rsp+8
+	push %rbx
+	mov %rdi, %rbp
+	mov %rsi, %rbx
+	call *%rsi                     // => rsp+24
+	push %rbx                      // => rsp+24
+	call *%rsi                     // => rsp+32
+	add $8, %rsp
+	pop %rbx
+	pop %rbp
+	jmp *%rax
+
+// A function that loses its balance does not spoil the one that it jumps to.
+unit
+1:	push %rbx                      // => rsp+8
+	call *%rsi
+	pop %rbx
+	ret
+	push %rbx
+	call *%rsi
+	push %rax
+	pop %rbx
+	jmp 1b
