@@ -17,8 +17,8 @@ import (
 // so nothing is installed and the host's lists stay as they are.
 func unpackRoot(dir string, arch machine.Arch, packages []string) (string, error) {
 	root := filepath.Join(dir, fmt.Sprintf("root-%v-%s", arch, digest([]byte(strings.Join(packages, " ")))))
-	lib := filepath.Join(root, "lib") // is made last, and so marks a complete root
-	if _, err := os.Lstat(lib); err == nil {
+	complete := filepath.Join(root, ".complete") // is made last
+	if _, err := os.Stat(complete); err == nil {
 		return root, nil
 	}
 	state := root + "-apt"
@@ -46,7 +46,11 @@ func unpackRoot(dir string, arch machine.Arch, packages []string) (string, error
 			return "", err
 		}
 	}
-	return root, os.Symlink("usr/lib", lib)
+	// base-files has this link too, and some packages depend on it.
+	if err := os.Symlink("usr/lib", filepath.Join(root, "lib")); err != nil && !errors.Is(err, os.ErrExist) {
+		return "", err
+	}
+	return root, os.WriteFile(complete, nil, 0o644)
 }
 
 // privateApt prepares a state for apt, and returns the command that uses it.

@@ -123,7 +123,7 @@ func (r *reader) seeThroughThunk(e *insn.Effect, pc uint64) {
 //	add  $1, %eax    // this would return cleanly if it were an entry
 //	ret
 func (u *unit) isFramelessCallOfLeaf(call *node, s *state) bool {
-	return s.frameless() && call.CallsDirectly() && u.holds(call.next()) && u.isLeaf(call.Target)
+	return s.frameless() && call.CallsDirectly() && u.isLeaf(call.Target)
 }
 
 // isLeaf reports whether the function at pc has a way to return that makes no call,

@@ -105,7 +105,7 @@ func (u *unit) dropsArguments(s state, pc uint64) bool {
 		case insn.Next:
 			continue
 		case insn.Return:
-			return raised && s.returnsCleanly(&e)
+			return s.returnsCleanly(&e)
 		case insn.Jump:
 			target, fixed := s.target(&e)
 			if !fixed {
@@ -113,7 +113,7 @@ func (u *unit) dropsArguments(s state, pc uint64) bool {
 			}
 			pc = target
 		case insn.Call:
-			if raised || !u.holds(pc) || u.returnsTo(&s, pc) != yes {
+			if u.returnsTo(&s, pc) != yes {
 				return raised
 			}
 			s.applyCall()
@@ -147,7 +147,17 @@ func (u *unit) resumeCallsBefore(pc uint64, r round) {
 // reading is tried in turn, the most trusted first.
 func (u *unit) resumeCall(call *node, r round) {
 	next := u.skipFiller(call.next())
-	fromOutside := next.externalJumpTarget && !next.settled
+	returnAddress := u.nodeAt(call.next())
+	if next.settled {
+		// If it is in another frame, and no symbol says that the unit is one function,
+		// the call does not return.
+		inOtherFrame := next.in != nil && next.in.frame != call.out.frame
+		if !inOtherFrame || u.Whole {
+			u.tryState(returnAddress, call.out)
+		}
+		return
+	}
+	fromOutside := next.externalJumpTarget
 
 	// This function's own cold part, such as a catch handler, jumps back to here.
 	if fromOutside && u.coldPartRejoins(call, next) && u.tryState(next, call.out) {
@@ -157,15 +167,8 @@ func (u *unit) resumeCall(call *node, r round) {
 	if fromOutside && u.stateFromExternalJump(next) {
 		return
 	}
-	// It is settled in another frame, and no symbol says that the unit is one
-	// function. So the call does not return.
-	if next.in != nil && next.in.frame != call.out.frame && !u.Whole {
-		return
-	}
-
-	returnAddress := u.nodeAt(call.next())
 	switch {
-	case r < guessRest && !next.settled && u.isRiskyToResume(call, next):
+	case r < guessRest && u.isRiskyToResume(call, next):
 		// A later round may find a better state for it.
 		if !u.proveState(returnAddress, call.out) {
 			u.postponed = append(u.postponed, call)

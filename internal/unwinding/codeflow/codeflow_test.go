@@ -231,6 +231,37 @@ func TestFunctionLargerThanAUnit(t *testing.T) {
 	}
 }
 
+// A later piece starts amid the function, where a push and a call look like a prologue.
+func TestPieceOfFunctionHasNoEntry(t *testing.T) {
+	block := []byte{0x74, 0x04, 0x50, 0xff, 0xd6, 0x5a, 0xff, 0xc1}                                        // jz 1f; push %rax; call *%rsi; pop %rdx; 1: inc %ecx
+	code := slices.Concat([]byte{0x48, 0x83, 0xec, 0x18}, bytes.Repeat(block, 33_000), []byte{0x0f, 0x0b}) // sub $24,%rsp; ...; ud2
+	for _, whole := range []bool{true, false} {
+		bounds := codeflow.Bounds{Start: base, End: base + uint64(len(code)), Named: true, Whole: whole}
+		src := codeflow.Source{Arch: machine.AMD64, Texts: []codeflow.Text{{Addr: base, Code: code}}}
+		src.Bounds = func(uint64) codeflow.Bounds { return bounds }
+		var got rule.Rule
+		if codeflow.New(src).Rule(&got, bounds.End-2-uint64(len(block))) && got.CFA.Offset != 32 {
+			t.Errorf("with a symbol: %v: got CFA %+v, want rsp+32 or no rule", whole, got.CFA)
+		}
+	}
+}
+
+func TestMillicodeOutsideWindow(t *testing.T) {
+	const routine = base + 0x1000
+	window := codeflow.Text{Addr: base, Code: []byte{0xef, 0x12, 0x00, 0x00, 0x82, 0x95, 0x02, 0x90}} // jal t0, routine; jalr a1; ebreak
+	millicode := []byte{0x41, 0x11, 0x06, 0xe4, 0x82, 0x82}                                           // addi sp,sp,-16; sd ra,8(sp); jr t0
+	texts := codeflow.WithMillicode(machine.RISCV64, window, func(start, end uint64) codeflow.Text {
+		code := make([]byte, end-start)
+		copy(code[routine-start:], millicode)
+		return codeflow.Text{Addr: start, Code: code}
+	})
+	var got rule.Rule
+	a := codeflow.New(codeflow.Source{Arch: machine.RISCV64, Texts: texts, Generated: true})
+	if !a.Rule(&got, base+4) || got.CFA.Offset != 16 {
+		t.Errorf("got CFA %+v, want sp+16", got.CFA)
+	}
+}
+
 // Two of golang.org/x/arch's decoders write a package variable: run this with -race.
 func TestConcurrentUse(t *testing.T) {
 	vague := map[machine.Arch][]byte{

@@ -23,3 +23,6 @@ func (l *Lookahead) OpensFrame(arch machine.Arch, code []byte, start uint64) boo
 	l.arch = architectureOf(arch)
 	return l.opensFrame(code, start)
 }
+
+// HasIndex reports whether all of the code has been searched for calls and jumps.
+func (a *Analyzer) HasIndex() bool { return a.index != nil }

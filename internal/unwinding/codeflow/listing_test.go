@@ -66,6 +66,18 @@ func TestFileWithoutSections(t *testing.T) {
 	}
 }
 
+// A PLT is entered only by calls, so a sample there does not cost a pass over the file.
+func TestPLTNeedsNoIndex(t *testing.T) {
+	target := testenv.Targets[slices.IndexFunc(testenv.Targets, func(t testenv.Target) bool { return t.Arch == machine.AMD64 })]
+	l := assemble(t, target, filepath.Join("testdata", "x86-64-cold.s"))
+	head := l.claims[len(l.claims)-5]
+	use(t, l.program, func(a *codeflow.Analyzer) {
+		if got := describe(a, l.arch, head.addr, head.want); got != head.want || a.HasIndex() {
+			t.Errorf("%s: got %s, want %s; index built: %v", head.where, got, head.want, a.HasIndex())
+		}
+	})
+}
+
 func listingsOf(t *testing.T, target testenv.Target) []string {
 	paths, err := filepath.Glob(filepath.Join("testdata", target.Arch.String()+"*.s"))
 	if err != nil || len(paths) == 0 {

@@ -179,8 +179,7 @@ func (u *unit) isCertainEntry(o *orphan) bool {
 		return true // A thunk. A symbol alone is not enough, as a cold part has one too.
 	}
 	// Millicode may do anything to its caller's frame, so its verdict means nothing.
-	// In a window on the code its callers may be out of sight.
-	return (o.called || o.named || u.lowersSP(o.node)) && u.isMillicode(o.pc)
+	return (o.called || o.named) && u.isMillicode(o.pc)
 }
 
 // mayBeSharedCall reports whether o may be a noreturn call that several cases of a
@@ -254,7 +253,7 @@ func (u *unit) mayGuess(o *orphan, r round) bool {
 		onlyEntered := o.verdict == unclear && !o.isJumpTarget()
 		return o.named && (o.called || onlyEntered)
 	case guessRoots:
-		return !o.localJumpTarget && !o.fallenInto
+		return !o.localJumpTarget
 	}
 	return true
 }

@@ -248,12 +248,18 @@ func (w arm64Word) loadOrStore(e *Effect) {
 		e.clobber(w.regOrZero(arm64Rt))
 	case w.is(0x3fa07c00, 0x08a07c00), w.is(0x3f400000, 0x08000000): // cas, exclusive stores
 		e.clobber(w.regOrZero(arm64Rs))
-	case w.is(0xbe800000, 0x0c800000): // ld1, st1 and their like, post-indexed
+	case w.is(0xbfbf0000, 0x0c9f0000): // ld1 to ld4 and st1 to st4, post-indexed by their size
+		base := w.regOrSP(arm64Rn)
+		e.add(base, base, arm64NumVectors[w.bits(12, 4)]*8<<w.bits(30, 1))
+	case w.is(0xbe800000, 0x0c800000): // those of single elements, or post-indexed by a register
 		e.clobber(w.regOrSP(arm64Rn))
 	default:
 		e.Vague = true
 	}
 }
+
+// arm64NumVectors is how many registers a load or store of multiple structures moves, by its opcode.
+var arm64NumVectors = [16]int64{0b0000: 4, 0b0010: 4, 0b0100: 3, 0b0110: 3, 0b0111: 1, 0b1000: 2, 0b1010: 2}
 
 func (w arm64Word) accessesVector() bool { return w.bit(26) }
 

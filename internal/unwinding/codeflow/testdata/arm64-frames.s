@@ -90,3 +90,11 @@ unit
 	mov x1, x19                    // => sp+0 guessed
 	mov x19, x0
 	br x16
+
+// Assembly restores vector registers four at a time.
+unit
+	sub sp, sp, #96
+	ld1 {v12.2s-v15.2s}, [sp], #32
+	ld1 {v8.4s-v10.4s}, [sp], #48  // => sp+64
+	ld2 {v8.2s, v9.2s}, [sp], #16  // => sp+16
+	ret

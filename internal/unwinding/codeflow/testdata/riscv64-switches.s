@@ -53,13 +53,6 @@ unit
 	jalr a2                        // generated => outermost
 	ebreak
 
-// Millicode is known although nothing in sight calls it.
-unit
-	addi sp, sp, -16
-	sd s0, 0(sp)                   // => x2+16 ra=x5
-	sd ra, 8(sp)
-	jr t0
-
 // Only one of the ways to this return has given back room, so the rule does not rest on t1.
 unit
 	addi sp, sp, -112

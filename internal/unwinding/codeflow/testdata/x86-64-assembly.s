@@ -117,26 +117,91 @@ function two_anchors
 	ud2                            // => none
 endfunction two_anchors
 
-// A second rounding moves the stack pointer away from the anchor.
+// Paths that meet with the anchor at different distances have no one rule.
 unit
-function realigns_twice
+function unbalanced
+	mov %rsp, %rax
+	and $-64, %rsp
+	mov %rax, 8(%rsp)
+	xor %eax, %eax
+	jz 1f
+	push %rcx
+1:	ud2                            // => none
+endfunction unbalanced
+
+// A second rounding is not confused with the first, whatever still rests on that:
+// the anchor, a register, a saved register or the distance to the CFA.
+unit
+function rounds_after_anchor
 	mov %rsp, %rax
 	and $-32, %rsp
 	mov %rax, 8(%rsp)
 	xor %eax, %eax
-	and $-64, %rsp                 // => [rsp+8]+8
+	sub %rdi, %rsp                 // => [rsp+8]+8
+	and $-64, %rsp
 	ud2                            // => none
-endfunction realigns_twice
-
-// Nor is what was saved after the first rounding found from the second.
-unit
+endfunction rounds_after_anchor
+function rounds_after_copy
+	mov %rsp, %rax
+	and $-32, %rsp
+	mov %rsp, %rcx
+	and $-64, %rsp
+	mov %rax, 8(%rcx)
+	xor %eax, %eax                 // => rax+8
+	ud2                            // => none
+endfunction rounds_after_copy
+function rounds_after_save
 	push %rbp
 	mov %rsp, %rbp
 	and $-32, %rsp
-	push %rbx
+	mov %rbx, 8(%rsp)
 	xor %ebx, %ebx
-	and $-64, %rsp                 // => rbp+16 rbx=[rsp+0]
+	sub %rdi, %rsp                 // => rbp+16 rbx=[rsp+8]
+	and $-64, %rsp
 	ud2                            // => rbp+16 rbx=lost
+endfunction rounds_after_save
+function rounds_after_distance
+	and $31, %r11
+	sub %r11, %rsp
+	sub %rdi, %rsp                 // => rsp+8+r11
+	and $-64, %rsp
+	ud2                            // => none
+endfunction rounds_after_distance
+
+// Subtracting a preserved register does not lose it.
+unit
+function subtracts_rbx
+	mov %rsp, %rax
+	sub %rbx, %rsp
+	ud2                            // => rax+8 rbx=same
+endfunction subtracts_rbx
+
+// A pointer to the arguments is no anchor, and nor is a copy beside a frame record.
+unit
+function stores_pointer
+	mov %rsp, %rax
+	and $-32, %rsp
+	mov %rax, 8(%rsp)
+	add $8, %rax
+	mov %rax, 16(%rsp)
+	xor %eax, %eax
+	mov %rax, 16(%rsp)
+	ud2                            // => [rsp+8]+8
+endfunction stores_pointer
+function copies_anchor
+	lea 8(%rsp), %r10
+	and $-32, %rsp
+	push -8(%r10)
+	push %rbp
+	mov %rsp, %rbp
+	push %r10
+	push %r10
+	sub %rdi, %rsp
+	mov %r10, (%rsp)
+	xor %r10d, %r10d
+	mov %r10, -16(%rbp)
+	ud2                            // => [rbp-8]
+endfunction copies_anchor
 
 // A stack probe leaves the size of the frame in rax.
 unit
@@ -235,6 +300,38 @@ unit
 	add 8(%r12), %r13              // => none
 	jmp *(%r12)
 
+// So it is if its function has a switch, however it is aligned.
+unit
+	push %rbx
+	jmp *(%rdx,%rax,8)
+	.p2align 4
+	add 8(%r12), %rbx              // => rsp+16
+	jmp *(%r12)
+
+// One function with its own convention follows another that does not return.
+unit
+	mov (%rdi), %rbx               // => rsp+8
+	sub $8, %rsp
+	call *%rsi                     // => rsp+16
+	mov (%rdi), %rbx               // => rsp+8
+	sub $8, %rsp
+	call *%rsi                     // => rsp+16
+	ud2
+
+// To excuse a lost register takes a clean return, and a switch or a call before it.
+unit
+	push %rbx
+	jmp *(%rdx,%rax,8)
+	mov (%rdi), %r12               // => none
+	ud2
+unit
+	sub $8, %rsp
+	call *%rsi
+	ud2
+	mov (%rdi), %rbx               // => none
+	add $8, %rsp
+	ret
+
 // OCaml preserves no register, which here only the cases of the switch show.
 unit
 	sub $24, %rsp
@@ -246,11 +343,12 @@ unit
 
 // Constants run into a function, which is decoded out of step.
 unit
+	.p2align 4
 function before_constants
 	ret
 endfunction before_constants
 	.long 0x6ed9eba1, 0x8f1bbcdc, 0xca62c1d6
-	.byte 0x5b, 0x5b, 0xb8
+	.byte 0x5b, 0x5b, 0x5b, 0xb8
 	vzeroupper                     // => rsp+8
 	mov %rsp, %rax
 	push %rbx                      // => rsp+8
@@ -262,14 +360,35 @@ endfunction before_constants
 	pop %rbx
 	ret
 
-// A leaf after an odd number of zeros is found by its alignment.
+// A leaf that constants run into is found by its alignment.
 unit
 	.p2align 4
 	.fill 14, 1, 0xcc
-	ret
-	.byte 0
-	mov 0x50(%rdi), %rcx           // => rsp+8
+	.byte 0x5b, 0xbb
+	mov %esi, %eax                 // => rsp+8
 	.rept 8
 	mov %esi, %eax
 	.endr
+	ret
+
+// One aligned byte that would return is no function.
+unit
+	.p2align 4
+	.fill 14, 1, 0xcc
+	.byte 0x5b, 0xbb
+	.byte 0xc3                     // => none
+	.byte 1, 1, 1
+	ud2
+
+// This one realigns its stack, and then computes for longer than a probe reads.
+unit
+	.p2align 4
+	.fill 14, 1, 0xcc
+	.byte 0x5b, 0xbb
+	mov %rsp, %r10                 // => rsp+8
+	and $-64, %rsp
+	.rept 500
+	inc %eax
+	.endr
+	mov %r10, %rsp
 	ret

@@ -277,3 +277,59 @@ unit
 	syscall
 1:	pop %rbx
 	ret
+
+// A call that returns to settled code of its own frame takes away what only a jump had.
+unit
+	push %rbx
+	mov $32, %eax
+	jz 1f
+	call *%rsi
+1:	sub %rax, %rsp                 // => rsp+16
+	xor %eax, %eax
+	ud2                            // => none
+
+// With no padding after it, a call is believed to return though nothing confirms that.
+unit
+	push %rax
+	call *%rsi
+	xor %eax, %eax                 // => rsp+16 proven
+	ud2
+
+// So it is with padding, if a symbol says that the function goes on.
+unit
+function goes_on_after_padding
+	push %rbx
+	sub $16, %rsp
+	call *%rsi
+	call *%rsi
+	add $16, %rsp
+	call *%rsi
+	nop
+	mov %rax, %rbx                 // => rsp+16 proven
+	ud2
+endfunction goes_on_after_padding
+
+// A case follows a call with arguments, and goes to the next without dropping them.
+unit
+	push %rbx
+	call *%rsi
+	jmp *(%rdx,%rax,8)
+	push %rax
+	push %rcx
+	call *%rsi
+	mov %rax, %rbx                 // => rsp+16
+	jmp *(%rdx,%rax,8)
+
+// Nor are they dropped by an epilogue that lies beyond another call that may not return.
+unit
+	push %rbx
+	call *%rsi
+	jmp *(%rdx,%rax,8)
+	push %rax
+	push %rcx
+	call *%rsi
+	mov %rax, %rbx                 // => rsp+16
+	call *%rsi
+	nop
+	pop %rbx
+	jmp *%rax

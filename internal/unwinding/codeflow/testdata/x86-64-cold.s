@@ -19,6 +19,7 @@ unit
 	jc comes_back
 	jp before_nowhere
 	jo named_cold_part
+	jl second_block
 epilogue:
 	add $72, %rsp
 	ret
@@ -43,6 +44,7 @@ unit
 unit
 	mov (%rdi), %rbx               // => none
 	jz after_landing_pad
+	jl tail_called
 	js after_cold_part
 	jc after_padding
 	jo after_arguments
@@ -158,6 +160,19 @@ linked_unit
 	call die
 after_arguments:
 	call die                       // => none
+
+// A function that tells nothing is guessed to be one, if nothing is known of the jump to it.
+linked_unit
+tail_called:
+	ud2                            // => rsp+8 guessed
+
+// A cold part's symbol is on a block that only its other block leads to.
+unit
+function starts_with_shared_block
+1:	ud2                            // => rsp+80
+second_block:
+	jmp 1b
+endfunction starts_with_shared_block
 
 // A unit that is asked for its jumps asks no other, and makes no guess for its own cold parts.
 unit

@@ -134,11 +134,20 @@ unit
 // A function that loses its balance does not spoil the one that it jumps to.
 unit
 1:	push %rbx                      // => rsp+8
-	call *%rsi
+	call *%rsi                     // => rsp+16
 	pop %rbx
 	ret
 	push %rbx
+	jz 1b
 	call *%rsi
-	push %rax
-	pop %rbx
-	jmp 1b
+	ud2
+
+// ISA-L calls a leaf that fills in a pointer, and falls into the function that jumps through it.
+unit
+function before_dispatch
+	ret
+endfunction before_dispatch
+	call long_leaf                 // => rsp+8
+function dispatches
+	jmp *(%rdi)
+endfunction dispatches
