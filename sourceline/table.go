@@ -12,6 +12,7 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"sync"
 
 	"example.com/unspool/internal/tables/dwarf"
 )
@@ -52,26 +53,41 @@ func New(s Sections, opts *Options) (*Table, error) {
 	o := *cmp.Or(opts, &Options{})
 	// Nothing is demangled here, so every function needs its scopes from DWARF.
 	inner := dwarf.Options{CodeStart: cmp.Or(o.CodeStart, dwarf.DefaultCodeStart), QualifyAll: true}
+	// Units are decoded in parallel, but the caller's code is run one call at a time.
+	calls := new(sync.Mutex)
 	if o.Supplement != nil {
-		inner.Supplement = func() (dwarf.Source, error) { return wholeSections{o.Supplement}, nil }
+		inner.Supplement = func() (dwarf.Source, error) { return wholeSections{o.Supplement, calls}, nil }
 	}
 	if o.Split != nil {
 		inner.Split = func(name, compDir string, id uint64) iter.Seq2[dwarf.Source, error] {
 			return func(yield func(dwarf.Source, error) bool) {
-				split, err := o.Split(name, compDir, id)
+				split, err := o.openSplit(calls, name, compDir, id)
 				if split != nil || err != nil {
-					yield(wholeSections{split}, err)
+					yield(wholeSections{split, calls}, err)
 				}
 			}
 		}
 	}
-	return &Table{dwarf.New(wholeSections{s}, inner)}, nil
+	return &Table{dwarf.New(wholeSections{s, calls}, inner)}, nil
+}
+
+func (o *Options) openSplit(calls *sync.Mutex, name, compDir string, id uint64) (Sections, error) {
+	calls.Lock()
+	defer calls.Unlock()
+	return o.Split(name, compDir, id)
 }
 
 // wholeSections serves any prefix of a section with all of it.
-type wholeSections struct{ Sections }
+type wholeSections struct {
+	Sections
+	calls *sync.Mutex
+}
 
-func (w wholeSections) Prefix(name string, _ uint64) ([]byte, error) { return w.Section(name) }
+func (w wholeSections) Prefix(name string, _ uint64) ([]byte, error) {
+	w.calls.Lock()
+	defer w.calls.Unlock()
+	return w.Section(name)
+}
 
 // Resolve appends the locations of addr, innermost first; none if uncovered.
 // With an error it appends what the damage has left.

@@ -20,6 +20,8 @@ type lookup struct {
 	addr    uint64
 	err     error // the first error that was met
 	walk    *walk // that the lookup is a step of, or nil
+
+	showsOneName bool // all names but the first are left mangled
 }
 
 // note remembers an error without ending the lookup, since another source may
@@ -34,18 +36,24 @@ func (l *lookup) note(err error) {
 // appends at least one Location.
 func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]Location, error) {
 	l := lookup{module: o, names: s.opts.Names, noLines: s.opts.NoLines, addr: q.value}
+	return l.appendAnswer(dst, q.isOffset)
+}
+
+// appendAnswer takes l.addr for a file offset if isOffset.
+func (l *lookup) appendAnswer(dst []Location, isOffset bool) ([]Location, error) {
+	o := l.module
 	if o.Main.Type == elf.ET_REL {
 		return append(dst, Location{}), errNotLinked(o.Main)
 	}
 	saved, err := o.Saved()
 	l.note(err)
-	if q.isOffset {
+	if isOffset {
 		layout := o.Layout()
 		if layout.DebugOnly {
 			return append(dst, Location{}), errNoOffsets(layout)
 		}
 		var ok bool
-		l.addr, ok = layout.Addr(q.value)
+		l.addr, ok = layout.Addr(l.addr)
 		if !ok {
 			return append(dst, Location{}), ErrNotFound
 		}
@@ -170,9 +178,17 @@ func (l *lookup) setName(loc *Location, name *demangle.Name, linkage string) {
 	if l.names == Mangled {
 		return
 	}
-	var grew int
-	loc.Function, grew = name.Show(l.names.form())
-	if grew > 0 {
+	var ok bool
+	loc.Function, ok = name.Shown(l.names.form())
+	if !ok {
+		memo, _ := lazyMemo.Get(l.module)
+		var grew int
+		loc.Function, grew = name.Show(l.names.form(), memo)
 		l.module.Charge(int64(grew))
 	}
+	if l.showsOneName {
+		l.names = Mangled
+	}
 }
+
+var lazyMemo = objfile.NewLazy(func(*objfile.OpenModule) (*demangle.Memo, error) { return new(demangle.Memo), nil })

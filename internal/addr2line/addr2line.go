@@ -9,9 +9,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
+	"slices"
+	"sync"
 
 	"example.com/unspool/internal/base/textio"
-	"example.com/unspool/internal/lang/demangle"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 )
@@ -36,16 +38,24 @@ type Options struct {
 }
 
 // A Translator answers the questions about one file.
+//
+// It gathers them into batches. All cores answer a batch, and it is then written
+// while the next is read and answered.
 type Translator struct {
 	opts       *Options
 	target     target
-	format     format
-	symbolizer *symbol.Symbolizer
-	out        *bufio.Writer
-	batch      batch
+	symbolizer *symbol.Symbolizer // finds the addresses of names
+	workers    []*worker
 	warned     map[string]bool
-	demangled  bool              // some name has needed demangling
-	locations  []symbol.Location // reused from one answer to the next
+
+	filling *batch
+	limit   int // on the questions in a batch
+
+	// These belong to the goroutine that writes, until writing is done.
+	writing  sync.WaitGroup
+	written  *batch
+	out      *bufio.Writer
+	writeErr error
 }
 
 // New opens the file that opts names. The answers go to w.
@@ -54,39 +64,40 @@ func New(w io.Writer, store *module.Store, opts *Options) (*Translator, error) {
 	if err != nil {
 		return nil, err
 	}
-	names := symbol.Mangled
-	if opts.Demangle && opts.Functions {
-		names = symbol.Full
-	}
 	return &Translator{
-		opts:   opts,
-		target: target,
-		format: format{Options: opts},
-		// Callers seldom ask twice, and keeping an answer costs as much as finding it.
-		symbolizer: symbol.New(&symbol.Options{Names: names, CacheBytes: symbol.NoCache}),
-		out:        bufio.NewWriterSize(w, 64<<10),
+		opts:       opts,
+		target:     target,
+		symbolizer: symbol.New(&symbol.Options{CacheBytes: symbol.NoCache}),
 		warned:     map[string]bool{},
+		filling:    new(batch),
+		limit:      minBatch,
+		written:    new(batch),
+		out:        bufio.NewWriterSize(w, 64<<10),
 	}, nil
 }
 
 // AnswerArguments answers each of args.
 func (t *Translator) AnswerArguments(args []string) error {
 	for _, arg := range args {
-		t.ask(bytes.TrimSpace([]byte(arg)))
+		if err := t.ask(bytes.TrimSpace([]byte(arg))); err != nil {
+			return err
+		}
 	}
-	return t.flush()
+	return t.finish()
 }
 
-// AnswerInput answers each line of standard input, before it waits for the next.
+// AnswerInput answers each line of standard input, without waiting for the next.
 func (t *Translator) AnswerInput(stdin io.Reader) error {
-	in := bufio.NewReaderSize(flushingReader{in: stdin, flush: t.flush}, 512<<10)
+	in := bufio.NewReaderSize(flushingReader{in: stdin, flush: t.answerBatch}, 512<<10)
 	for line, err := range textio.AllLines(in, textio.MaxLine) {
 		if err != nil {
-			return cmp.Or(t.flush(), fmt.Errorf("standard input: %w", err))
+			return cmp.Or(t.finish(), fmt.Errorf("standard input: %w", err))
 		}
-		t.ask(line.Text)
+		if err := t.ask(line.Text); err != nil {
+			return err
+		}
 	}
-	return t.flush()
+	return t.finish()
 }
 
 // A flushingReader sends the answers so far before it waits for more input. A
@@ -104,39 +115,77 @@ func (r flushingReader) Read(p []byte) (int, error) {
 	return r.in.Read(p)
 }
 
-func (t *Translator) ask(line []byte) {
-	t.batch.add(t.parse(line))
-	if t.batch.full() {
-		t.batch.answer(t.out, t.appendAnswer)
-		t.batch.fit(tuneMemory(t.demangled, t.target.isIndexed()))
+func (t *Translator) ask(line []byte) error {
+	b := t.filling
+	b.questions = append(b.questions, t.parse(line))
+	if len(b.questions) < t.limit {
+		return nil
+	}
+	return t.answerBatch()
+}
+
+// finish answers the questions that are left, and waits until all is written.
+func (t *Translator) finish() error {
+	_ = t.answerBatch() // its error stays in t.writeErr
+	t.writing.Wait()
+	return t.writeErr
+}
+
+// answerBatch answers the questions so far, and starts to write the answers. If
+// it returns an error, which is that of a write, no writing is under way.
+func (t *Translator) answerBatch() error {
+	b := t.filling
+	count := len(b.questions)
+	if count == 0 {
+		return nil
+	}
+	t.findAnswers(b)
+	if count >= minBatch {
+		t.fitBatches(b)
+	}
+	t.writing.Wait()
+	if t.writeErr != nil {
+		return t.writeErr
+	}
+	t.filling, t.written = t.written, b
+	if count < minBatch {
+		// Someone may be waiting for these few, and a goroutine would only delay them.
+		t.write()
+		return t.writeErr
+	}
+	t.writing.Go(t.write)
+	return nil
+}
+
+func (t *Translator) write() {
+	t.written.write(t.out)
+	t.writeErr = t.out.Flush()
+}
+
+// findAnswers lends b's buffers to as many workers as it has work for.
+func (t *Translator) findAnswers(b *batch) {
+	count := min(runtime.GOMAXPROCS(0), len(b.questions)/minRun+1)
+	for len(t.workers) < count {
+		t.workers = append(t.workers, newWorker(&t.target, t.opts))
+	}
+	for len(b.buffers) < count {
+		b.buffers = append(b.buffers, arena{})
+	}
+	workers := t.workers[:count]
+	for i, w := range workers {
+		w.text = &b.buffers[i]
+		w.text.reset()
+	}
+	for _, problem := range answerAll(b, workers) {
+		t.warn(problem)
 	}
 }
 
-func (t *Translator) flush() error {
-	t.batch.answer(t.out, t.appendAnswer)
-	return t.out.Flush()
-}
-
-func (t *Translator) appendAnswer(b []byte, q question) []byte {
-	t.locations = t.locations[:0]
-	if q.valid {
-		t.lookUp(t.target.base + q.addr)
-	}
-	return t.format.appendAnswer(b, q.addr, t.locations)
-}
-
-// lookUp appends the locations of an ELF address to t.locations.
-func (t *Translator) lookUp(addr uint64) {
-	var err error
-	t.locations, err = t.symbolizer.AppendELF(t.locations, t.target.module, addr)
-	t.warn(err)
-	innermost := &t.locations[0]
-	if t.opts.Demangle && demangle.IsMangled(innermost.Linkage) {
-		t.demangled = true
-	}
-	if innermost.File == "" && innermost.Function != "" && !innermost.Inlined {
-		innermost.File = t.target.fileOfSymbol(addr)
-	}
+// fitBatches sizes the next batches by the answers in b.
+func (t *Translator) fitBatches(b *batch) {
+	demangling := slices.ContainsFunc(t.workers, func(w *worker) bool { return w.demangled })
+	limit := tuneMemory(demangling, t.target.isIndexed()) / b.bytesPerAnswer()
+	t.limit = min(max(limit, minBatch), maxBatch)
 }
 
 // maxWarnings keeps a badly damaged file from burying the answers.

@@ -8,18 +8,17 @@ import (
 	"example.com/unspool/internal/base/prefetch"
 )
 
-// A batch holds the questions that have been read and not answered. Lookups
-// wait on memory more than they compute, so it makes them in the order of their
-// addresses, which finds the tables in the processor's cache.
+// A batch is some questions, and then their answers. Lookups wait on memory more
+// than they compute, so they are made in the order of their addresses, which finds
+// the tables in the processor's cache.
 type batch struct {
 	questions []question
-	limit     int // on questions
 
 	sorted  []question
 	buckets []int32
-	ranks   []int32 // where each question is in sorted
-	starts  []int   // where the answer to each of sorted is
-	answers []byte
+	ranks   []int32  // where each question is in sorted
+	answers [][]byte // to each of sorted; they lie in buffers
+	buffers []arena  // one for each worker
 }
 
 const (
@@ -27,40 +26,25 @@ const (
 	maxBatch = 128 << 10
 )
 
-func (b *batch) add(q question) { b.questions = append(b.questions, q) }
-
-func (b *batch) full() bool { return len(b.questions) >= max(b.limit, minBatch) }
-
-// answer writes the answers in the order of the questions, and empties b. A
-// failed write shows when out is flushed.
-func (b *batch) answer(out *bufio.Writer, appendAnswer func([]byte, question) []byte) {
-	n := len(b.questions)
-	b.sort()
-	b.starts, b.answers = resize(b.starts, n+1), b.answers[:0]
-	for i, q := range b.sorted {
-		b.answers = appendAnswer(b.answers, q)
-		b.starts[i+1] = len(b.answers)
-	}
+// write writes the answers in the order of the questions, and empties b.
+func (b *batch) write(out *bufio.Writer) {
 	for at, i := range b.ranks {
 		const ahead = 8 // the answers are now read in no order
-		if at+ahead < n {
-			next := b.ranks[at+ahead]
-			prefetch.Bytes(b.answers[b.starts[next]:b.starts[next+1]])
+		if at+ahead < len(b.ranks) {
+			prefetch.Bytes(b.answers[b.ranks[at+ahead]])
 		}
-		_, _ = out.Write(b.answers[b.starts[i]:b.starts[i+1]])
+		_, _ = out.Write(b.answers[i]) // the error shows when out is flushed
 	}
 	b.questions = b.questions[:0]
 }
 
-// fit sizes the next batch so that its answers, if they are like those of the
-// last, come to about so many bytes.
-func (b *batch) fit(bytes int) {
-	b.limit = min(bytes/(len(b.answers)/len(b.sorted)+1), maxBatch)
-	if cap(b.answers) < bytes+bytes/4 {
-		b.answers = resize(b.answers, bytes+bytes/4)
-		useHugePages(b.answers)
+// bytesPerAnswer returns the mean size of the answers, of which there must be some.
+func (b *batch) bytesPerAnswer() int {
+	total := 0
+	for _, answer := range b.answers {
+		total += len(answer)
 	}
-	b.questions = resize(b.questions, b.limit)[:0]
+	return total/len(b.answers) + 1
 }
 
 // sort fills b.sorted by one pass of a counting sort, with about a bucket for

@@ -29,7 +29,7 @@ func tuneMemory(demangling, indexed bool) (batchBytes int) {
 	}
 	percent := growthPercent + int(100*smallHeapRoom/live)
 	if demangling {
-		batchBytes = max(512<<10, 1<<bits.Len64(live)/32)
+		batchBytes = max(512<<10, 1<<bits.Len64(live)/64)
 		percent = growthPercent
 	}
 	if os.Getenv("GOGC") == "" {

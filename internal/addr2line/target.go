@@ -66,20 +66,17 @@ func (t *target) isIndexed() (indexed bool) {
 
 // fileOfSymbol returns what GNU and LLVM print for code that has no lines. The
 // library does not give it: it is no path, and for Rust not even a file.
-func (t *target) fileOfSymbol(addr uint64) (name string) {
-	_ = t.use(func(o *objfile.OpenModule) error { // the lookup has reported any error
-		if saved, _ := o.Saved(); saved != nil {
-			err := saved.LookupSymbol(addr, func(f index.Frame) { name = f.File })
-			if err == nil {
-				return nil
-			}
-		}
-		table, err := symtab.Of(o)
+func fileOfSymbol(o *objfile.OpenModule, addr uint64) (name string) {
+	// The lookup has reported any error.
+	if saved, _ := o.Saved(); saved != nil {
+		err := saved.LookupSymbol(addr, func(f index.Frame) { name = f.File })
 		if err == nil {
-			name = strings.Clone(table.SourceFile(addr))
+			return name
 		}
-		return err
-	})
+	}
+	if table, err := symtab.Of(o); err == nil {
+		name = strings.Clone(table.SourceFile(addr))
+	}
 	return name
 }
 

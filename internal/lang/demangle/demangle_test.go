@@ -94,8 +94,8 @@ func TestShowSourceNames(t *testing.T) {
 		"(anonymous namespace)::f<char>": "(anonymous namespace)::f",
 	} {
 		n := Name{Linkage: "not_mangled", Source: source}
-		full, _ := n.Show(Full)
-		if short, _ := n.Show(Short); full != source || short != want {
+		full, _ := n.Show(Full, new(Memo))
+		if short, _ := n.Show(Short, new(Memo)); full != source || short != want {
 			t.Errorf("%s: got %q and %q, want %q", source, full, short, want)
 		}
 	}

@@ -13,29 +13,37 @@ type Name struct {
 	shown   [forms]atomic.Pointer[string]
 }
 
-// Show returns the name in the given form, and how many bytes of heap this
-// call added to n.
-func (n *Name) Show(form Form) (name string, grew int) {
+// Shown returns the name in the given form, if that takes no work.
+func (n *Name) Shown(form Form) (name string, ok bool) {
 	if n.Linkage == "" && form == Full {
-		return n.Source, 0
+		return n.Source, true
 	}
 	if shown := n.shown[form].Load(); shown != nil {
-		return *shown, 0
+		return *shown, true
 	}
-	shown := n.render(form)
-	n.shown[form].Store(&shown)
-	const stringHeader = 16
-	if shown == n.Source || shown == n.Linkage {
-		return shown, stringHeader
-	}
-	return shown, stringHeader + len(shown)
+	return "", false
 }
 
-// render prefers the demangled linkage name, which has the scopes and parameters.
-func (n *Name) render(form Form) string {
-	if plain := Demangle(n.Linkage, form); plain != n.Linkage || n.Source == "" {
-		return plain
+// Show returns the name in the given form, and how many bytes of heap this
+// call added to n and memo.
+func (n *Name) Show(form Form, memo *Memo) (name string, grew int) {
+	if shown, ok := n.Shown(form); ok {
+		return shown, 0
 	}
+	// The demangled linkage name is preferred, as it has the scopes and parameters.
+	shown, grew := memo.demangle(n.Linkage, form)
+	if shown == n.Linkage && n.Source != "" {
+		shown = n.fromSource(form)
+		if shown != n.Source {
+			grew += len(shown)
+		}
+	}
+	n.shown[form].Store(&shown)
+	const stringHeader = 16
+	return shown, grew + stringHeader
+}
+
+func (n *Name) fromSource(form Form) string {
 	switch {
 	case form == Full:
 		return n.Source

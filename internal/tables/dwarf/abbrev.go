@@ -1,9 +1,13 @@
 package dwarf
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"unsafe"
 
 	"example.com/unspool/internal/base/binread"
 )
@@ -94,87 +98,98 @@ type abbrevKey struct {
 type abbrevTable struct {
 	abbrevKey
 	section *section
+	loaded  atomic.Pointer[abbrevList]
+	loading sync.Mutex
+}
+
+// An abbrevList is the abbreviations that a table has loaded. It never changes.
+type abbrevList struct {
 	abbrevs []abbrev
 	specs   []attrSpec
 	dense   []abbrev       // the first of abbrevs, which have the codes 1, 2, 3...
 	sparse  map[uint64]int // the positions of the others in abbrevs, by code
-	whole   bool           // all abbreviations have been loaded
+	whole   bool           // there are no more to load
 	err     error
 }
 
 func (f *file) abbrevTable(offset uint64, format format) *abbrevTable {
 	key := abbrevKey{offset, format}
-	a := f.abbrevs[key]
-	if a == nil {
-		a = &abbrevTable{abbrevKey: key, section: f.abbrev}
-		a.load(1)
-		f.abbrevs[key] = a
+	if a := f.abbrevs.get(key); a != nil {
+		return a
 	}
-	return a
+	a := &abbrevTable{abbrevKey: key, section: f.abbrev}
+	a.loaded.Store(a.load(1))
+	return f.abbrevs.add(key, a)
 }
 
-// find returns the abbreviation with the given code.
-func (a *abbrevTable) find(code uint64) (*abbrev, error) {
-	if code-1 < uint64(len(a.dense)) {
-		return &a.dense[code-1], nil
+// all returns the list that has every abbreviation.
+func (a *abbrevTable) all() *abbrevList {
+	a.loading.Lock()
+	defer a.loading.Unlock()
+	if !a.loaded.Load().whole {
+		a.loaded.Store(a.load(math.MaxInt))
 	}
-	if i, ok := a.sparse[code]; ok {
-		return &a.abbrevs[i], nil
-	}
-	if a.err != nil {
-		return nil, a.err
-	}
-	if !a.whole {
-		a.whole = true
-		a.load(math.MaxInt)
-		return a.find(code)
-	}
-	return nil, fmt.Errorf("abbreviation %d is not defined", code)
+	return a.loaded.Load()
 }
 
-func (a *abbrevTable) specsOf(ab *abbrev) []attrSpec {
-	return a.specs[ab.firstSpec:][:ab.specs]
+// find returns the abbreviation with the given code, or nil.
+func (l *abbrevList) find(code uint64) *abbrev {
+	if code-1 < uint64(len(l.dense)) {
+		return &l.dense[code-1]
+	}
+	if i, ok := l.sparse[code]; ok {
+		return &l.abbrevs[i]
+	}
+	return nil
+}
+
+func (l *abbrevList) specsOf(ab *abbrev) []attrSpec {
+	return l.specs[ab.firstSpec:][:ab.specs]
 }
 
 // load reads the first count abbreviations.
-func (a *abbrevTable) load(count int) {
-	t := a.section.table
-	s := &t.scratch
-	a.err = a.section.scan(a.offset, func(data []byte) error { return a.parse(data, count, s) })
-	a.abbrevs = slices.Clone(s.abbrevs)
-	a.specs = slices.Clone(s.specs)
-	a.dense = a.abbrevs[:len(a.dense)]
-	t.charge(sizeOf(a.abbrevs) + sizeOf(a.specs) + mapEntrySize*len(a.sparse))
+func (a *abbrevTable) load(count int) *abbrevList {
+	s := newScratch()
+	defer s.release()
+	l := new(abbrevList)
+	l.err = a.section.scan(a.offset, func(data []byte) error { return a.parse(l, data, count, s) })
+	l.abbrevs = slices.Clone(s.abbrevs)
+	l.specs = slices.Clone(s.specs)
+	l.dense = l.abbrevs[:len(l.dense)]
+	l.whole = l.err != nil || len(l.abbrevs) < count
+	a.section.table.charge(int(unsafe.Sizeof(*l)) + sizeOf(l.abbrevs) + sizeOf(l.specs) + mapEntrySize*len(l.sparse))
+	return l
 }
 
-// parse reads up to count abbreviations into s. It starts afresh each time, as
-// section.scan requires.
-func (a *abbrevTable) parse(data []byte, count int, s *scratch) error {
+// parse reads up to count abbreviations into s, and notes their codes in l. It
+// starts afresh each time, as section.scan requires.
+func (a *abbrevTable) parse(l *abbrevList, data []byte, count int, s *scratch) (err error) {
 	s.abbrevs, s.specs = s.abbrevs[:0], s.specs[:0]
-	a.dense, a.sparse = nil, nil
+	l.dense, l.sparse = nil, nil
+	// Once the work is used up, many units must not each parse one long table again.
+	if err := a.section.table.countWork(0); err != nil {
+		return err
+	}
 	r := binread.New(data)
+	defer func() { err = cmp.Or(a.section.table.countWork(r.Pos()), err) }()
 	for len(s.abbrevs) < count {
-		start := r.Pos()
 		code := r.ULEB()
 		if code == 0 {
 			break
 		}
 		ab, err := a.parseOne(&r, s)
-		if err == nil {
-			err = a.section.table.countWork(r.Pos() - start)
-		}
 		if err != nil {
 			return err
 		}
 		s.abbrevs = append(s.abbrevs, ab)
-		if a.sparse == nil && code == uint64(len(s.abbrevs)) {
-			a.dense = s.abbrevs
+		if l.sparse == nil && code == uint64(len(s.abbrevs)) {
+			l.dense = s.abbrevs
 			continue
 		}
-		if a.sparse == nil {
-			a.sparse = map[uint64]int{}
+		if l.sparse == nil {
+			l.sparse = map[uint64]int{}
 		}
-		a.sparse[code] = len(s.abbrevs) - 1
+		l.sparse[code] = len(s.abbrevs) - 1
 	}
 	if r.Failed() {
 		return errTruncated

@@ -41,7 +41,7 @@ func (c *unitCode) readBody(r *funcRange) *body {
 	u := c.entries
 	t := u.file.table
 	found := t.findFunction(entryRef{u, r.offset})
-	b := &body{function: found.named(), start: r.start, calls: u.callsOf(r.offset), err: found.err}
+	b := &body{function: found.named(), start: r.start, calls: c.callsOf(r.offset), err: found.err}
 	if b.calls != nil {
 		b.err = cmp.Or(b.err, b.calls.err)
 	}
@@ -56,12 +56,14 @@ func (c *unitCode) readBody(r *funcRange) *body {
 }
 
 // callsOf returns the calls inlined into the function at offset.
-func (u *unit) callsOf(offset uint32) *callTree {
-	if tree, ok := u.trees[offset]; ok {
+func (c *unitCode) callsOf(offset uint32) *callTree {
+	if tree, ok := c.trees[offset]; ok {
 		return tree
 	}
+	u := c.entries
 	t := u.file.table
-	s := &t.scratch
+	s := newScratch()
+	defer s.release()
 	s.calls, s.spans = s.calls[:0], s.spans[:0]
 	var e entry
 	w := u.enter(offset, &e)
@@ -76,10 +78,10 @@ func (u *unit) callsOf(offset uint32) *callTree {
 	}
 	if e.has(atRanges) {
 		// The function's other ranges will ask for the same tree.
-		if u.trees == nil {
-			u.trees = map[uint32]*callTree{}
+		if c.trees == nil {
+			c.trees = map[uint32]*callTree{}
 		}
-		u.trees[offset] = tree
+		c.trees[offset] = tree
 		t.charge(mapEntrySize)
 	}
 	return tree

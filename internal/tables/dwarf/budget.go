@@ -19,8 +19,7 @@ var errExpansion = fmt.Errorf("the tables exceed the limit of %d times the size 
 // countWork accounts for work that is proportional to bytes, and fails once
 // there has been too much.
 func (t *Table) countWork(bytes int) error {
-	t.work += int64(bytes)
-	if t.work > freeWork+maxExpansion*t.loaded {
+	if t.work.Add(int64(bytes)) > freeWork+maxExpansion*t.loaded.Load() {
 		return errExpansion
 	}
 	return nil

@@ -20,7 +20,7 @@ func (t *Table) NextChange(addr uint64) uint64 {
 	if code == nil {
 		return next
 	}
-	r, _ := code.rangeAt(t, addr)
+	r, _ := code.rangeAt(addr)
 	id, end := code.outer.index.extent(addr)
 	next = min(next, end)
 	if all := code.all.Load(); id == noID && all != nil {

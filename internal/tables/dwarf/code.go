@@ -3,6 +3,7 @@ package dwarf
 import (
 	"cmp"
 	"math"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 )
@@ -19,6 +20,11 @@ type unitCode struct {
 	entries *unit      // holds the functions: the split unit, if there is one
 	offset  uint64
 	err     error
+
+	// mu is held while all, a body, a callee or a path is built, and guards the maps.
+	mu      sync.Mutex
+	trees   map[uint32]*callTree      // of functions with several ranges, by their offsets
+	callees map[uint32]*foundFunction // by call.origin
 }
 
 // A functionList is the functions of a unit that have code of their own.
@@ -71,11 +77,11 @@ func (c *unitCode) read(f *file) error {
 }
 
 // rangeAt returns the range of a function that holds addr, or nil.
-func (c *unitCode) rangeAt(t *Table, addr uint64) (*funcRange, error) {
+func (c *unitCode) rangeAt(addr uint64) (*funcRange, error) {
 	list := &c.outer
 	id := list.index.find(addr)
 	if id == noID && list.partial {
-		list = lazily(t, &c.all, func() *functionList {
+		list = lazily(&c.mu, &c.all, func() *functionList {
 			all := c.entries.listFunctions(nestedToo)
 			return &all
 		})
@@ -99,7 +105,9 @@ const (
 // what was read between the damage and its discovery would be wrong.
 func (u *unit) listFunctions(depth searchDepth) functionList {
 	t := u.file.table
-	spans := t.scratch.spans[:0]
+	buffers := newScratch()
+	defer buffers.release()
+	spans := buffers.spans[:0]
 	var e entry
 	w := u.enter(u.root, &e)
 	w.useSiblings = depth == outerOnly
@@ -109,7 +117,7 @@ func (u *unit) listFunctions(depth searchDepth) functionList {
 			w.skipToSibling()
 		}
 	}
-	t.scratch.spans = spans
+	buffers.spans = spans
 	if err := cmp.Or(w.err, t.countWork(w.pos)); err != nil {
 		return functionList{err: err}
 	}

@@ -12,9 +12,13 @@
 //  4. the name (function.go, language.go, scope.go, parameters.go) and path
 //     (linefiles.go) of each frame.
 //
-// All of that happens under one lock, and is then published through atomic
-// pointers. A lookup that finds its parts ready takes no lock, reads no section
-// and allocates nothing.
+// Each part is then published through an atomic pointer. A lookup that finds its
+// parts ready takes no lock, reads no section and allocates nothing.
+//
+// Units are decoded in parallel: steps 2 to 4 hold only the lock of the unit that
+// covers the address. Their entries may refer to any other unit, so what is read on
+// the way (sections, headers, abbreviations, scopes) has locks of its own. Nothing
+// that holds one of those asks for a unit's, so that there is no cycle (shared.go).
 //
 // The encoding is decoded by section.go, unit.go, abbrev.go, form.go, entry.go,
 // walk.go and ranges.go. Entries may also lie in other files: in a supplement,

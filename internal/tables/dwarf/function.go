@@ -36,15 +36,16 @@ type functionKey struct {
 }
 
 // callee returns the function whose inlined copies have the given origin.
-func (u *unit) callee(origin uint32) *foundFunction {
-	f := u.callees[origin]
+func (c *unitCode) callee(origin uint32) *foundFunction {
+	f := c.callees[origin]
 	if f == nil {
-		if u.callees == nil {
-			u.callees = map[uint32]*foundFunction{}
+		if c.callees == nil {
+			c.callees = map[uint32]*foundFunction{}
 		}
-		f = u.file.table.findFunction(entryRef{u, origin})
-		u.callees[origin] = f
-		u.file.table.charge(mapEntrySize)
+		t := c.entries.file.table
+		f = t.findFunction(entryRef{c.entries, origin})
+		c.callees[origin] = f
+		t.charge(mapEntrySize)
 	}
 	return f
 }
@@ -61,16 +62,19 @@ func (t *Table) findFunction(ref entryRef) *foundFunction {
 		// The mangled name holds the scopes, which spares a walk over the unit.
 		key.source = ""
 	case err == nil && key.source != "":
+		s := newScratch()
+		defer s.release()
 		var full []byte
-		full, err = t.fullName(&d, naming)
+		full, err = s.fullName(&d, naming)
 		if err == nil {
 			key.source = borrowString(full)
 		}
 	}
 
 	shared := mangled && err == nil
+	known := &t.functions[len(key.linkage)%shards]
 	if shared {
-		if f := t.functions[key]; f != nil {
+		if f := known.get(key); f != nil {
 			return f
 		}
 	}
@@ -91,7 +95,7 @@ func (t *Table) findFunction(ref entryRef) *foundFunction {
 	}
 	f.Line = key.line
 	if shared {
-		t.functions[key] = f
+		f = known.add(key, f)
 		size += 2 * mapEntrySize
 	}
 	t.charge(size + int(unsafe.Sizeof(*f)))

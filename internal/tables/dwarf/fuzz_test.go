@@ -120,7 +120,7 @@ func boundaries(table *Table, addr uint64) (all []uint64) {
 	if list := code.all.Load(); list != nil {
 		add(list.index)
 	}
-	if p, _ := code.rangeAt(table, addr); p != nil && p.body.Load().calls != nil {
+	if p, _ := code.rangeAt(addr); p != nil && p.body.Load().calls != nil {
 		add(p.body.Load().calls.index)
 	}
 	return all

@@ -104,7 +104,9 @@ func innermost(a, b span) bool { return a.id > b.id }
 
 // newIndex indexes spans, which it sorts by their starts.
 func (t *Table) newIndex(spans []span, wins precedence) index {
-	b := &t.scratch.index
+	s := newScratch()
+	defer s.release()
+	b := &s.index
 	b.build(spans, wins)
 	x := index{starts: slices.Clone(b.starts), ids: slices.Clone(b.ids)}
 	if len(x.starts) >= minBucketed {

@@ -69,9 +69,9 @@ func (n naming) linkageIsFullName(d *description) bool {
 	return false
 }
 
-// fullName returns the name of the function d with its scopes. It may be in the
-// Table's scratch space.
-func (t *Table) fullName(d *description, n naming) ([]byte, error) {
+// fullName returns the name of the function d with its scopes. It may be in
+// s.text.
+func (s *scratch) fullName(d *description, n naming) ([]byte, error) {
 	switch {
 	case n.linkageIsFullName(d):
 		return d.linkage, nil
@@ -79,11 +79,11 @@ func (t *Table) fullName(d *description, n naming) ([]byte, error) {
 		return d.name, nil
 	}
 	var err error
-	t.scratch.text, err = n.appendQualified(t.scratch.text[:0], *d, 0)
+	s.text, err = n.appendQualified(s.text[:0], *d, 0)
 	// The overloads of a D function, and the instances of a template, have one
 	// name. Only the functions that D itself mangles can be either.
 	if err == nil && n == namingD && bytes.HasPrefix(d.linkage, []byte("_D")) {
-		t.scratch.text, err = appendParameters(t.scratch.text, d.declared)
+		s.text, err = appendParameters(s.text, d.declared)
 	}
-	return t.scratch.text, err
+	return s.text, err
 }

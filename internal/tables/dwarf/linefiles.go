@@ -61,7 +61,8 @@ func (f *fileTable) readLists(r *binread.Reader) error {
 		f.dirFields, f.fileFields = oldDirFields, oldFileFields
 		readList = f.readTerminatedList
 	}
-	s := &f.unit.file.table.scratch
+	s := newScratch()
+	defer s.release()
 	var err error
 	s.offsets, err = readList(s.offsets[:0], r, &f.dirFields)
 	if err != nil {
@@ -146,7 +147,8 @@ func (f *fileTable) entryAt(offset uint32, fields []field) (name []byte, dir uin
 var errFileNumber = errors.New("a file or directory number is not in the line table")
 
 // path returns the path of the file with the given number.
-func (l *lineTable) path(t *Table, number uint32) (string, error) {
+func (c *unitCode) path(number uint32) (string, error) {
+	l := c.lines
 	if l == nil || number == noFile {
 		return "", nil
 	}
@@ -156,26 +158,30 @@ func (l *lineTable) path(t *Table, number uint32) (string, error) {
 	file := &l.files[number]
 	found := file.path.Load()
 	if found == nil {
-		found = buildOnce(t, &file.path, func() *foundPath { return l.findPath(t, file.offset) })
+		found = buildOnce(&c.mu, &file.path, func() *foundPath { return l.findPath(file.offset) })
 	}
 	return found.path, found.err
 }
 
 // findPath returns the path of the file entry at offset. Units that include the
 // same header share one copy of its path.
-func (f *fileTable) findPath(t *Table, offset uint32) *foundPath {
+func (f *fileTable) findPath(offset uint32) *foundPath {
+	t := f.unit.file.table
+	s := newScratch()
+	defer s.release()
 	var err error
-	t.scratch.text, err = f.appendPath(t.scratch.text[:0], offset)
+	s.text, err = f.appendPath(s.text[:0], offset)
 	if err == nil {
-		err = t.countWork(len(t.scratch.text))
+		err = t.countWork(len(s.text))
 	}
 	if err != nil {
 		return &foundPath{err: fmt.Errorf("line table: %w", err)}
 	}
-	found := t.paths[string(t.scratch.text)]
+	known := &t.paths[len(s.text)%shards]
+	found := known.get(borrowString(s.text))
 	if found == nil {
-		found = &foundPath{path: string(t.scratch.text)}
-		t.paths[found.path] = found
+		found = &foundPath{path: string(s.text)}
+		found = known.add(found.path, found)
 		t.charge(len(found.path) + int(unsafe.Sizeof(*found)) + mapEntrySize)
 	}
 	return found

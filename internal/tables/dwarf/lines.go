@@ -171,20 +171,22 @@ func (u *unit) readLines(root *entry) (*lineTable, error) {
 	if root.has(atCompDir) {
 		l.compDir = root.values[atCompDir]
 	}
+	buffers := newScratch()
+	defer buffers.release()
 	m := lineMachine{table: l}
 	offset := root.number(atStmtList)
 	err := m.readHeader(offset)
 	if err == nil {
-		l.rows, err = m.runInto(&t.scratch)
+		l.rows, err = m.runInto(buffers)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("line table at %#x: %w", offset, err)
 	}
-	spans := t.scratch.spans[:0]
+	spans := buffers.spans[:0]
 	for i, s := range l.sequences {
 		spans = append(spans, span{s.base, s.end, int32(i)})
 	}
-	t.scratch.spans = spans
+	buffers.spans = spans
 	l.index = t.newIndex(spans, narrowest)
 	l.findFolded(spans)
 	t.charge(int(unsafe.Sizeof(*l)) + sizeOf(l.sequences) + sizeOf(l.wide) + sizeOf(l.rows) + sizeOf(l.dirs) + sizeOf(l.files))

@@ -10,7 +10,7 @@ func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
 	if code == nil {
 		return err
 	}
-	l := lookup{table: t, code: code}
+	l := lookup{code: code}
 	l.run(addr, yield)
 	if code.err == nil && l.err != nil {
 		return unitError(code.offset, l.err)
@@ -20,9 +20,8 @@ func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
 
 // A lookup is the search for one address in one unit.
 type lookup struct {
-	table *Table
-	code  *unitCode
-	err   error // the first error that was met
+	code *unitCode
+	err  error // the first error that was met
 }
 
 // note remembers an error without ending the lookup, since a frame that lacks
@@ -34,8 +33,8 @@ func (l *lookup) note(err error) {
 }
 
 func (l *lookup) run(addr uint64, yield func(Frame)) {
-	t, code := l.table, l.code
-	r, err := code.rangeAt(t, addr)
+	code := l.code
+	r, err := code.rangeAt(addr)
 	if r == nil {
 		// Assembly code can have lines and no function.
 		l.note(err)
@@ -46,7 +45,7 @@ func (l *lookup) run(addr uint64, yield func(Frame)) {
 	}
 	b := r.body.Load()
 	if b == nil {
-		b = buildOnce(t, &r.body, func() *body { return code.readBody(r) })
+		b = buildOnce(&code.mu, &r.body, func() *body { return code.readBody(r) })
 	}
 	l.note(b.err)
 
@@ -56,7 +55,7 @@ func (l *lookup) run(addr uint64, yield func(Frame)) {
 	if tree := b.calls; tree != nil {
 		for i := tree.index.find(addr); i != noID; i = tree.calls[i].parent {
 			c := &tree.calls[i]
-			callee := lazily(t, &c.callee, func() *foundFunction { return code.entries.callee(c.origin) })
+			callee := lazily(&code.mu, &c.callee, func() *foundFunction { return code.callee(c.origin) })
 			l.note(callee.err)
 			frame := l.frame(at, callee.named())
 			frame.Inlined = true
@@ -70,7 +69,7 @@ func (l *lookup) run(addr uint64, yield func(Frame)) {
 }
 
 func (l *lookup) frame(at row, f *Function) Frame {
-	path, err := l.code.lines.path(l.table, at.file)
+	path, err := l.code.path(at.file)
 	l.note(err)
 	return Frame{Function: f, File: path, Line: at.line, Column: at.column, Discriminator: at.discriminator}
 }

@@ -20,13 +20,11 @@ type scopeTree struct {
 
 // enclosing returns the offset of the scope around the entry at offset, or 0.
 func (u *unit) enclosing(offset uint32) (uint32, error) {
-	if u.scopes == nil {
-		u.scopes = u.readScopes()
+	scopes := lazily(&u.scoping, &u.scopes, u.readScopes)
+	if i := lastAtOrBelow(scopes.starts, offset); i >= 0 {
+		return scopes.owners[i], scopes.err
 	}
-	if i := lastAtOrBelow(u.scopes.starts, offset); i >= 0 {
-		return u.scopes.owners[i], u.scopes.err
-	}
-	return 0, u.scopes.err
+	return 0, scopes.err
 }
 
 func (u *unit) readScopes() *scopeTree {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync"
+	"sync/atomic"
 
 	"example.com/unspool/internal/base/binread"
 )
@@ -17,18 +19,28 @@ type file struct {
 	str, lineStr, strOffsets, addr *section
 	ranges, rnglists               *section
 
-	units       map[uint64]*unit // by offset
-	abbrevs     map[abbrevKey]*abbrevTable
-	extents     []extent // the units found so far, in order; see findUnits
-	extentsEnd  uint64   // where the search for units goes on
-	extentsErr  error    // the first header that was damaged
-	listedUnits []uint64 // the sorted offsets of the units in .debug_aranges
+	split   bool                    // it is a .dwo or .dwp file
+	units   sharedMap[uint64, unit] // by offset
+	abbrevs sharedMap[abbrevKey, abbrevTable]
+
+	finding    sync.Mutex // guards the extents
+	extents    []extent   // the units found so far, in order; see findUnits
+	extentsEnd uint64     // where the search for units goes on
+	extentsErr error      // the first header that was damaged
+
+	// listedUnits is the sorted offsets of the units in .debug_aranges. It is set
+	// before any unit is read.
+	listedUnits []uint64
 }
 
 // newFile returns the file whose sections have the usual names plus suffix,
 // which is ".dwo" for a split unit.
 func (t *Table) newFile(src Source, suffix string) *file {
-	named := func(name string) *section { return &section{table: t, src: src, name: name + suffix} }
+	named := func(name string) *section {
+		s := &section{table: t, src: src, name: name + suffix}
+		s.fetched.Store(&nothingFetched)
+		return s
+	}
 	return &file{
 		table:      t,
 		info:       named(".debug_info"),
@@ -41,8 +53,7 @@ func (t *Table) newFile(src Source, suffix string) *file {
 		addr:       named(".debug_addr"),
 		ranges:     named(".debug_ranges"),
 		rnglists:   named(".debug_rnglists"),
-		units:      map[uint64]*unit{},
-		abbrevs:    map[abbrevKey]*abbrevTable{},
+		split:      suffix != "",
 	}
 }
 
@@ -52,30 +63,60 @@ type section struct {
 	table *Table
 	src   Source
 	name  string
-	data  []byte // the prefix fetched so far
-	whole bool   // there is no more to fetch
-	err   error  // why fetching stopped early
+
+	fetched  atomic.Pointer[prefix]
+	fetching sync.Mutex
 }
+
+// A prefix is the part of a section that has been fetched. It never changes.
+type prefix struct {
+	data  []byte
+	whole bool  // there is no more to fetch
+	err   error // why fetching stopped early
+}
+
+var nothingFetched prefix
+
+func (p *prefix) reaches(end uint64) bool { return p.whole || uint64(len(p.data)) >= end }
+
+func (p *prefix) from(offset uint64) []byte { return p.data[min(offset, uint64(len(p.data))):] }
 
 var errTruncated = errors.New("it is cut short")
 
 // from returns the bytes from offset on: at least n, unless the section ends.
-func (s *section) from(offset, n uint64) []byte {
+func (s *section) from(offset, n uint64) []byte { return s.covering(offset, n).from(offset) }
+
+// covering returns a prefix that has n bytes at offset, or else is whole.
+func (s *section) covering(offset, n uint64) *prefix {
 	end := offset + n
 	if end < offset {
 		end = math.MaxUint64
 	}
-	if uint64(len(s.data)) < end && !s.whole {
-		var data []byte
-		data, s.err = s.src.Prefix(s.name, end)
-		s.whole = s.err != nil || uint64(len(data)) < end
-		if len(data) > len(s.data) {
-			s.table.loaded += int64(len(data) - len(s.data))
-			s.data = data
-		}
+	if p := s.fetched.Load(); p.reaches(end) {
+		return p
 	}
-	return s.data[min(offset, uint64(len(s.data))):]
+	return s.fetch(end)
 }
+
+func (s *section) fetch(end uint64) *prefix {
+	s.fetching.Lock()
+	defer s.fetching.Unlock()
+	old := s.fetched.Load()
+	if old.reaches(end) {
+		return old
+	}
+	data, err := s.src.Prefix(s.name, end)
+	p := &prefix{data: old.data, whole: err != nil || uint64(len(data)) < end, err: err}
+	if len(data) > len(old.data) {
+		s.table.loaded.Add(int64(len(data) - len(old.data)))
+		p.data = data
+	}
+	s.fetched.Store(p)
+	return p
+}
+
+// err returns why fetching stopped early, if it has.
+func (s *section) err() error { return s.fetched.Load().err }
 
 // slice returns exactly n bytes at offset.
 func (s *section) slice(offset, n uint64) ([]byte, error) {
@@ -89,10 +130,11 @@ func (s *section) slice(offset, n uint64) ([]byte, error) {
 // shortAt returns the error for something at offset that the section does not
 // hold all of.
 func (s *section) shortAt(offset uint64) error {
-	if s.err != nil {
-		return s.err
+	p := s.fetched.Load()
+	if p.err != nil {
+		return p.err
 	}
-	return fmt.Errorf("what starts at %#x in %s runs past its end at %#x", offset, s.name, len(s.data))
+	return fmt.Errorf("what starts at %#x in %s runs past its end at %#x", offset, s.name, len(p.data))
 }
 
 // scan runs parse on data of unknown length at offset. If parse reports
@@ -100,11 +142,12 @@ func (s *section) shortAt(offset uint64) error {
 func (s *section) scan(offset uint64, parse func(data []byte) error) error {
 	n := uint64(256)
 	for {
-		data := s.from(offset, n)
+		p := s.covering(offset, n)
+		data := p.from(offset)
 		if err := parse(data); !errors.Is(err, errTruncated) {
 			return err
 		}
-		if s.whole {
+		if p.whole {
 			return s.shortAt(offset)
 		}
 		n = 4 * uint64(len(data))

@@ -61,9 +61,8 @@ func (t *Table) findSplit(src Source, id uint64) (*unit, error) {
 			return nil, err
 		}
 	}
-	f.findUnits(math.MaxUint64)
-	failure := f.extentsErr
-	for _, b := range f.extents {
+	extents, failure := f.findUnits(math.MaxUint64)
+	for _, b := range extents {
 		u, err := f.unitAt(b.start)
 		if err == nil && u.dwoID == id && u.kind != utSplitType {
 			const sectionsInFile = 10
@@ -72,7 +71,7 @@ func (t *Table) findSplit(src Source, id uint64) (*unit, error) {
 		}
 		failure = cmp.Or(failure, err)
 	}
-	return nil, cmp.Or(failure, f.info.err, fmt.Errorf("the file is from another build: it has no unit with the ID %#x", id))
+	return nil, cmp.Or(failure, f.info.err(), fmt.Errorf("the file is from another build: it has no unit with the ID %#x", id))
 }
 
 var errPackageIndex = errors.New(".debug_cu_index is damaged")
@@ -121,11 +120,11 @@ func (f *file) selectPackageUnit(index []byte, id uint64) (found bool, err error
 			continue
 		}
 		cell := (row-1)*columns + column
-		s.data, err = s.slice(uint32At(offsets, cell), uint32At(sizes, cell))
+		part, err := s.slice(uint32At(offsets, cell), uint32At(sizes, cell))
 		if err != nil {
 			return false, err
 		}
-		s.whole = true
+		s.fetched.Store(&prefix{data: part, whole: true})
 	}
 	return true, nil
 }

@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"iter"
@@ -10,14 +11,15 @@ import (
 	"example.com/unspool/internal/lang/demangle"
 )
 
-// A Source supplies the sections of one file.
+// A Source supplies the sections of one file, to several goroutines at once.
 type Source interface {
 	// Prefix returns at least the first n bytes of the named section, or all of
 	// it if it is shorter. An absent section is empty.
 	Prefix(name string, n uint64) ([]byte, error)
 }
 
-// Options configures a Table. The zero value is ready to use.
+// Options configures a Table. The zero value is ready to use. Its functions may be
+// called by several goroutines at once.
 type Options struct {
 	// Supplement opens the dwz or .debug_sup file.
 	Supplement func() (Source, error)
@@ -30,7 +32,7 @@ type Options struct {
 	// if it has a mangled name, which also holds them.
 	QualifyAll bool
 	// Rename may give the function whose code starts at an address the name and
-	// the start of its symbol. It is called once for each, under the Table's lock.
+	// the start of its symbol. It is called once for each, under its unit's lock.
 	Rename func(f *Function, start uint64) (*Function, uint64)
 	// Charge is told of the heap memory that the Table takes.
 	Charge func(bytes int64)
@@ -58,84 +60,56 @@ type Frame struct {
 
 // A Table is the DWARF of one program. It is safe for concurrent use.
 type Table struct {
+	opts Options
+	main *file
+
 	listed   atomic.Pointer[unitMap] // the units in .debug_aranges
 	unlisted atomic.Pointer[unitMap] // the other units
+	mapping  sync.Mutex              // held while either is built
 
-	// mu guards the fields below and all that they lead to, except for what is
-	// read through an atomic pointer.
-	mu        sync.Mutex
-	opts      Options
-	main      *file
-	sup       *file // the supplement, once it has been opened
-	supErr    error
-	functions map[functionKey]*foundFunction
-	paths     map[string]*foundPath
-	scratch   scratch
-	loaded    int64 // bytes of sections fetched so far
-	work      int64 // see countWork
+	sup     atomic.Pointer[foundFile]
+	opening sync.Mutex // held while the supplement is opened
+
+	// These are cut into shards so that goroutines seldom wait for one another.
+	functions [shards]sharedMap[functionKey, foundFunction]
+	paths     [shards]sharedMap[string, foundPath]
+
+	loaded atomic.Int64 // bytes of sections fetched so far
+	work   atomic.Int64 // see countWork
 }
 
-// scratch holds the buffers in which tables grow before they are copied to
-// their exact size.
-type scratch struct {
-	abbrevs []abbrev
-	specs   []attrSpec
-	layouts layoutTable
-	offsets []uint32
-	rows    []packedRow
-	calls   []call
-	spans   []span
-	index   indexBuilder
-	text    []byte
-}
+const shards = 16
 
 // New returns the Table of src. It reads nothing yet.
 func New(src Source, opts Options) *Table {
-	t := &Table{opts: opts, functions: map[functionKey]*foundFunction{}, paths: map[string]*foundPath{}}
+	t := &Table{opts: opts}
 	t.main = t.newFile(src, "")
 	return t
 }
 
-// lazily returns *p, which the first caller builds under the Table's lock.
-func lazily[T any](t *Table, p *atomic.Pointer[T], build func() *T) *T {
-	if v := p.Load(); v != nil {
-		return v
-	}
-	return buildOnce(t, p, build)
-}
-
-// buildOnce is the slow half of lazily. The hottest callers load *p themselves,
-// so that they make no closure once it is built.
-func buildOnce[T any](t *Table, p *atomic.Pointer[T], build func() *T) *T {
-	t.mu.Lock()
-	// Reading a mapped file that has been truncated panics, and the caller recovers.
-	defer t.mu.Unlock()
-	v := p.Load()
-	if v == nil {
-		v = build()
-		p.Store(v)
-	}
-	return v
+// A foundFile is a file, or why it could not be opened.
+type foundFile struct {
+	file *file
+	err  error
 }
 
 var errNoSupplement = fmt.Errorf("its supplementary (dwz) file: %w", fs.ErrNotExist)
 
 // supplement returns the file that holds what dwz moved out of this one.
 func (t *Table) supplement() (*file, error) {
-	if t.sup != nil || t.supErr != nil {
-		return t.sup, t.supErr
+	found := lazily(&t.opening, &t.sup, t.openSupplement)
+	return found.file, found.err
+}
+
+func (t *Table) openSupplement() *foundFile {
+	if t.opts.Supplement == nil {
+		return &foundFile{err: errNoSupplement}
 	}
-	var src Source
-	if t.opts.Supplement != nil {
-		src, t.supErr = t.opts.Supplement()
+	src, err := t.opts.Supplement()
+	if err != nil || src == nil {
+		return &foundFile{err: cmp.Or(err, errNoSupplement)}
 	}
-	if t.supErr == nil && src == nil {
-		t.supErr = errNoSupplement
-	}
-	if t.supErr == nil {
-		t.sup = t.newFile(src, "")
-	}
-	return t.sup, t.supErr
+	return &foundFile{file: t.newFile(src, "")}
 }
 
 func unitError(offset uint64, err error) error {

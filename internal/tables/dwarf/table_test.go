@@ -237,7 +237,7 @@ func visitAll(t testing.TB, s sections, n int) (work, memory int64) {
 	if found != n {
 		t.Fatalf("found %d of %d functions", found, n)
 	}
-	return table.work, memory
+	return table.work.Load(), memory
 }
 
 func TestCostIsLinearInUnits(t *testing.T) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -26,25 +28,22 @@ type unit struct {
 	strOffsetsBase uint64
 	rangesBase     uint64 // DW_AT_rnglists_base, or DW_AT_GNU_ranges_base in a split unit
 	strOffsetSize  uint8  // of an element of .debug_str_offsets
-	split          bool   // the unit is in a .dwo or .dwp file
 
-	// These are built on first use.
-	scopes  *scopeTree
-	trees   map[uint32]*callTree      // of functions with several ranges, by their offsets
-	callees map[uint32]*foundFunction // by call.origin
+	scopes  atomic.Pointer[scopeTree]
+	scoping sync.Mutex // held while scopes is built
 }
 
 // unitAt returns the unit whose header is at offset.
 func (f *file) unitAt(offset uint64) (*unit, error) {
-	u := f.units[offset]
+	u := f.units.get(offset)
 	if u == nil {
-		u = &unit{file: f, offset: offset, split: f != f.table.main && f != f.table.sup}
+		u = &unit{file: f, offset: offset}
 		u.err = u.readHeader()
 		if u.err == nil {
 			u.err = u.readRoot()
 		}
-		f.units[offset] = u
 		f.table.charge(int(unsafe.Sizeof(*u)+unsafe.Sizeof(*u.abbrevs)) + 2*mapEntrySize)
+		u = f.units.add(offset, u)
 	}
 	return u, u.err
 }
@@ -107,7 +106,7 @@ func (u *unit) readRoot() error {
 		u.dwoID = e.number(atGNUDwoID)
 	}
 	u.strOffsetSize = u.offsetSize
-	if u.split {
+	if u.file.split {
 		// The bases are implied: past the header of each section (7.26, 7.28).
 		if u.version >= 5 {
 			u.strOffsetSize = u.file.strOffsets.offsetSize()
@@ -131,8 +130,11 @@ type extent struct{ start, end uint64 }
 
 // findUnits extends f.extents to the unit that holds offset. Units lie end to
 // end, so a damaged length hides all that follow; the search then goes on from
-// the next unit that .debug_aranges lists.
-func (f *file) findUnits(offset uint64) {
+// the next unit that .debug_aranges lists. It returns the extents so far, to which a
+// later call only appends, and the first damage.
+func (f *file) findUnits(offset uint64) ([]extent, error) {
+	f.finding.Lock()
+	defer f.finding.Unlock()
 	for f.extentsEnd <= offset && len(f.info.from(f.extentsEnd, 1)) > 0 {
 		start := f.extentsEnd
 		size, offsetSize, err := f.info.contributionSize(start)
@@ -150,20 +152,21 @@ func (f *file) findUnits(offset uint64) {
 		}
 		f.extentsErr = cmp.Or(f.extentsErr, unitError(start, err))
 		if next == len(f.listedUnits) {
-			return
+			break
 		}
 		f.extentsEnd = f.listedUnits[next]
 	}
+	return f.extents, f.extentsErr
 }
 
 // unitAround returns the unit that holds the entry at offset.
 func (f *file) unitAround(offset uint64) (*unit, error) {
-	f.findUnits(offset)
-	i, _ := slices.BinarySearchFunc(f.extents, offset, func(e extent, offset uint64) int {
+	extents, _ := f.findUnits(offset) // damage matters only if it hides this unit
+	i, _ := slices.BinarySearchFunc(extents, offset, func(e extent, offset uint64) int {
 		return cmp.Compare(e.end-1, offset)
 	})
-	if i == len(f.extents) || f.extents[i].start > offset {
+	if i == len(extents) || extents[i].start > offset {
 		return nil, fmt.Errorf("the reference %#x leads to no unit", offset)
 	}
-	return f.unitAt(f.extents[i].start)
+	return f.unitAt(extents[i].start)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -16,24 +17,25 @@ type unitMap struct {
 }
 
 type mappedUnit struct {
-	offset uint64
-	code   atomic.Pointer[unitCode]
+	offset  uint64
+	code    atomic.Pointer[unitCode]
+	reading sync.Mutex // held while code is built
 }
 
 // codeAt returns the code of the unit that covers addr, or nil. Reading the root
 // of every unit is slow, so that is put off until .debug_aranges has no answer.
 func (t *Table) codeAt(addr uint64) (*unitCode, error) {
-	m := lazily(t, &t.listed, t.readAranges)
+	m := lazily(&t.mapping, &t.listed, t.readAranges)
 	id := m.index.find(addr)
 	if id == noID {
-		m = lazily(t, &t.unlisted, t.readRoots)
+		m = lazily(&t.mapping, &t.unlisted, t.readRoots)
 		id = m.index.find(addr)
 		if id == noID {
 			return nil, m.err
 		}
 	}
 	u := &m.units[id]
-	return lazily(t, &u.code, func() *unitCode { return t.readCode(u.offset) }), nil
+	return lazily(&u.reading, &u.code, func() *unitCode { return t.readCode(u.offset) }), nil
 }
 
 // newUnitMap indexes spans, whose ids are positions in offsets.
@@ -88,11 +90,11 @@ func (t *Table) readAranges() *unitMap {
 // by default, and a program may mix compilers.
 func (t *Table) readRoots() *unitMap {
 	f := t.main
-	f.findUnits(math.MaxUint64)
-	firstErr := cmp.Or(f.extentsErr, f.info.err)
+	extents, err := f.findUnits(math.MaxUint64)
+	firstErr := cmp.Or(err, f.info.err())
 	var offsets []uint64
 	var spans []span
-	for _, b := range f.extents {
+	for _, b := range extents {
 		if _, listed := slices.BinarySearch(f.listedUnits, b.start); listed {
 			continue
 		}

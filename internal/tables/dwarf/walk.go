@@ -1,6 +1,7 @@
 package dwarf
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -14,8 +15,9 @@ import (
 // attributes, its children follow it, and a null entry, code 0, ends them.
 type entryWalker struct {
 	unit      *unit
-	pos       int // the next byte to read, in unit.data
-	nextDepth int // depth of the next entry: 1 for a child, and 0 once the walk is over
+	abbrevs   *abbrevList // those of the unit that were loaded when last asked
+	pos       int         // the next byte to read, in unit.data
+	nextDepth int         // depth of the next entry: 1 for a child, and 0 once the walk is over
 	err       error
 
 	useSiblings     bool // jump over the children of unwanted entries of kindSkippable
@@ -35,7 +37,7 @@ var errEntryTruncated = errors.New("an entry runs past the end of its unit")
 // enter reads the entry at offset into e, and returns a walker over its
 // descendants.
 func (u *unit) enter(offset uint32, e *entry) entryWalker {
-	w := entryWalker{unit: u, pos: int(offset), nextDepth: 1}
+	w := entryWalker{unit: u, abbrevs: u.abbrevs.loaded.Load(), pos: int(offset), nextDepth: 1}
 	if w.next(kindAny) {
 		w.nextDepth-- // the entry itself is at depth 0, so the walk ends with its children
 		w.read(e)
@@ -52,7 +54,7 @@ func (w *entryWalker) next(wanted kind) bool {
 	if w.err != nil {
 		return false
 	}
-	data, dense := w.unit.data, w.unit.abbrevs.dense
+	data, dense := w.unit.data, w.abbrevs.dense
 	pos := w.pos
 	depth := w.nextDepth
 	minDepth := depth
@@ -75,7 +77,7 @@ func (w *entryWalker) next(wanted kind) bool {
 			if ab == nil {
 				return false
 			}
-			dense = w.unit.abbrevs.dense // the search may have loaded more
+			dense = w.abbrevs.dense // the search may have loaded more
 		}
 		if ab.kind&wanted != 0 {
 			w.abbrev = ab
@@ -137,7 +139,15 @@ func (w *entryWalker) skipToSibling() {
 // findAbbrev reads the code at pos, and returns the position after it.
 func (w *entryWalker) findAbbrev(pos int) (ab *abbrev, end int) {
 	r := binread.At(w.unit.data, uint64(pos))
-	ab, w.err = w.unit.abbrevs.find(r.ULEB())
+	code := r.ULEB()
+	ab = w.abbrevs.find(code)
+	if ab == nil {
+		w.abbrevs = w.unit.abbrevs.all()
+		ab = w.abbrevs.find(code)
+	}
+	if ab == nil {
+		w.err = cmp.Or(w.abbrevs.err, fmt.Errorf("abbreviation %d is not defined", code))
+	}
 	return ab, r.Pos()
 }
 
@@ -150,7 +160,7 @@ func (w *entryWalker) skip() {
 // width. If that fails, the position is past the end of the unit.
 func (w *entryWalker) skipVariable(ab *abbrev, pos int) int {
 	data := w.unit.data
-	for _, spec := range w.unit.abbrevs.specs[ab.firstSpec:][:ab.variable] {
+	for _, spec := range w.abbrevs.specs[ab.firstSpec:][:ab.variable] {
 		switch width := spec.layout.width; {
 		case width < widthULEB:
 			pos += int(width)
@@ -185,7 +195,7 @@ func (w *entryWalker) readVariable(l layout, pos int) (v value, end int) {
 func (w *entryWalker) read(e *entry) bool {
 	data, pos := w.unit.data, w.pos
 	e.tag, e.present = w.abbrev.tag, 0
-	for _, spec := range w.unit.abbrevs.specsOf(w.abbrev) {
+	for _, spec := range w.abbrevs.specsOf(w.abbrev) {
 		v := value{spec.layout.class, uint64(spec.implicit)}
 		switch width := spec.layout.width; {
 		case width == 0:
