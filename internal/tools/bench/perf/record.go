@@ -24,24 +24,30 @@ func newBench(dir string) (bench, error) {
 	if err != nil {
 		return bench{}, err
 	}
-	sources, err := fs.Sub(workloads, "testdata")
-	if err != nil {
-		return bench{}, err
-	}
-	if err := os.CopyFS(dir, sources); err != nil {
-		return bench{}, err
-	}
-	root, err := bench{}.run("go", "list", "-m", "-f", "{{.Dir}}")
-	if err != nil {
-		return bench{}, err
-	}
-	if err := os.Symlink(filepath.Join(strings.TrimSpace(root), "internal/tools/bench/unwind/testdata/mixed.py"), filepath.Join(dir, "mixed.py")); err != nil {
-		return bench{}, err
+	if _, err := os.Lstat(filepath.Join(dir, "mixed.py")); err != nil { // or dir was kept from an earlier run
+		if err := placeWorkloads(dir); err != nil {
+			return bench{}, err
+		}
 	}
 	if err := os.Setenv("DEBUGINFOD_URLS", ""); err != nil {
 		return bench{}, err
 	}
 	return bench{dir}, os.Setenv("PERF_BUILDID_DIR", filepath.Join(dir, "cache"))
+}
+
+func placeWorkloads(dir string) error {
+	sources, err := fs.Sub(workloads, "testdata")
+	if err != nil {
+		return err
+	}
+	if err := os.CopyFS(dir, sources); err != nil {
+		return err
+	}
+	root, err := bench{}.run("go", "list", "-m", "-f", "{{.Dir}}")
+	if err != nil {
+		return err
+	}
+	return os.Symlink(filepath.Join(strings.TrimSpace(root), "internal/tools/bench/unwind/testdata/mixed.py"), filepath.Join(dir, "mixed.py"))
 }
 
 // run runs a command in the directory, and returns its standard output.

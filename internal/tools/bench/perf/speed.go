@@ -54,10 +54,24 @@ func lastNumber(path string) (n float64, err error) {
 	return n, nil
 }
 
-func (b bench) reportSpeed() error {
+// buildUnspool returns the command's path.
+func (b bench) buildUnspool() (string, error) {
 	unspool := filepath.Join(b.dir, "unspool")
 	if out, err := exec.Command("go", "build", "-o", unspool, "./cmd/unspool").CombinedOutput(); err != nil {
-		return fmt.Errorf("building unspool: %w\n%s", err, out)
+		return "", fmt.Errorf("building unspool: %w\n%s", err, out)
+	}
+	return unspool, nil
+}
+
+func (b bench) countSamples(path string) (int, error) {
+	list, err := b.run(b.perf("script", "-i", path, "-G", "-F", "tid")...)
+	return strings.Count(list, "\n"), err
+}
+
+func (b bench) reportSpeed() error {
+	unspool, err := b.buildUnspool()
+	if err != nil {
+		return err
 	}
 	python := []string{"/usr/bin/python3.11d", "mixed.py"}
 	options := []string{"-F", "1000", "--call-graph", "dwarf"}
@@ -71,11 +85,10 @@ func (b bench) reportSpeed() error {
 	}
 	samples := map[string]int{}
 	for _, path := range []string{short, long} {
-		list, err := b.run(b.perf("script", "-i", path, "-G", "-F", "tid")...)
+		samples[path], err = b.countSamples(path)
 		if err != nil {
 			return err
 		}
-		samples[path] = strings.Count(list, "\n")
 	}
 
 	const perfNames, perfLines, ourNames, ourLines, ourNamesLong, ourLinesLong = 0, 1, 2, 3, 4, 5

@@ -31,13 +31,14 @@ var commands = map[string][]string{
 type contender struct {
 	name    string
 	argv    []string
-	cpu     time.Duration // of the best run
+	cpu     time.Duration // the least of any run
+	wall    time.Duration // likewise
 	spent   time.Duration // on all runs
 	peakKiB int
 	failed  bool
 }
 
-func compareSpeed(dir string, files, peers []string, rounds int) {
+func compareSpeed(dir string, files, peers []string, rounds int, manyOnly bool) {
 	unspool := buildUnspool(dir)
 	field := []contender{{name: "unspool", argv: []string{unspool, "addr2line", "-fiC", "-e"}}}
 	for _, name := range peers {
@@ -52,14 +53,17 @@ func compareSpeed(dir string, files, peers []string, rounds int) {
 	}
 	for _, file := range files {
 		addrs := sample(file, timedAddresses)
-		fmt.Printf("\n%s\n%-9s %-8s %10s %9s %9s\n", file, "addresses", "tool", "CPU ms", "peak MiB", "time/ours")
-		// Where in a compressed file the first address lies decides how much of it
-		// is inflated: take the median address, and the last.
-		sorted := slices.Sorted(slices.Values(addrs))
-		race(dir, file, "1, median", sorted[len(sorted)/2:][:1], slices.Clone(field), rounds)
-		race(dir, file, "1, last", sorted[len(sorted)-1:], slices.Clone(field), rounds)
+		fmt.Printf("\n%s\n%-9s %-8s %10s %10s %9s %9s %9s\n", file, "addresses", "tool", "CPU ms", "wall ms", "peak MiB", "CPU/ours", "wall/ours")
+		if !manyOnly {
+			// Where in a compressed file the first address lies decides how much of it
+			// is inflated: take the median address, and the last.
+			sorted := slices.Sorted(slices.Values(addrs))
+			race(dir, file, "1, median", sorted[len(sorted)/2:][:1], slices.Clone(field), rounds)
+			race(dir, file, "1, last", sorted[len(sorted)-1:], slices.Clone(field), rounds)
+		}
 		race(dir, file, strconv.Itoa(len(addrs)), addrs, slices.Clone(field), rounds)
 	}
+	fmt.Println("\nTarget: 2.7x gimli by the wall clock, for the long list in librbd on two cores.")
 }
 
 func buildUnspool(dir string) string {
@@ -87,7 +91,8 @@ func race(dir, file, label string, addrs []uint64, field []contender, rounds int
 		if c.failed {
 			note = "  failed, or was stopped at the limit"
 		}
-		fmt.Printf("%-9s %-8s %10.1f %9d %9.2f%s\n", label, c.name, c.cpu.Seconds()*1000, c.peakKiB>>10, float64(c.cpu)/float64(field[0].cpu), note)
+		fmt.Printf("%-9s %-8s %10.1f %10.1f %9d %9.2f %9.2f%s\n", label, c.name, milliseconds(c.cpu), milliseconds(c.wall),
+			c.peakKiB>>10, float64(c.cpu)/float64(field[0].cpu), float64(c.wall)/float64(field[0].wall), note)
 	}
 }
 
@@ -99,9 +104,13 @@ func (c *contender) runOnce(dir, input string, last ...string) {
 	wrapper := []string{fmt.Sprint("--cpu=", cpuLimit.Seconds()), "time", "-q", "-f", "%M", "-o", peakFile}
 	cmd := exec.Command("prlimit", slices.Concat(wrapper, c.argv, last)...)
 	cmd.Stdin = in
+	began := time.Now()
 	check(cmd.Start())
 	if err := cmd.Wait(); err != nil {
 		c.failed = true
+	}
+	if wall := time.Since(began); c.wall == 0 || wall < c.wall {
+		c.wall = wall
 	}
 	check(in.Close())
 	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()

@@ -13,9 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/tools/bench/driver"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"
 )
@@ -55,16 +54,19 @@ func measure(path, profile string) error {
 	runtime.LockOSThread()
 
 	// The cold pass allocates, so the collector's threads count too.
-	cold := cpuTime(unix.CLOCK_PROCESS_CPUTIME_ID, func() {
+	cold := driver.ProcessTime(func() {
 		w.u = unwind.New(nil)
 		w.sum(threads)
 	})
 	frames, checksum := float64(w.frames), w.checksum
-	allocations := testing.AllocsPerRun(1, func() { w.sum(threads) })
+	allocations := testing.AllocsPerRun(1, func() {
+		w.sum(threads)
+		w.step(threads)
+	})
 
 	warm, hot, cursor := math.Inf(1), math.Inf(1), math.Inf(1)
 	for range warmPasses {
-		warm = min(warm, cpuTime(unix.CLOCK_THREAD_CPUTIME_ID, func() { w.sum(threads) }))
+		warm = min(warm, driver.ThreadTime(func() { w.sum(threads) }))
 		hot = min(hot, w.hotPass(threads, w.unwind))
 		cursor = min(cursor, w.hotPass(threads, w.step))
 	}
@@ -74,15 +76,6 @@ func measure(path, profile string) error {
 		return w.profile(profile, threads)
 	}
 	return nil
-}
-
-// cpuTime returns the nanoseconds that fn takes on a clock.
-func cpuTime(clock int32, fn func()) float64 {
-	var start, end unix.Timespec
-	_ = unix.ClockGettime(clock, &start)
-	fn()
-	_ = unix.ClockGettime(clock, &end)
-	return float64(end.Nano() - start.Nano())
 }
 
 func (w *worker) sum(threads []unwind.Thread) {
@@ -119,7 +112,7 @@ func (w *worker) hotPass(threads []unwind.Thread, unwindAll func([]unwind.Thread
 				w.touched += stack[at]
 			}
 		}
-		elapsed += cpuTime(unix.CLOCK_THREAD_CPUTIME_ID, func() { unwindAll(batch) })
+		elapsed += driver.ThreadTime(func() { unwindAll(batch) })
 	}
 	return elapsed
 }
