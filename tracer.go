@@ -36,7 +36,7 @@ type Options struct {
 
 // ErrNoModule is wrapped by the warning about a module whose file is missing,
 // damaged or of another build. Stacks end there, and its frames have no names
-// unless there is an index of it.
+// unless there is a debug file or an index of it.
 var ErrNoModule = stacks.ErrNoModule
 
 // A Tracer unwinds and names samples from any source: a pipe, a ring buffer, a

@@ -97,7 +97,7 @@ type Options struct {
 	// that it leads to, then reaches outside Root, which must be set. Relative paths
 	// start from the capture's directory if that is under Root, and otherwise from Root.
 	// The host's files, its processes and perf's cache are not used. Executable,
-	// Kallsyms and the Store's debug directories, by build ID, still are.
+	// Kallsyms and the Store's files and debug directories, by build ID, still are.
 	Confine bool
 	// MaxBytes limits the size of a capture, both as it is stored and once it is
 	// decompressed. Past it, reading fails with [ErrTooLarge]. Zero means no limit.

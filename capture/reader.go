@@ -27,6 +27,9 @@ func newInput(name string, store *module.Store, opts *Options) *source.Input {
 }
 
 func newReader(in *source.Input, format Format, src source.Source) *Reader {
+	if in.Options.Kallsyms != "" && format != PerfData {
+		in.Warnf("%s is not used: it names the kernel frames of a perf.data recording, and this is a %v", in.Options.Kallsyms, format)
+	}
 	return &Reader{in: in, src: src, format: format}
 }
 

@@ -55,7 +55,8 @@ type Info struct {
 }
 
 // Info opens the file if need be and reports what was found. With an error, it
-// reports the path and build ID that were asked for.
+// reports the path and build ID that were asked for, and the debug file or index that
+// names the code all the same.
 func (m *Module) Info() (Info, error) {
 	ref := m.handle.Ref()
 	info := Info{Path: ref.Path, BuildID: BuildID(ref.BuildID)}
@@ -73,6 +74,9 @@ func (m *Module) Info() (Info, error) {
 	})
 	// Lookups report an index that cannot be used.
 	_ = m.handle.ForNames().Use(func(o *objfile.OpenModule) error {
+		if err != nil && !o.Main.IsSaved {
+			info.DebugPath = o.Main.Path
+		}
 		if saved, _ := o.Saved(); saved != nil {
 			info.IndexPath = saved.Path
 		}

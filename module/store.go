@@ -18,6 +18,11 @@ type Ref struct {
 
 // Options configure a Store.
 type Options struct {
+	// Files lists files and directories that hold programs, libraries, debug files and
+	// indexes, at any depth and under any name. They are matched by build ID, and add
+	// to the usual places. They are listed once, when a module is first used; for files
+	// that arrive later, use a [Fetcher]. See also [Store.FileWarnings].
+	Files []string
 	// DebugDirs are where debug files are looked for. Nil means /usr/lib/debug.
 	DebugDirs []string
 	// IndexDirs are where indexes are looked for, at the paths that [IndexPath] gives.
@@ -49,6 +54,7 @@ func NewStore(opts *Options) *Store {
 		opts = &Options{}
 	}
 	files := objfile.NewStore(opts.DebugDirs, opts.MaxBytes)
+	files.SetFiles(opts.Files)
 	files.SetIndexDirs(opts.IndexDirs)
 	return (*Store)(unsafe.Pointer(files))
 }
@@ -72,6 +78,10 @@ func (s *Store) Module(ref Ref) *Module {
 func (s *Store) Image(name string, r io.ReaderAt, size int64) *Module {
 	return moduleOf(s.files().Image(name, r, size))
 }
+
+// FileWarnings returns an error for each of [Options.Files] that could not be searched
+// in full, or that has matched no module so far. Call it when the work is done.
+func (s *Store) FileWarnings() []error { return s.files().FileWarnings() }
 
 // Close releases all files, each as soon as the calls that use it have returned.
 func (s *Store) Close() error {

@@ -110,7 +110,13 @@ func (s *Symbolizer) AppendProcess(dst []Location, sp *module.Space, addr uint64
 			return dst, resolverErr
 		}
 	}
+	n := len(dst)
 	dst, err := s.AppendOffset(dst, m.Module, addr-m.Start+m.Offset)
+	if m.Module != nil {
+		if mismatch := bridge.HandleOf(m.Module).CheckMapping(m.Offset, m.End-m.Start); mismatch != nil {
+			dst, err = append(dst[:n], Location{}), mismatch
+		}
+	}
 	if resolverErr != nil { // it came first, and may explain the other
 		err = resolverErr
 	}

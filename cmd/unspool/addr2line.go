@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"example.com/unspool/internal/addr2line"
-	"example.com/unspool/module"
 )
 
 const addr2lineHelp = `Usage: unspool addr2line [-aCfips] [-j SECTION] -e FILE [ADDRESS ...]
@@ -23,8 +22,8 @@ A link to unspool that is named addr2line runs this command.
 // addr2lineFlags are the parsed flags of addr2line.
 type addr2lineFlags struct {
 	addr2line.Options
-	debugDirs []string
-	version   bool
+	searchFlags
+	version bool
 }
 
 func runAddr2line(env *environment, args []string) error {
@@ -41,8 +40,8 @@ func runAddr2line(env *environment, args []string) error {
 	}
 	opts.Warn = env.warn
 	opts.Prepare = newPreparer(env, func() {})
-	store := module.NewStore(&module.Options{DebugDirs: opts.debugDirs, IndexDirs: indexDirs()})
-	defer func() { _ = store.Close() }()
+	store := opts.newStore()
+	defer closeStore(store, env.warn)
 	translator, err := addr2line.New(env.stdout, store, &opts.Options)
 	if err != nil {
 		return err
@@ -65,7 +64,8 @@ func parseAddr2lineFlags(env *environment, args []string) (*addr2lineFlags, []st
 	flags.BoolVarP(&o.Pretty, "pretty-print", "p", false, "print one line for each function")
 	flags.BoolVarP(&o.BaseNames, "basenames", "s", false, "print file names without their directories")
 	flags.StringVarP(&o.Section, "section", "j", "", "read offsets from the start of `SECTION`, not addresses")
-	flags.StringArrayVar(&o.debugDirs, "debug-dir", nil, debugDirUsage)
+	o.registerFiles(flags)
+	o.registerDebugDirs(flags)
 	flags.StringVar(&o.Sysroot, "sysroot", "", "look for the file and its debug files under `DIR`")
 	flags.BoolVarP(&o.version, "version", "v", false, "print the version")
 	// GNU's other flags are taken, and change nothing.
@@ -92,7 +92,7 @@ var longFlags = [][]string{
 	{"addresses"}, {"basenames"}, {"demangle"}, {"exe"}, {"functions"}, {"inlines"}, {"pretty-print"},
 	{"recurse-limit", "recursion-limit"}, {"no-recurse-limit", "no-recursion-limit"},
 	{"section"}, {"target"}, {"help"}, {"version"},
-	{"debug-dir"}, {"sysroot"}, {"Version"},
+	{"debug-dir"}, {"files"}, {"sysroot"}, {"Version"},
 }
 
 // completeFlag takes any prefix of a flag, as getopt_long does: scripts in the wild

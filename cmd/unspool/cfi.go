@@ -18,14 +18,18 @@ A row gives the first address that it holds for, the canonical frame address
 
 func runCFI(env *environment, args []string) error {
 	flags := newFlags("cfi")
-	debugDirs := flags.StringArray("debug-dir", nil, debugDirUsage)
+	var search searchFlags
+	search.registerFiles(flags)
+	search.registerDebugDirs(flags)
 	if err := parseFlags(env, flags, cfiHelp, args); err != nil {
 		return err
 	}
 	if flags.NArg() < 1 || flags.NArg() > 2 {
 		return usagef("cfi takes a file, and may take one address")
 	}
-	opts := cfiout.Options{Path: flags.Arg(0), DebugDirs: *debugDirs, Warn: env.warn}
+	store := search.newStore()
+	defer closeStore(store, env.warn)
+	opts := cfiout.Options{Path: flags.Arg(0), Store: store, Warn: env.warn}
 	if flags.NArg() == 2 {
 		opts.Addr, opts.OneRow = textio.ParseHex([]byte(flags.Arg(1)))
 		if !opts.OneRow {

@@ -66,7 +66,12 @@ func runDoctor(env *environment, args []string) error {
 // examineBinary examines an ELF file that is no core.
 func (c *doctorCommand) examineBinary() error {
 	store := c.in.newStore()
-	defer func() { _ = store.Close() }()
+	defer closeStore(store, c.env.warn)
+	for _, unused := range []string{c.in.exe.path, c.in.sysroot.path, c.in.kallsyms.path} {
+		if unused != "" {
+			c.env.warnf("%s is not used: --exe, --sysroot and --kallsyms go with a capture, and %s is none", unused, c.in.path)
+		}
+	}
 	m := store.Module(module.Ref{Path: c.in.path})
 	if prepare := newPreparer(c.env, func() {}); prepare != nil {
 		prepare(m)

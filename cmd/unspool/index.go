@@ -43,12 +43,12 @@ func indexDirs() []string {
 
 // An indexer saves the indexes that one command line asks for.
 type indexer struct {
-	env       *environment
-	opts      symbol.IndexOptions
-	to        outputFlags
-	dir       string // where indexes go by build ID, or "" if to names a file
-	debugDirs []string
-	sysroot   string
+	env  *environment
+	opts symbol.IndexOptions
+	to   outputFlags
+	dir  string // where indexes go by build ID, or "" if to names a file
+	searchFlags
+	sysroot string
 }
 
 func runIndex(env *environment, args []string) error {
@@ -56,7 +56,8 @@ func runIndex(env *environment, args []string) error {
 	flags := newFlags("index")
 	format := newChoice(flags, "format", "the kind of file", "index", "gsym")
 	x.to.register(flags)
-	flags.StringArrayVar(&x.debugDirs, "debug-dir", nil, debugDirUsage)
+	x.registerFiles(flags)
+	x.registerDebugDirs(flags)
 	flags.StringVar(&x.sysroot, "sysroot", "", "look for the files and their debug files under `DIR`")
 	if err := parseFlags(env, flags, indexHelp, args); err != nil {
 		return err
@@ -101,8 +102,8 @@ func (x *indexer) chooseDirectory(files int) (err error) {
 
 func (x *indexer) save(file string) error {
 	// Each file has a Store of its own, so that its tables are freed before the next.
-	store := module.NewStore(&module.Options{DebugDirs: x.debugDirs})
-	defer func() { _ = store.Close() }()
+	store := module.NewStore(&module.Options{Files: x.supplied, DebugDirs: x.debugDirs})
+	defer closeStore(store, func(warning error) { x.env.warn(fmt.Errorf("for %s, %w", file, warning)) })
 	m := store.Module(module.Ref{Path: file, Root: x.sysroot})
 	if prepare := newPreparer(x.env, func() {}); prepare != nil {
 		prepare(m)

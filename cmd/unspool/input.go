@@ -20,28 +20,25 @@ import (
 // inputFlags say what stack, snapshot and doctor read, and where the files
 // that it names are.
 type inputFlags struct {
-	path       string // "-" is standard input; "" goes with pid
-	pid        int
-	exe        string
-	sysroot    string
-	debugDirs  []string
-	kallsyms   string
+	path                   string // "-" is standard input; "" goes with pid
+	pid                    int
+	exe, sysroot, kallsyms lastPath
+	searchFlags
 	stackBytes int
 }
 
 func (in *inputFlags) register(flags *pflag.FlagSet) {
 	flags.IntVarP(&in.pid, "pid", "p", 0, "read the running process `PID`")
 	flags.IntVar(&in.stackBytes, "stack-bytes", 0, "with --pid, copy at most `N` bytes of each stack")
-	flags.StringVar(&in.exe, "exe", "", "the main program is `FILE`, whatever path was recorded")
-	flags.StringVar(&in.sysroot, "sysroot", "", "look up recorded paths under `DIR`")
+	flags.Var(&in.exe, "exe", "the main program is `FILE`, whatever path was recorded")
+	flags.Var(&in.sysroot, "sysroot", "look up recorded paths under `DIR`")
+	in.registerFiles(flags)
 }
-
-const debugDirUsage = "look for debug files in `DIR`, not /usr/lib/debug; may be repeated"
 
 // registerNames adds the flags that matter only for naming frames.
 func (in *inputFlags) registerNames(flags *pflag.FlagSet) {
-	flags.StringArrayVar(&in.debugDirs, "debug-dir", nil, debugDirUsage)
-	flags.StringVar(&in.kallsyms, "kallsyms", "", "name kernel frames from `FILE`, a copy of /proc/kallsyms or a vmlinux")
+	in.registerDebugDirs(flags)
+	flags.Var(&in.kallsyms, "kallsyms", "name kernel frames from `FILE`, a copy of /proc/kallsyms or a vmlinux")
 }
 
 // check takes the input's name from the parsed flags, and refuses flags that
@@ -63,6 +60,8 @@ func (in *inputFlags) check(flags *pflag.FlagSet) error {
 		return usagef("--stack-bytes must be at least 1")
 	}
 	in.path = flags.Arg(0)
+	// There is one main program, but the others may be its libraries.
+	in.supplied = append(in.supplied, in.exe.displaced...)
 	return in.checkPaths()
 }
 
@@ -72,7 +71,7 @@ func (in *inputFlags) checkPaths() error {
 	for _, p := range []struct {
 		flag, path string
 		directory  bool
-	}{{"--exe", in.exe, false}, {"--kallsyms", in.kallsyms, false}, {"--sysroot", in.sysroot, true}} {
+	}{{"--exe", in.exe.path, false}, {"--kallsyms", in.kallsyms.path, false}, {"--sysroot", in.sysroot.path, true}} {
 		if p.path == "" {
 			continue
 		}
@@ -91,7 +90,7 @@ func (in *inputFlags) checkPaths() error {
 
 // checkDebugDirs only warns: a script may list directories that some hosts lack.
 func (in *inputFlags) checkDebugDirs(env *environment) {
-	if in.sysroot != "" || in.pid != 0 {
+	if in.sysroot.path != "" || in.pid != 0 {
 		return // they may be inside that root
 	}
 	for _, dir := range in.debugDirs {
@@ -103,7 +102,7 @@ func (in *inputFlags) checkDebugDirs(env *environment) {
 
 // files describes what -o must not overwrite.
 func (in *inputFlags) files(env *environment) (files []fs.FileInfo) {
-	paths := []string{in.exe, in.kallsyms}
+	paths := append([]string{in.exe.path, in.kallsyms.path}, in.supplied...)
 	if in.path == "-" {
 		files = append(files, statStream(env.stdin))
 	} else {
@@ -158,16 +157,14 @@ type input struct {
 	pipe   *pipe // nil unless it is read from one
 }
 
-func (in *inputFlags) newStore() *module.Store {
-	return module.NewStore(&module.Options{DebugDirs: in.debugDirs, IndexDirs: indexDirs()})
-}
-
 func (in *inputFlags) open(env *environment) (*input, error) {
 	delayCollection()
 	in.checkDebugDirs(env)
+	in.sysroot.warnOfDisplaced(env, "--sysroot")
+	in.kallsyms.warnOfDisplaced(env, "--kallsyms")
 	src := &input{status: newStatus(env), store: in.newStore()}
 	opts := &capture.Options{
-		Root: in.sysroot, Executable: in.exe, Kallsyms: in.kallsyms,
+		Root: in.sysroot.path, Executable: in.exe.path, Kallsyms: in.kallsyms.path,
 		StackBytes: in.stackBytes, Warn: src.warn,
 	}
 	var err error
@@ -225,5 +222,5 @@ func (src *input) samples() iter.Seq2[*capture.Sample, error] {
 // close ignores errors, as nothing was written to these files.
 func (src *input) close() {
 	_ = src.reader.Close()
-	_ = src.store.Close()
+	closeStore(src.store, src.warn)
 }

@@ -56,7 +56,7 @@ func (s *status) warn(err error) {
 // does not know them.
 func withAdvice(err error) string {
 	if errors.Is(err, unspool.ErrNoModule) {
-		return err.Error() + " (see --exe and --sysroot)"
+		return err.Error() + " (see --exe and --sysroot, or --files)"
 	}
 	if errors.Is(err, capture.ErrNeedsExecutable) {
 		cause := capture.ErrNeedsExecutable.Error()

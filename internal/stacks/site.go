@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -52,11 +53,12 @@ type Module struct {
 // ErrNoModule is the root package's error of that name.
 var ErrNoModule = errors.New("its code cannot be named")
 
-// An onlyIndexError is ErrNoModule, in words that suit a module that has an index.
-type onlyIndexError struct{}
+// An onlyNamesError is ErrNoModule, in words that suit a module whose code has names
+// all the same. Its value says where they come from.
+type onlyNamesError string
 
-func (onlyIndexError) Error() string { return "an index names its code, but cannot unwind it" }
-func (onlyIndexError) Unwrap() error { return ErrNoModule }
+func (e onlyNamesError) Error() string { return string(e) + " names its code, but cannot unwind it" }
+func (onlyNamesError) Unwrap() error   { return ErrNoModule }
 
 // newSite describes the address of f, which lies in m and has those locations.
 func (t *Tracer) newSite(m module.Mapping, f unwind.Frame, locations []symbol.Location) *Site {
@@ -75,7 +77,8 @@ func (t *Tracer) newSite(m module.Mapping, f unwind.Frame, locations []symbol.Lo
 	if m.Module != nil {
 		s.Module = t.moduleOf(m.Module)
 		offset := s.Addr - m.Start + m.Offset
-		if addr, ok := s.Module.elfAddr(offset); ok {
+		addr, ok := s.Module.elfAddr(offset)
+		if ok && bridge.HandleOf(m.Module).CheckMapping(m.Offset, m.End-m.Start) == nil {
 			s.ELFAddr, s.HasELFAddr = addr+toPC, true
 		}
 		common.ELFAddr, common.HasELFAddr = s.ELFAddr, s.HasELFAddr
@@ -106,7 +109,7 @@ func (t *Tracer) newSite(m module.Mapping, f unwind.Frame, locations []symbol.Lo
 
 // elfAddr converts an offset in the module's file, if that file is at hand.
 func (m *Module) elfAddr(offset uint64) (uint64, bool) {
-	if m.Err != nil && m.Info.IndexPath == "" {
+	if m.Err != nil && m.Info.IndexPath == "" && m.Info.DebugPath == "" {
 		return 0, false
 	}
 	addr, err := m.Handle.Addr(offset)
@@ -142,7 +145,9 @@ func (t *Tracer) moduleOf(handle *module.Module) *Module {
 	if m.Err != nil {
 		consequence := ErrNoModule
 		if m.Info.IndexPath != "" {
-			consequence = onlyIndexError{}
+			consequence = onlyNamesError("an index")
+		} else if m.Info.DebugPath != "" {
+			consequence = onlyNamesError("a debug file")
 		}
 		t.warn(m, fmt.Errorf("%w%s; %w", m.Err, m.wantedBuildID(), consequence))
 	}

@@ -13,6 +13,9 @@ const (
 	ntGNUBuildID = 3  // NT_GNU_BUILD_ID
 	maxBuildID   = 64 // bytes; linkers write at most 32
 
+	// perfDigits is the length of a build ID as perf records it.
+	perfDigits = 40
+
 	// maxSegmentsSearched bounds the search for notes. They stand among the first
 	// segments, and a damaged file could have thousands that each cover all of it.
 	maxSegmentsSearched = 64
@@ -72,7 +75,6 @@ func paddingAfter(offset int, align uint64) uint64 { return -uint64(offset) & (a
 // recorded. perf has room for 20 bytes: every perf cuts a longer ID to that, and
 // an old one pads a shorter ID with zeros. A file with no ID matches no recorded one.
 func BuildIDMatches(inFile, recorded string) bool {
-	const perfDigits = 40
 	if inFile == recorded {
 		return true
 	}

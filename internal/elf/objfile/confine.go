@@ -9,7 +9,8 @@ import (
 // A Ref that is Confined comes from an untrusted capture, and its file may be
 // untrusted too. Neither may name a file outside the Ref's root: not by a path, a
 // debug link, a dwz link or a .dwo name. What the user offers stays within reach,
-// which is Ref.First, the Store's debug files and indexes by build ID, and what is fetched.
+// which is Ref.First, the Store's supplied files, debug files and indexes by build ID,
+// and what is fetched.
 
 // A versionKey tells apart the files of a Store. A Ref that is Confined shares
 // nothing with others, for which debug files may have been found elsewhere.
@@ -50,7 +51,7 @@ func (o *OpenModule) mayOpen(p rootedPath) bool {
 	if p.path == fetched.debug || p.path == fetched.supplement {
 		return true
 	}
-	if slices.Contains(o.store.indexPaths(o.Main.BuildID), p) {
+	if slices.Contains(o.store.indexPaths(o.Main.BuildID), p) || o.store.supplied.holds(p) {
 		return true
 	}
 	return slices.ContainsFunc(o.store.DebugDirs(), func(dir string) bool {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"path/filepath"
+	"slices"
 
 	"example.com/unspool/internal/base/binread"
 )
@@ -43,16 +44,31 @@ func findDebug(o *OpenModule) (*ELF, error) {
 	if fetched := o.version.fetchedPaths().debug; fetched != "" {
 		s.try(o.asDebugFile(hasBuildID(id)), onHost(fetched))
 	}
+	s.try(o.asDebugFile(hasBuildID(id)), o.suppliedDebugFiles()...)
 	s.try(o.asDebugFile(hasBuildID(id)), o.store.buildIDPaths(o.sysroot, id, ".debug")...)
 	if s.found == nil && o.Main.location.path != "" {
 		if link, ok := readDebugLink(o.Main); ok {
 			s.try(o.asDebugFile(link.check), o.debugLinkPaths(link.name)...)
 		}
 	}
+	if s.found == nil {
+		s.try(o.asDebugFile(hasBuildID(id)), o.store.looseDebug.find(id, asDebugInfo)...)
+	}
 	if s.found == nil && s.refused == nil {
 		return nil, o.Damage()
 	}
 	return s.found, s.refused
+}
+
+// suppliedDebugFiles lists the user's files that may be o's debug file. A copy of the
+// program with only symbols must not hide one with DWARF in a debug directory.
+func (o *OpenModule) suppliedDebugFiles() []rootedPath {
+	id := o.Main.BuildID
+	supplied := o.store.supplied.find(id, asDWARF)
+	if len(supplied) > 0 || slices.ContainsFunc(o.store.buildIDPaths(o.sysroot, id, ".debug"), exists) {
+		return supplied
+	}
+	return o.store.supplied.find(id, asDebugInfo)
 }
 
 // asDebugFile extends a check of identity: a file that passes is readied for use as

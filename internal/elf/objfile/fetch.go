@@ -104,6 +104,8 @@ func (h *Handle) fetchMain(fetch FetchFunc) error {
 	path, err := h.fetchChecked(fetch, h.ref.BuildID, wantExecutable)
 	if isMissing(err) && h.ref.Path == "" {
 		path, err = h.fetchChecked(fetch, h.ref.BuildID, wantDebugFile)
+	} else if isMissing(err) {
+		h.fetchStandIn(fetch)
 	}
 	if err != nil {
 		return err
@@ -115,6 +117,18 @@ func (h *Handle) fetchMain(fetch FetchFunc) error {
 		h.failure.Store(nil)
 	}
 	return nil
+}
+
+// fetchStandIn gets a debug file to name the code of a program that cannot be had. That
+// the program is missing remains the error to report.
+func (h *Handle) fetchStandIn(fetch FetchFunc) {
+	if h.ForNames() != h {
+		return
+	}
+	if path, err := h.fetchChecked(fetch, h.ref.BuildID, wantDebugFile); err == nil {
+		ref := Ref{BuildID: h.ref.BuildID, Root: h.ref.Root, Confined: h.ref.Confined, First: []string{path}}
+		h.standIn.Store(h.store.Handle(ref))
+	}
 }
 
 func (h *Handle) fetchDebug(fetch FetchFunc, id string) error {

@@ -24,7 +24,7 @@ func IndexPath(dir, id string) string {
 func (s *Store) SetIndexDirs(dirs []string) { s.indexDirs = slices.Clone(dirs) }
 
 func (s *Store) indexPaths(id string) []rootedPath {
-	var paths []rootedPath
+	paths := s.supplied.find(id, asIndex)
 	for _, dir := range s.indexDirs {
 		if path := IndexPath(dir, id); path != "" {
 			paths = append(paths, onHost(path))
@@ -45,22 +45,11 @@ var lazyIndex = NewLazy(findIndex)
 // or else one that is found by build ID and knows as much as the files at hand. If
 // there is none it returns nil, with an error if one was refused.
 func (o *OpenModule) Saved() (*Saved, error) {
-	if !o.Main.IsSaved && len(o.store.indexDirs) == 0 {
+	if !o.Main.IsSaved && len(o.store.indexDirs) == 0 && o.store.supplied == nil {
 		return nil, nil
 	}
 	found, err := lazyIndex.Get(o)
 	return found.saved, err
-}
-
-// Layout returns the file whose Addr converts offsets in the program. That is Main,
-// unless it is a debug file and an index has the program's segments.
-func (o *OpenModule) Layout() *ELF {
-	if o.Main.DebugOnly {
-		if found, _ := lazyIndex.Get(o); found.layout != nil {
-			return found.layout
-		}
-	}
-	return o.Main
 }
 
 func findIndex(o *OpenModule) (foundIndex, error) {
@@ -145,19 +134,19 @@ func (f *ELF) Describe() index.Module {
 }
 
 // ForNames returns the Handle through which to name h's code. That is h, unless its
-// file cannot be opened and there is an index of its build ID. H itself goes on
-// failing, since a stack cannot be unwound through an index.
+// file cannot be opened and there is a debug file or an index of its build ID. H itself
+// goes on failing, since a stack cannot be unwound through those.
 func (h *Handle) ForNames() *Handle {
-	hasOtherWay := h.store != nil && len(h.store.indexDirs) > 0 && h.ref.Path != "" && h.ref.BuildID != ""
+	hasOtherWay := h.store != nil && h.ref.Path != "" && h.ref.BuildID != ""
 	if !hasOtherWay || (h.wasFound() && h.failure.Load() == nil) {
 		return h
 	}
-	if _, _, err := h.CodeIDs(); err == nil {
+	if _, _, err := h.CodeIDs(); err == nil || IsShortage(err) {
 		return h
 	}
 	if h.standIn.Load() == nil {
 		standIn := h
-		if slices.ContainsFunc(h.store.indexPaths(h.ref.BuildID), exists) {
+		if slices.ContainsFunc(h.store.pathsWithNames(h.ref), exists) {
 			standIn = h.store.Handle(Ref{BuildID: h.ref.BuildID, Root: h.ref.Root, Confined: h.ref.Confined})
 		}
 		h.standIn.CompareAndSwap(nil, standIn)
@@ -166,6 +155,9 @@ func (h *Handle) ForNames() *Handle {
 }
 
 func exists(p rootedPath) bool {
-	_, err := os.Stat(p.path)
+	path, err := hostPath(p.root, p.path)
+	if err == nil {
+		_, err = os.Stat(path)
+	}
 	return err == nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"slices"
 	"strings"
 )
 
@@ -24,6 +25,7 @@ func (h *Handle) open() (*OpenModule, error) {
 		o, err := h.openAt(candidate)
 		if err == nil {
 			h.version.Store(o.version)
+			h.store.supplied.noteUse(o.Main.BuildID)
 			return o, nil
 		}
 		if IsShortage(err) {
@@ -68,14 +70,27 @@ func (s *Store) candidatesFor(ref Ref) []rootedPath {
 	if ref.BuildID == "" {
 		return paths // the rest are guesses, which only a build ID can confirm
 	}
+	paths = append(paths, s.supplied.find(ref.BuildID, asProgram)...)
 	paths = append(paths, guessesFor(ref)...)
 	paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, "")...)
 	if ref.Path == "" {
 		// With no path only names can be wanted, and a debug file or an index has them.
-		paths = append(paths, s.buildIDPaths(ref.Root, ref.BuildID, ".debug")...)
-		paths = append(paths, s.indexPaths(ref.BuildID)...)
+		paths = append(paths, s.pathsWithNames(ref)...)
 	}
 	return paths
+}
+
+// pathsWithNames lists where a debug file or an index of ref's build ID may be, best first.
+func (s *Store) pathsWithNames(ref Ref) []rootedPath {
+	paths := slices.Concat(
+		s.supplied.find(ref.BuildID, asDebugInfo),
+		s.buildIDPaths(ref.Root, ref.BuildID, ".debug"),
+		s.indexPaths(ref.BuildID),
+	)
+	if ref.Confined || slices.ContainsFunc(paths, exists) {
+		return paths
+	}
+	return append(paths, s.looseDebug.find(ref.BuildID, asDebugInfo)...)
 }
 
 // openAt returns the pinned OpenModule of the file at p, if that is the one wanted.

@@ -29,6 +29,9 @@ type Store struct {
 	indexDirs []string
 	maxBytes  int64
 
+	supplied   *catalog // see SetFiles
+	looseDebug *catalog // what lies in debugDirs under any name, if the user chose them
+
 	bytes  atomic.Int64  // the sum of what the open modules have been charged
 	files  atomic.Int64  // how many files they have
 	clock  atomic.Uint64 // advances with uses, to order them for eviction
@@ -50,7 +53,11 @@ type victim struct {
 // NewStore returns an empty Store. Nil debugDirs and zero maxBytes mean the
 // defaults, and negative maxBytes means no limit on bytes or on open files.
 func NewStore(debugDirs []string, maxBytes int64) *Store {
-	return &Store{debugDirs: slices.Clone(debugDirs), maxBytes: maxBytes}
+	return &Store{
+		debugDirs:  slices.Clone(debugDirs),
+		maxBytes:   maxBytes,
+		looseDebug: newCatalog(debugDirs, maxDebugDirEntries, ".build-id"),
+	}
 }
 
 // DebugDirs returns the directories in which debug files are looked for.

@@ -45,6 +45,7 @@ func findSupplement(o *OpenModule) (*ELF, error) {
 	from := withDWARF.location
 	s.try(check, under(from.root, from.realDir(), name))
 	s.try(check, o.store.buildIDPaths(o.sysroot, id, ".debug")...)
+	s.try(check, o.store.supplied.find(id, asDebugInfo)...)
 	if s.found == nil && s.refused == nil {
 		return nil, fmt.Errorf("%s: its supplementary debug file %s (build ID %s): %w", withDWARF.Path, name, id, fs.ErrNotExist)
 	}

@@ -13,6 +13,7 @@ type fileVersion struct {
 	id          fileID
 	size        uint64
 	buildID     string
+	isDebugFile bool
 	confinedTo  string // see versionKey
 	fingerprint fingerprint
 	stamp       inodeStamp
@@ -33,7 +34,7 @@ type fileVersion struct {
 type fetchedFiles struct{ debug, supplement string }
 
 func newFileVersion(id fileID, f *ELF) *fileVersion {
-	v := &fileVersion{id: id, size: uint64(len(f.data)), buildID: f.BuildID}
+	v := &fileVersion{id: id, size: uint64(len(f.data)), buildID: f.BuildID, isDebugFile: f.DebugOnly}
 	v.renewCodeIDs()
 	return v
 }

@@ -11,14 +11,16 @@ import (
 	"example.com/unspool/cfi"
 	"example.com/unspool/internal/elf/elfcfi"
 	"example.com/unspool/internal/elf/objfile"
+	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/tables/dwarfcfi"
 	"example.com/unspool/machine"
+	"example.com/unspool/module"
 )
 
 // Options says what to print.
 type Options struct {
-	Path      string
-	DebugDirs []string
+	Path  string
+	Store *module.Store // finds the file and its debug file
 	// OneRow asks for only the row that covers the ELF address Addr.
 	OneRow bool
 	Addr   uint64
@@ -28,10 +30,8 @@ type Options struct {
 
 // Print writes the rows of .eh_frame and then those of .debug_frame.
 func Print(w io.Writer, opts Options) error {
-	store := objfile.NewStore(opts.DebugDirs, 0)
-	defer store.Close()
 	p := printer{Options: opts, out: bufio.NewWriter(w)}
-	err := store.Handle(objfile.Ref{Path: opts.Path}).Use(p.printFile)
+	err := bridge.StoreOf(opts.Store).Handle(objfile.Ref{Path: opts.Path}).Use(p.printFile)
 	return errors.Join(err, p.out.Flush())
 }
 
