@@ -55,7 +55,7 @@ type Outer struct {
 // String returns the stack in the Text format, which ends in a newline.
 func (s *Stack) String() string {
 	var b strings.Builder
-	w := output.NewText(&b, false)
+	w := output.FoldingInterpreter(output.NewText(&b, false))
 	// A Builder does not fail.
 	_ = w.Write(s.internal())
 	_ = w.Flush()
@@ -89,9 +89,13 @@ const (
 	Inlined
 	// SignalTrampoline is what a signal handler returns to. The next Frame was interrupted.
 	SignalTrampoline
+	// Interpreted is a function that an interpreter runs. It has the PC, SP and Method of
+	// the machine frame that runs it, which follows. If the native stack ended before that
+	// frame, its PC and SP are zero.
+	Interpreted
 )
 
-// String returns "call", "inlined" or "signal-trampoline".
+// String returns "call", "inlined", "signal-trampoline" or "interpreted".
 func (k Kind) String() string {
 	switch k {
 	case Call:
@@ -100,6 +104,8 @@ func (k Kind) String() string {
 		return "inlined"
 	case SignalTrampoline:
 		return "signal-trampoline"
+	case Interpreted:
+		return "interpreted"
 	}
 	return "Kind(" + strconv.Itoa(int(k)) + ")"
 }
@@ -134,6 +140,10 @@ type Place struct {
 	// These are the range and the file offset of the mapping. Processes share the
 	// places of a module, so it is that of the first one in which this place was seen.
 	MappingStart, MappingEnd, MappingOffset uint64
+
+	// Language is that of an Interpreted frame, such as "python". Such a place has a
+	// function, a file and lines, and no module.
+	Language string
 }
 
 // Escape makes text from a target safe to print. It returns valid UTF-8 that stays

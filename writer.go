@@ -61,17 +61,18 @@ func NewWriter(w io.Writer, f Format, opts *WriterOptions) (*Writer, error) {
 	}
 	switch f {
 	case Text:
-		return &Writer{format: output.NewText(w, opts.Color), flushEach: opts.Unbuffered}, nil
+		return &Writer{format: output.FoldingInterpreter(output.NewText(w, opts.Color)), flushEach: opts.Unbuffered}, nil
 	case JSON:
 		return &Writer{format: output.NewJSON(w), flushEach: opts.Unbuffered}, nil
 	case Folded:
-		return &Writer{format: output.NewFolded(w)}, nil
+		return &Writer{format: output.FoldingInterpreter(output.NewFolded(w))}, nil
 	case Pprof:
-		return &Writer{format: output.NewPprof(w, output.PprofOptions{Counts: opts.Counts, Start: opts.Start})}, nil
+		profile := output.NewPprof(w, output.PprofOptions{Counts: opts.Counts, Start: opts.Start})
+		return &Writer{format: output.FoldingInterpreter(profile)}, nil
 	case Top:
-		return &Writer{format: output.NewTop(w)}, nil
+		return &Writer{format: output.FoldingInterpreter(output.NewTop(w))}, nil
 	case FlameGraph:
-		return &Writer{format: output.NewFlameGraph(w, opts.Title)}, nil
+		return &Writer{format: output.FoldingInterpreter(output.NewFlameGraph(w, opts.Title))}, nil
 	}
 	return nil, fmt.Errorf("unknown format %q", f)
 }

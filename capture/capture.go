@@ -50,6 +50,9 @@ type Sample struct {
 	Weight   uint64        // how much of Event the sample stands for
 	Signal   int           // the Linux number of the signal that this thread took
 
+	// Interpreted has the frames of an interpreter that the thread runs, innermost first.
+	Interpreted []unwind.InterpretedFrame
+
 	// Fault and Message are what the capture itself records of a crash. A Tracer goes
 	// on to look in the thread's frames and memory, so a Stack may have more.
 	Fault   *cause.Fault
@@ -66,6 +69,7 @@ func (s *Sample) Clone() *Sample {
 	c := *s
 	c.Thread.Stack.Data = slices.Clone(s.Thread.Stack.Data)
 	c.Thread.Recorded = slices.Clone(s.Thread.Recorded)
+	c.Interpreted = slices.Clone(s.Interpreted)
 	c.Ranges = source.Ranges(s.Ranges).Clone()
 	if m, ok := s.Thread.Memory.(*source.CopiedMemory); ok {
 		c.Thread.Memory = &source.CopiedMemory{Sample: c.Ranges, Process: m.Process, Outer: m.Outer}

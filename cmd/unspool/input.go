@@ -25,6 +25,7 @@ type inputFlags struct {
 	exe, sysroot, kallsyms lastPath
 	searchFlags
 	stackBytes int
+	python     bool
 }
 
 func (in *inputFlags) register(flags *pflag.FlagSet) {
@@ -166,6 +167,7 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 	opts := &capture.Options{
 		Root: in.sysroot.path, Executable: in.exe.path, Kallsyms: in.kallsyms.path,
 		StackBytes: in.stackBytes, Warn: src.warn,
+		Python: in.python,
 	}
 	var err error
 	switch {

@@ -107,6 +107,7 @@ func appendModuleFields(b []byte, p *stacks.Place, named bool) []byte {
 
 func appendSourceFields(b []byte, f *stacks.Frame) []byte {
 	inlined := f.Kind == stacks.Inlined
+	b = jsonfield.String(b, "language", f.Language)
 	b = jsonfield.String(b, "function", f.Function)
 	if f.Linkage != f.Function {
 		b = jsonfield.String(b, "linkage", f.Linkage)

@@ -196,6 +196,9 @@ func (p *pprofWriter) locationOf(chain stacks.InlineChain) *profile.Location {
 // caller is its call. Processes share a Place, so the address is given in the
 // Place's own mapping, wherever this process has the module.
 func pprofAddress(f *stacks.Frame) uint64 {
+	if f.Kind == stacks.Interpreted {
+		return 0 // its PC is the interpreter's
+	}
 	pc := f.PC
 	if f.HasFileOffset && f.Mapped() {
 		pc = f.FileOffset - f.MappingOffset + f.MappingStart

@@ -71,7 +71,7 @@ func (t *textWriter) writeFolded(frames []stacks.Frame, first int) {
 	lines := first
 	for chain := range stacks.Chains(frames) {
 		lines += len(chain)
-		t.pcs = append(t.pcs, chain[0].PC)
+		t.pcs = append(t.pcs, recursionKey(&chain[0]))
 		t.numbers = append(t.numbers, lines)
 	}
 	next := 0
@@ -194,6 +194,8 @@ func (t *textWriter) appendPlace(b []byte, f *stacks.Frame) []byte {
 // appendRemark marks a signal trampoline, and a frame that was found without a table.
 func (t *textWriter) appendRemark(b []byte, f *stacks.Frame) []byte {
 	switch {
+	case f.Kind == stacks.Interpreted:
+		return t.Paint(b, ansi.Faint, " ["+textio.Clean(f.Language)+"]")
 	case f.Kind == stacks.SignalTrampoline:
 		return t.Paint(b, ansi.Red, " <signal handler called>")
 	case f.Method == unwind.Instructions:

@@ -53,6 +53,7 @@ const (
 	nativeFrame  frameClass = "native"
 	inlinedFrame frameClass = "inlined"
 	kernelFrame  frameClass = "kernel"
+	pythonFrame  frameClass = "python"
 	// These two are no frames. They stand outside the frames, and sort stacks into groups.
 	threadFrame   frameClass = "thread"
 	cutShortFrame frameClass = "cut"
@@ -153,6 +154,8 @@ func classOf(f stacks.Frame) frameClass {
 		return kernelFrame
 	case f.Kind == stacks.Inlined:
 		return inlinedFrame
+	case f.Language == string(pythonFrame):
+		return pythonFrame
 	}
 	return nativeFrame
 }

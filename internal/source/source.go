@@ -31,6 +31,8 @@ type Sample struct {
 	Weight   uint64
 	Signal   int
 
+	Interpreted []unwind.InterpretedFrame
+
 	// What these point to is never changed or reused, so that Stacks may share it.
 	Fault    *cause.Fault
 	Message  string

@@ -88,7 +88,7 @@ func (n *namer) add(s *capture.Sample, frames []unwind.Frame, end unwind.End) er
 		n.queue.open()
 		go func() { result <- n.run() }()
 	}
-	if !n.queue.put(unwound{stack: stackWithoutFrames(s, end), space: s.Thread.Space}, frames) {
+	if !n.queue.put(unwound{stack: stackWithoutFrames(s, end), space: s.Thread.Space}, frames, s.Interpreted) {
 		return n.catchUp()
 	}
 	return nil
@@ -120,7 +120,8 @@ func (n *namer) run() error {
 			n.tracer.name(&machine, next.space)
 			frames := machine.appendFrames(stack.Frames[:0])
 			stack = next.stack
-			stack.Frames = frames
+			interpreted := b.interpreted[next.firstInterpreted:next.endInterpreted]
+			stack.Frames = n.tracer.spliceInterpreted(frames, interpreted, stack.End.Reason)
 			if err := n.use(&stack); err != nil {
 				return err
 			}

@@ -25,16 +25,19 @@ type unwound struct {
 	stack                Stack // without frames
 	space                *module.Space
 	firstFrame, endFrame int // in the frames of its batch
+
+	firstInterpreted, endInterpreted int // likewise
 }
 
 // A batch is stacks in order, with all their frames in one slice.
 type batch struct {
-	stacks []unwound
-	frames []unwind.Frame
+	stacks      []unwound
+	frames      []unwind.Frame
+	interpreted []unwind.InterpretedFrame
 }
 
 func (b *batch) full() bool {
-	return len(b.stacks) >= maxQueuedStacks || len(b.frames) >= maxQueuedFrames
+	return len(b.stacks) >= maxQueuedStacks || len(b.frames)+len(b.interpreted) >= maxQueuedFrames
 }
 
 // A queue carries stacks from one goroutine to another. A channel of single stacks
@@ -76,7 +79,7 @@ func (q *queue) wakeTaker() {
 }
 
 // put adds a stack and a copy of its frames, and reports false if the queue is closed.
-func (q *queue) put(s unwound, frames []unwind.Frame) bool {
+func (q *queue) put(s unwound, frames []unwind.Frame, interpreted []unwind.InterpretedFrame) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b := &q.filling
@@ -89,6 +92,9 @@ func (q *queue) put(s unwound, frames []unwind.Frame) bool {
 	s.firstFrame = len(b.frames)
 	b.frames = append(b.frames, frames...)
 	s.endFrame = len(b.frames)
+	s.firstInterpreted = len(b.interpreted)
+	b.interpreted = append(b.interpreted, interpreted...)
+	s.endInterpreted = len(b.interpreted)
 	b.stacks = append(b.stacks, s)
 	if len(b.stacks) == 1 || len(b.stacks) == minBatch {
 		q.wakeTaker()
@@ -113,7 +119,7 @@ func (q *queue) take() *batch {
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	emptied := batch{stacks: q.taken.stacks[:0], frames: q.taken.frames[:0]}
+	emptied := batch{stacks: q.taken.stacks[:0], frames: q.taken.frames[:0], interpreted: q.taken.interpreted[:0]}
 	q.taken = q.filling
 	q.filling = emptied
 	q.hasRoom.Signal()

@@ -66,6 +66,7 @@ const (
 	Call Kind = iota
 	Inlined
 	SignalTrampoline
+	Interpreted
 )
 
 // A Place is a place in code.
@@ -82,6 +83,8 @@ type Place struct {
 	FunctionAddr              uint64
 
 	MappingStart, MappingEnd, MappingOffset uint64
+
+	Language string
 }
 
 // HasOffset reports whether Offset is known. A return address is never at the

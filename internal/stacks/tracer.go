@@ -36,6 +36,9 @@ type Tracer struct {
 	prepared    map[*module.Module]bool
 	scratch     []symbol.Location
 	sawShortage bool // a file of the site being made could not be opened for want of descriptors
+
+	interpreted map[unwind.InterpretedFrame]*Place // by frames without their anchors
+	native      []Frame                            // reused while interpreted frames are spliced in
 }
 
 // maxModules bounds what a Tracer remembers of modules, which come and go for as
@@ -56,9 +59,10 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	st := t.Unwind(ctx, s)
 	frames := st.appendFrames(dst.Frames[:0])
 	*dst = stackWithoutFrames(s, st.End)
-	dst.Frames = frames
+	dst.Frames = t.spliceInterpreted(frames, s.Interpreted, st.End.Reason)
 	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
 		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
+		t.spliceOuter(dst.Outer, s.Interpreted)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"io"
 
 	"example.com/unspool/internal/lang"
+	"example.com/unspool/internal/lang/python"
 	"example.com/unspool/internal/source"
 )
 
@@ -21,7 +22,13 @@ type row struct {
 	create   func() lang.Runtime
 }
 
-var table = []row{}
+var table = []row{
+	{
+		what:     "Python frames",
+		isWanted: func(o *source.Options) bool { return o.Python },
+		create:   func() lang.Runtime { return new(python.Runtime) },
+	},
+}
 
 // A Set is the runtimes that one process has, of those that the user asked for.
 type Set []lang.Runtime

@@ -196,6 +196,8 @@ func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 		Time:   time.Duration(o.Time),
 		Event:  o.Event,
 		Weight: o.Weight,
+
+		Interpreted: o.Interpreted,
 	}
 	t := &s.Thread
 

@@ -76,6 +76,8 @@ func (w *Writer) sampleObject(s *source.Sample, saveSymbols bool) *snapfile.Obje
 		},
 		Regs:   t.Regs,
 		Memory: slices.Clone(s.Ranges),
+
+		Interpreted: s.Interpreted,
 	}
 	for _, f := range t.Recorded {
 		o.Recorded = append(o.Recorded, snapfile.Address{PC: f.PC, Exact: f.Exact})

@@ -87,6 +87,8 @@ func (d *Decoder) objectMember(key string) (err error) {
 		err = d.registers(&o.Regs, true)
 	case "steps":
 		err = d.array(d.step)
+	case "interpreted":
+		err = d.array(d.interpreted)
 	case "recorded":
 		err = d.array(func() error {
 			pc, err := d.address()

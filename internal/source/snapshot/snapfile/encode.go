@@ -33,6 +33,7 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 		e.recorded(o.Recorded)
 	}
 	list(&e, "symbols", o.Symbols, e.symbol)
+	list(&e, "interpreted", o.Interpreted, e.interpreted)
 	list(&e, "steps", o.Steps, e.step)
 	list(&e, "memory", o.Memory, e.memoryRange)
 	return append(e.buf, '}', '\n'), nil
@@ -54,7 +55,7 @@ func (o *Object) checkSize() error {
 	if size > MaxMemory {
 		return fmt.Errorf("%d bytes of memory are more than a snapshot's limit of %d MiB in one object", size, MaxMemory>>20)
 	}
-	if n := max(len(o.Mappings), len(o.Unmapped), len(o.Memory), len(o.Recorded), len(o.Symbols)); n > MaxElements {
+	if n := max(len(o.Mappings), len(o.Unmapped), len(o.Memory), len(o.Recorded), len(o.Symbols), len(o.Interpreted)); n > MaxElements {
 		return fmt.Errorf("%d elements are more than a snapshot's limit of %d in one array", n, MaxElements)
 	}
 	return nil

@@ -10,7 +10,7 @@ var (
 	objectKeys = []string{
 		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "recorded", "recorded_exact",
 		"symbols", "signal", "pac_mask", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
-		"steps",
+		"steps", "interpreted",
 	}
 	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
 	spanKeys    = []string{"start", "end"}

@@ -16,6 +16,7 @@ package snapfile
 import (
 	"example.com/unspool/machine"
 	"example.com/unspool/sourceline"
+	"example.com/unspool/unwind"
 )
 
 // The values of the key "snapshot".
@@ -63,6 +64,8 @@ type Object struct {
 	Recorded []Address
 	Symbols  []Symbol
 	Steps    []Step
+
+	Interpreted []unwind.InterpretedFrame
 }
 
 // Attributes are the optional scalars. Those of a process are the defaults for
