@@ -125,14 +125,15 @@ func (s *state) dropAnchorBelow(limit value) {
 //	   jne  1b
 //
 // After the loop it adds back all that it took, and s has lost every way to the
-// CFA. The code ahead must serve both paths, so the anchor of t then holds for s too.
-func (s *state) rebasedOn(t *state) *state {
+// CFA. If it then goes back to the head of an outer loop, which isLoop says, that
+// must find things as it did the first time. So the anchor of t holds for s too.
+func (s *state) rebasedOn(t *state, isLoop bool) *state {
 	if t.sp().kind != aligned || s.sp().kind != aligned || t.anchor.holds.kind != relative {
 		return s
 	}
 	shift := t.sp().off - s.sp().off
 	moved := anchor{slotAt(s.anchor.slot.address().plus(shift)), s.anchor.holds}
-	isLost := !s.anchor.known() && s.cfaHolders() == 0
+	isLost := isLoop && !s.anchor.known() && s.cfaHolders() == 0
 	if !isLost && (shift == 0 || moved != t.anchor) {
 		return s
 	}

@@ -71,10 +71,7 @@ func (r *reader) writtenBy(callee uint64) rule.RegSet {
 		}
 		seen[pc] = true
 		e := r.at(pc)
-		written |= e.Clobbers
-		for _, op := range e.Ops() {
-			written |= 1 << op.Dst
-		}
+		written |= e.Writes()
 		if e.JumpsDirectly() || e.CallsDirectly() {
 			pending = append(pending, e.Target)
 		}

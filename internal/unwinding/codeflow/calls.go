@@ -27,13 +27,15 @@ func (u *unit) returnsTo(s *state, pc uint64) callReturns {
 		return no
 	}
 	v := u.verdictFor(s, n.pc)
-	// What looks like a thunk is a computed goto, if a symbol says that the function goes on.
-	if v == surelyEntry || (v == likelyEntry && !u.Whole) {
+	padded := n.pc != pc
+	// What looks like a thunk is a computed goto, if a symbol says that the function
+	// goes on, or if it has others.
+	isThunk := v == likelyEntry && !u.Whole && (padded || !hasSwitch(u.shapesOf(s.frame)))
+	if v == surelyEntry || isThunk {
 		return no
 	}
 	// Padding comes before a function, but also before a loop. A jump's target would
 	// be there whether or not the call returns.
-	padded := n.pc != pc
 	if padded || n.isJumpTarget() || v == likelyEntry {
 		return maybe
 	}

@@ -157,6 +157,17 @@ func TestWorkIsBounded(t *testing.T) {
 	}
 }
 
+// PHP's interpreter has a thousand handlers in a row, none of which confirms a state.
+func TestManyHandlersTakeLinearWork(t *testing.T) {
+	const handlers = 3000
+	dispatch := []byte{0x41, 0xff, 0x27}                                                                                        // jmp *(%r15)
+	handler := slices.Concat([]byte{0xff, 0xd6}, dispatch)                                                                      // call *%rsi
+	code := slices.Concat([]byte{0x53}, handler[:2], []byte{0x74, 0x02, 0x5b, 0xc3}, dispatch, bytes.Repeat(handler, handlers)) // push %rbx; ...; jz 1f; pop %rbx; ret; 1:
+	if spent, _ := analyzerOf(machine.AMD64, code, 0).AnalyseWithin(math.MaxInt32); spent > 1000*handlers {
+		t.Errorf("%d instructions for %d handlers", spent, handlers)
+	}
+}
+
 // A linker gives a library with no entry point the start of its text as one.
 func TestEntryPointOfLibrary(t *testing.T) {
 	function := []byte{0x53, 0xff, 0xd6, 0x5b, 0xc3} // push %rbx; call *%rsi; pop %rbx; ret

@@ -65,7 +65,8 @@ func (u *unit) isCovered(pc uint64) bool {
 }
 
 // proveHiddenEntry reports whether a function begins at n. Any bytes may decode as a
-// few instructions and a return, so it takes more than that.
+// few instructions and a return, so it takes more than that, and a return of its own
+// that the listing has too. The last byte of mov %rax,%rbx is one that it has not.
 func (u *unit) proveHiddenEntry(n *node) bool {
 	const minInstructions = 8
 	if n.Padding || u.ownConventionVerdict(n.pc) != surelyEntry {
@@ -75,9 +76,23 @@ func (u *unit) proveHiddenEntry(n *node) bool {
 	entry.ownConvention = u.verdictAt(n.pc) == notEntry
 	entry.guessed = true
 	outcome := u.runTrial(n, &entry)
-	n.isEntry = u.endTrial(outcome == confirmed && len(u.trial.log) >= minInstructions)
+	count, returns := 0, false
+	for _, c := range u.trial.log {
+		if !c.was.settled && c.node.settled {
+			count++
+			returns = returns || (c.node.Flow == insn.Return && u.isListed(c.node))
+		}
+	}
+	n.isEntry = u.endTrial(outcome == confirmed && returns && count >= minInstructions)
 	return n.isEntry
 }
+
+func (u *unit) isListed(n *node) bool {
+	_, found := slices.BinarySearchFunc(u.listing, n, byAddress)
+	return found
+}
+
+func byAddress(a, b *node) int { return cmp.Compare(a.pc, b.pc) }
 
 // relist puts the settled instructions in the listing, in place of any that overlap them.
 func (u *unit) relist() {
@@ -87,5 +102,5 @@ func (u *unit) relist() {
 			u.listing = append(u.listing, n)
 		}
 	}
-	slices.SortFunc(u.listing, func(a, b *node) int { return cmp.Compare(a.pc, b.pc) })
+	slices.SortFunc(u.listing, byAddress)
 }

@@ -51,7 +51,7 @@ func (a *Analyzer) analyse(b Bounds, work *budget, p purpose) *unit {
 		u.markExternalJumpTargets()
 	}
 	for r := proofOnly; r <= guessRest; r++ {
-		if r == guessRoots {
+		if r == guessRest {
 			u.findHiddenEntries()
 		}
 		u.runRound(r)
@@ -109,6 +109,7 @@ func (o *orphan) needsOwnState() bool {
 func (u *unit) runRound(r round) {
 	u.waiting = append(u.waiting, u.postponed...)
 	u.postponed = nil
+	u.lastFramed, u.nextSettled = search{}, search{}
 	fallenInto, inColdPart := false, false
 	for i, n := range u.listing {
 		if u.work.exhausted() {

@@ -12,7 +12,7 @@ func (u *unit) reach(n *node, s *state) {
 	if n.in == nil {
 		t.firstReached[n] = true
 	} else {
-		s = s.rebasedOn(n.in)
+		s = s.rebasedOn(n.in, t.current != nil && t.current.pc >= n.pc)
 		joined = *n.in
 		joined.join(s)
 		if !n.in.fits(s) || (joined.impossible() && !n.in.impossible()) {

@@ -55,6 +55,11 @@ func (r *row) fill(out *rule.Rule, arch *architecture) {
 	}
 }
 
+// restsOnAnchor reports whether r finds the CFA in a slot, by the stack pointer.
+func (r *row) restsOnAnchor(arch *architecture) bool {
+	return r.cfa.Kind == rule.AtReg && r.cfa.Reg == machine.Reg(arch.SP)
+}
+
 // The DWARF operations that cfaExpression uses.
 const (
 	opDeref   = 0x06

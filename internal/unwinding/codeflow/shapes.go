@@ -103,18 +103,39 @@ func hasSwitch(shapes []*frameShape) bool { return len(shapes) > 0 && shapes[0].
 // belongs to: the nearest before it, unless a function begins in between.
 func (u *unit) shapesNear(i int) []*frameShape {
 	frame := noFrame
-	for !u.Whole && frame == noFrame {
-		i--
-		if i < 0 {
+	if !u.Whole {
+		before := u.lastFramed.find(u, i-1, -1, func(n *node) bool { return n.frame != noFrame || n.isEntry })
+		if before == nil || before.frame == noFrame {
 			return nil
 		}
-		frame = u.listing[i].frame
-		if frame == noFrame && u.listing[i].isEntry {
-			return nil
-		}
-		u.work.spend(1)
+		frame = before.frame
 	}
 	return slices.Clone(u.shapesOf(frame)) // a trial that is kept sorts them again
+}
+
+// A search looks for the nearest node of some kind, in one direction. It remembers
+// the stretch that it last passed, because an interpreter has thousands of handlers
+// in a row that would each pass it again.
+type search struct{ from, to int }
+
+// find returns the first node from the ith on, in steps of step, that is wanted.
+// Beyond the first few, it skips those that were not wanted when it last came by.
+func (s *search) find(u *unit, i, step int, wanted func(*node) bool) *node {
+	const near = 64
+	start := i
+	for i >= 0 && i < len(u.listing) && !wanted(u.listing[i]) {
+		u.work.spend(1)
+		i += step
+		passedBefore := (i-s.from)*step >= 0 && (s.to-i)*step > 0
+		if passedBefore && (i-start)*step >= near {
+			i = s.to
+		}
+	}
+	s.from, s.to = start, i
+	if i < 0 || i >= len(u.listing) {
+		return nil
+	}
+	return u.listing[i]
 }
 
 // isAmidSwitch reports whether o has the code of one frame on both sides, and that
@@ -126,13 +147,8 @@ func (u *unit) isAmidSwitch(o *orphan) bool {
 	if u.Whole {
 		return true
 	}
-	for _, n := range u.listing[o.index:] {
-		if n.settled {
-			return n.frame == o.shapes[0].frame
-		}
-		u.work.spend(1)
-	}
-	return false
+	after := u.nextSettled.find(u, o.index, 1, func(n *node) bool { return n.settled })
+	return after != nil && after.frame == o.shapes[0].frame
 }
 
 // hasStackArguments reports whether a call in state s is made with more on the

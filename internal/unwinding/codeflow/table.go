@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"example.com/unspool/internal/unwinding/insn"
+	"example.com/unspool/machine"
 )
 
 // A table holds a unit's rows, and is all that is kept of its analysis.
@@ -95,6 +96,8 @@ func (u *unit) table() *table {
 		}
 	})
 
+	u.fillLoopEnds(t, rowOfByte, assign)
+
 	// Nops that are first in a function look like padding before it, and so were not
 	// settled. Nor were those through which one function falls into the next. They
 	// have the rule of what follows.
@@ -117,6 +120,27 @@ func (u *unit) table() *table {
 		}
 	}
 	return t
+}
+
+// fillLoopEnds gives a rule to the instructions that have lost the anchor and only
+// go back to a loop's head, which has it. See rebasedOn.
+func (u *unit) fillLoopEnds(t *table, rowOfByte []rowID, assign func(*node, rowID)) {
+	head := noRow
+	for _, n := range slices.Backward(u.listing) {
+		if !n.settled || rowOfByte[n.pc-u.Start] != noRow {
+			head = noRow
+			continue
+		}
+		switch {
+		case n.JumpsDirectly() && n.Target <= n.pc && u.holds(n.Target):
+			head = rowOfByte[n.Target-u.Start]
+		case n.Flow != insn.Next || n.Writes().Has(machine.Reg(u.arch.SP)):
+			head = noRow
+		}
+		if head != noRow && t.rows[head-1].restsOnAnchor(u.arch) {
+			assign(n, head)
+		}
+	}
 }
 
 // isPaddingBeforeFunction reports whether u holds only padding, and a function could

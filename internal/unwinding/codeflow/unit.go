@@ -62,14 +62,15 @@ type unit struct {
 
 	firstEntry uint64 // no function begins in the unit before this; see findFirstEntry
 
-	ownVerdicts map[uint64]verdict // the answers of ownConventionVerdict
-	handlers    map[*node][]*node  // the answer of handlersOf
-	verdicts    map[uint64]verdict // what probe has said of an address
-	frames      map[frameID]*frameShapes
-	waiting     []*node         // calls that may not return, past which no state has gone yet
-	postponed   []*node         // those of them that are left for the next round
-	consulted   map[Bounds]bool // the other units whose exits have been paid for
-	trial       trial           // the one in progress, or the last
+	ownVerdicts             map[uint64]verdict // the answers of ownConventionVerdict
+	handlers                map[*node][]*node  // the answer of handlersOf
+	verdicts                map[uint64]verdict // what probe has said of an address
+	frames                  map[frameID]*frameShapes
+	waiting                 []*node         // calls that may not return, past which no state has gone yet
+	postponed               []*node         // those of them that are left for the next round
+	consulted               map[Bounds]bool // the other units whose exits have been paid for
+	lastFramed, nextSettled search          // for shapesNear and isAmidSwitch
+	trial                   trial           // the one in progress, or the last
 }
 
 // newUnit decodes a unit, and settles the start-up code if it begins with that.

@@ -93,6 +93,15 @@ type Effect struct {
 // Ops returns the operations, in order.
 func (e *Effect) Ops() []Op { return e.ops[:e.numOps] }
 
+// Writes returns the registers that e itself overwrites.
+func (e *Effect) Writes() rule.RegSet {
+	written := e.Clobbers
+	for _, op := range e.Ops() {
+		written |= 1 << op.Dst
+	}
+	return written
+}
+
 // JumpsDirectly reports whether e is a jump or branch to e.Target.
 func (e *Effect) JumpsDirectly() bool { return e.Via == Zero && (e.Flow == Jump || e.Flow == Branch) }
 

@@ -99,8 +99,12 @@ function moves_anchor
 	jnz 2b
 	jc 3f
 	lea 448(%rsp), %rsp
-	jmp 1b                         // => none
-3:	call *%rsi                     // => none
+	inc %eax                       // => [rsp+88]+8
+	jbe 1b
+	jmp 4f                         // => none
+3:	jz 4f
+	call *%rsi                     // => none
+4:	inc %eax                       // => none
 	ud2
 endfunction moves_anchor
 
@@ -371,13 +375,26 @@ unit
 	.endr
 	ret
 
-// One aligned byte that would return is no function.
+// A few aligned bytes that would return are no function.
 unit
 	.p2align 4
 	.fill 14, 1, 0xcc
 	.byte 0x5b, 0xbb
-	.byte 0xc3                     // => none
-	.byte 1, 1, 1
+	mov %esi, %eax                 // => none
+	mov %esi, %eax
+	ret
+
+// Nor are many, if their return is a part of another instruction.
+unit
+	.p2align 4
+	.fill 14, 1, 0xcc
+	.byte 0x5b, 0xbb
+	mov %esi, %eax                 // => none
+	.rept 8
+	mov %esi, %eax
+	.endr
+	.byte 0xeb, 0x02               // jmp to the last byte of the next instruction
+	mov %rax, %rbx
 	ud2
 
 // This one realigns its stack, and then computes for longer than a probe reads.

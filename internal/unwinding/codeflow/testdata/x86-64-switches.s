@@ -151,3 +151,15 @@ endfunction before_dispatch
 function dispatches
 	jmp *(%rdi)
 endfunction dispatches
+
+// Where a function has a computed goto, one after a call is no thunk.
+unit
+	push %rbx
+	jz 1f
+	jmp *(%r15)
+1:	call *%rsi
+	nop
+	pop %rbx
+	ret
+	call *%rsi
+	jmp *(%r15)                    // => rsp+16
