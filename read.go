@@ -8,7 +8,7 @@ import (
 	"example.com/unspool/module"
 )
 
-// File yields the named stack of each thread or sample in a core, perf.data or
+// File yields the named stack of each thread or sample in a core, minidump, perf.data or
 // snapshot, in the order of "unspool stack". The caller owns each Stack.
 //
 // The file is opened when the loop starts and closed when it ends. An error, which

@@ -1,9 +1,9 @@
-// Package capture reads threads from cores, perf.data, snapshots and processes.
+// Package capture reads threads from cores, minidumps, perf.data, snapshots and processes.
 //
 // Whatever the source, a [Reader] yields [Sample] values, each holding an
 // [unwind.Thread] that is ready to be unwound and the address space in which
 // to symbolize its frames. [Open] and [NewReader] tell the kind of input by its
-// content, also through gzip, zstd and xz; [Process] copies the threads of a
+// content, also through gzip, zstd, xz and lz4; [Process] copies the threads of a
 // running process. A [Writer] saves any sample as a snapshot, a small text
 // format that crash handlers and debugger scripts can write too.
 //
@@ -123,6 +123,7 @@ const (
 	Snapshot
 	PerfData
 	Live
+	Minidump
 )
 
 var formatNames = map[Format]string{
@@ -130,9 +131,10 @@ var formatNames = map[Format]string{
 	Snapshot: "snapshot",
 	PerfData: "perf.data",
 	Live:     "process",
+	Minidump: "minidump",
 }
 
-// String returns "core", "snapshot", "perf.data" or "process".
+// String returns "core", "snapshot", "perf.data", "process" or "minidump".
 func (f Format) String() string {
 	if name, ok := formatNames[f]; ok {
 		return name

@@ -16,6 +16,7 @@ import (
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/core"
+	"example.com/unspool/internal/source/minidump"
 	"example.com/unspool/internal/source/perf"
 	"example.com/unspool/internal/source/runtimes"
 	"example.com/unspool/internal/source/snapshot"
@@ -30,6 +31,7 @@ var fileKinds = []struct {
 	open   func(*source.Input) (source.Source, error)
 }{
 	{startsWith(elf.ELFMAG), Core, core.Open},
+	{startsWith(minidump.Magic), Minidump, minidump.Open},
 	{startsWith(perf.Magic), PerfData, perf.Open},
 	{snapshot.Recognize, Snapshot, snapshot.Open},
 }
@@ -42,12 +44,10 @@ var foreignKinds = []struct {
 	{isExecutableFormat(objfile.MachO), "a Mach-O file (only Linux ELF is supported)"},
 	{isExecutableFormat(objfile.MachOUniversal), "a Mach-O universal file or Java class (only Linux ELF is supported)"},
 	{isExecutableFormat(objfile.PE), "a Windows PE file (only Linux ELF is supported)"},
-	{startsWith("MDMP"), "a minidump"},
 	{startsWith("KDUMP"), "a dump of the kernel"},
 	{startsWith("2ELIFREP"), "a recording of a big-endian machine"},
 	{startsWith("PERFFILE"), "a recording in perf's first format"},
 	{startsWith("ProblemType:"), "an Apport report (apport-unpack extracts its CoreDump)"},
-	{startsWith("\x04\x22\x4d\x18"), "compressed with lz4 (decompress it first)"},
 	{startsWith("BZh"), "compressed with bzip2 (decompress it first)"},
 	{startsWith("PK\x03\x04"), "a zip archive (unpack it first)"},
 	{startsWith("\xff\xfe"), "text in UTF-16 (a snapshot is UTF-8)"},
@@ -64,8 +64,8 @@ func isExecutableFormat(format objfile.Foreign) func([]byte) bool {
 	return func(head []byte) bool { return objfile.ForeignFormat(head) == format }
 }
 
-// Open reads the core, perf.data or snapshot at path, which it recognizes by
-// its content. The file may be compressed with gzip, zstd or xz, or be a pipe.
+// Open reads the core, minidump, perf.data or snapshot at path, which it recognizes by
+// its content. The file may be compressed with gzip, zstd, xz or lz4, or be a pipe.
 // Both store and opts may be nil.
 func Open(path string, store *module.Store, opts *Options) (*Reader, error) {
 	return OpenContext(context.Background(), path, store, opts)
@@ -90,7 +90,7 @@ func OpenContext(ctx context.Context, path string, store *module.Store, opts *Op
 }
 
 // NewReader is like Open for a stream. Snapshots and piped perf data are read
-// as they arrive. A core is read to its end first, and what does not fit in
+// as they arrive. A core or a minidump is read to its end first, and what does not fit in
 // 32 MiB is kept, compressed, in a temporary file. Relative paths in the input
 // are relative to the working directory.
 func NewReader(r io.Reader, store *module.Store, opts *Options) (*Reader, error) {

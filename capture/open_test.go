@@ -54,7 +54,7 @@ func TestForeignInput(t *testing.T) {
 	}{
 		{"", "empty", true},
 		{"\n\n", "empty", true},
-		{"# notes\n{}", `not a core, perf.data or snapshot: it starts with "# notes\n{}"`, true},
+		{"# notes\n{}", `not a core, minidump, perf.data or snapshot: it starts with "# notes\n{}"`, true},
 		{`{"name":"package"}`, `the key "snapshot"`, true},
 		{`[{"snapshot":1}]`, "JSON array", true},
 		{"\xff\xfe{\x00", "UTF-16", true},

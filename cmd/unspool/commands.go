@@ -17,7 +17,7 @@ type command struct {
 
 // commands is in the order of the help text.
 var commands = []command{
-	{"stack", "print the stacks of a core, perf.data, snapshot or process", runStack},
+	{"stack", "print the stacks of a core, minidump, perf.data, snapshot or process", runStack},
 	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 	{"doctor", "say what each module has, what breaks stacks, and the fix", runDoctor},
 	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},

@@ -14,8 +14,8 @@ import (
 const doctorHelp = `Usage: unspool doctor [flags] FILE | - | --pid PID
 
 Says what each module has: symbols, line information, unwind tables and frame
-pointers. FILE is a program or library, or a core, perf.data recording or
-snapshot. For a capture or a process it also ranks what broke stacks or left
+pointers. FILE is a program or library, or a core, minidump, perf.data recording
+or snapshot. For a capture or a process it also ranks what broke stacks or left
 frames unnamed. Each finding comes with its remedy.
 
 Examples:

@@ -11,9 +11,9 @@ import (
 
 const snapshotHelp = `Usage: unspool snapshot [flags] FILE | - | --pid PID
 
-Saves the registers, stacks and mappings of an ELF core, a perf.data recording
-or a running process as a snapshot: lines of JSON, far smaller than a core,
-that 'unspool stack' reads later or elsewhere.
+Saves the registers, stacks and mappings of an ELF core, a minidump, a perf.data
+recording or a running process as a snapshot: lines of JSON, far smaller than a
+core, that 'unspool stack' reads later or elsewhere.
 
 Examples:
   unspool snapshot core -o crash.jsonl

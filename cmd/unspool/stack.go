@@ -11,9 +11,9 @@ import (
 
 const stackHelp = `Usage: unspool stack [flags] FILE | - | --pid PID
 
-Prints the call stack of each thread or sample of an ELF core, a perf.data
-recording, a snapshot or a running process. The kind of FILE is recognized by
-its content, also through gzip, zstd or xz; - is standard input.
+Prints the call stack of each thread or sample of an ELF core, a minidump, a
+perf.data recording, a snapshot or a running process. The kind of FILE is known
+by its content, also through gzip, zstd, xz or lz4; - is standard input.
 
 Examples:
   unspool stack core

@@ -9,6 +9,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
 
 	"example.com/unspool/internal/compress/xz"
 )
@@ -36,6 +37,7 @@ var compressions = []compression{
 	{"zstd", "\x28\xb5\x2f\xfd", openZstd},
 	{"zstd", "\x50\x2a\x4d\x18", openZstd}, // pzstd starts with a skippable frame
 	{"xz", xz.Magic, openXZ},
+	{"lz4", "\x04\x22\x4d\x18", openLZ4},
 }
 
 func compressionOf(head []byte) (compression, bool) {
@@ -111,6 +113,9 @@ func openZstd(r *bufio.Reader) (io.ReadCloser, error) {
 	}
 	return d.IOReadCloser(), nil
 }
+
+// openLZ4 needs no limit on memory, as the format allows blocks of at most 8 MiB.
+func openLZ4(r *bufio.Reader) (io.ReadCloser, error) { return io.NopCloser(lz4.NewReader(r)), nil }
 
 func openXZ(r *bufio.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(xz.NewReader(r, maxWindow)), nil

@@ -6,6 +6,7 @@
 // The inner one only decodes the format, or talks to the kernel.
 //
 //	core      ELF cores            core/corefile
+//	minidump  minidumps            minidump/dumpfile
 //	perf      perf's recordings    perf/perfdata
 //	snapshot  our own text format  snapshot/snapfile
 //	live      running processes    live/ptrace
@@ -16,9 +17,7 @@
 //
 // # Adding a kind of file
 //
-// To read minidumps, for example:
-//
-//  1. Make the directory minidump, with a type that implements [Source] and a
+//  1. Make a directory for it, with a type that implements [Source] and a
 //     function Open(in *source.Input) (source.Source, error). Package core is the
 //     shortest model. Read [Input.Stream] from start to end, or use
 //     [Input.RandomAccess]; the input is already decompressed either way.

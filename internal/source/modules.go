@@ -41,6 +41,7 @@ func (in *Input) Ref(recorded string, id module.BuildID) objfile.Ref {
 type moduleKey struct {
 	path, buildID, root, first, fallbacks string
 	imageAt                               int64
+	byAddress                             bool
 }
 
 // Module returns the module for ref, and the same one for an equal ref. It opens no file.
@@ -55,6 +56,7 @@ func (in *Input) Module(ref objfile.Ref) *module.Module {
 		first:     strings.Join(ref.First, "\x00"),
 		fallbacks: strings.Join(ref.Fallbacks, "\x00"),
 		imageAt:   ref.ImageAt,
+		byAddress: ref.ByAddress,
 	}
 	if m := in.modules[key]; m != nil {
 		return m

@@ -56,7 +56,7 @@ type Options struct {
 
 // Package capture exports and documents these errors.
 var (
-	ErrFormat          = errors.New("not a core, perf.data or snapshot")
+	ErrFormat          = errors.New("not a core, minidump, perf.data or snapshot")
 	ErrTooLarge        = errors.New("the capture is too large")
 	ErrNeedsExecutable = errors.New("the core does not list its files, and they cannot be found without the program that ran")
 )

@@ -17,14 +17,16 @@ import (
 type versionKey struct {
 	file       fileID
 	confinedTo string
+	byAddress  bool // the same offset then names another byte
 }
 
 // versionKey returns the key of a file that was found for ref.
 func (ref Ref) versionKey(id fileID) versionKey {
+	key := versionKey{file: id, byAddress: ref.ByAddress}
 	if ref.Confined {
-		return versionKey{id, ref.Root}
+		key.confinedTo = ref.Root
 	}
-	return versionKey{file: id}
+	return key
 }
 
 // guessesFor lists the paths beside ref.Path at which a build ID may show ref's file to be.

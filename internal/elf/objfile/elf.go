@@ -33,6 +33,8 @@ type ELF struct {
 	owner    *OpenModule // is charged for decompressed sections; may be nil
 	location rootedPath  // where related files are looked for; zero for an image
 
+	byAddress bool // see Ref.ByAddress
+
 	shifts []uint64   // see Shifts
 	proof  *linkProof // nil unless it is a debug file that a link names
 
@@ -138,6 +140,10 @@ func (f *ELF) At(addr uint64) []byte {
 // the file, but as a rule not a byte, so this needs no guess at a load address.
 // If two do share the byte, the executable one wins.
 func (f *ELF) Addr(offset uint64) (addr uint64, ok bool) {
+	if f.byAddress {
+		start, end := f.loadedSpan()
+		return start + offset, offset < end-start
+	}
 	if f.DebugOnly {
 		return 0, false // the offsets are not those of the file that ran
 	}

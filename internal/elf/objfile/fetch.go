@@ -126,7 +126,8 @@ func (h *Handle) fetchStandIn(fetch FetchFunc) {
 		return
 	}
 	if path, err := h.fetchChecked(fetch, h.ref.BuildID, wantDebugFile); err == nil {
-		ref := Ref{BuildID: h.ref.BuildID, Root: h.ref.Root, Confined: h.ref.Confined, First: []string{path}}
+		ref := h.ref.forNames()
+		ref.First = []string{path}
 		h.standIn.Store(h.store.Handle(ref))
 	}
 }

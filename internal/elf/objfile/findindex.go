@@ -68,7 +68,7 @@ func findIndex(o *OpenModule) (foundIndex, error) {
 	}
 	var found foundIndex
 	if segments := saved.Module.Segments; len(segments) > 0 {
-		found.layout = &ELF{Path: f.Path, Segments: segments}
+		found.layout = &ELF{Path: f.Path, Segments: segments, byAddress: o.Main.byAddress}
 	}
 	// Whoever opens an index itself wants its answers, unless they fetch better ones.
 	isAskedFor := f == o.Main && o.version.fetchedPaths().debug == ""
@@ -147,11 +147,16 @@ func (h *Handle) ForNames() *Handle {
 	if h.standIn.Load() == nil {
 		standIn := h
 		if slices.ContainsFunc(h.store.pathsWithNames(h.ref), exists) {
-			standIn = h.store.Handle(Ref{BuildID: h.ref.BuildID, Root: h.ref.Root, Confined: h.ref.Confined})
+			standIn = h.store.Handle(h.ref.forNames())
 		}
 		h.standIn.CompareAndSwap(nil, standIn)
 	}
 	return h.standIn.Load()
+}
+
+// forNames returns ref without its paths, so that it finds a debug file or an index too.
+func (ref Ref) forNames() Ref {
+	return Ref{BuildID: ref.BuildID, Root: ref.Root, Confined: ref.Confined, ByAddress: ref.ByAddress}
 }
 
 func exists(p rootedPath) bool {

@@ -24,6 +24,10 @@ type Ref struct {
 	// ImageAt is where the ELF image starts in the file; see embedded.go. The
 	// module's file offsets count from there.
 	ImageAt int64
+	// ByAddress makes the module's offsets count from the page at which its first segment
+	// is loaded, not from the start of the file. It is for a capture that records only
+	// where that page was, of a file that is not at hand yet.
+	ByAddress bool
 }
 
 // A Handle is the inside of a module.Module. It finds its file on first use, and

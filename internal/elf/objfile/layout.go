@@ -36,7 +36,7 @@ func inferLayout(o *OpenModule) (*ELF, error) {
 	if !slices.ContainsFunc(segments, IsCodeSegment) {
 		return o.Main, nil
 	}
-	return &ELF{Path: o.Main.Path, Segments: segments}, nil
+	return &ELF{Path: o.Main.Path, Segments: segments, byAddress: o.Main.byAddress}, nil
 }
 
 // programSegments returns the loaded segments that a debug file's program had, as far
@@ -71,12 +71,36 @@ func (f *ELF) hasSectionAt(addr uint64) bool {
 	return slices.ContainsFunc(f.Sections, func(s Section) bool { return hasAddress(&s) && s.Addr == addr })
 }
 
+// loadedSpan returns the addresses that f takes up once it is loaded, from the start of a page.
+func (f *ELF) loadedSpan() (start, end uint64) {
+	first := f.Segment(elf.PT_LOAD)
+	if first == nil {
+		return 0, 0
+	}
+	for _, p := range f.Segments {
+		if p.Type == elf.PT_LOAD {
+			end = max(end, p.Vaddr+p.Memsz)
+		}
+	}
+	start = first.Vaddr &^ (pageSizes[0] - 1)
+	return start, max(start, end)
+}
+
+// offsetCount returns how many offsets a module of f has.
+func (f *ELF) offsetCount() uint64 {
+	if f.byAddress {
+		start, end := f.loadedSpan()
+		return end - start
+	}
+	return uint64(len(f.data))
+}
+
 // CheckMapping refuses a mapping of h's code that shows the program to be laid out
 // otherwise than its debug file suggests, as it is after patchelf. Offsets would then
 // lead to the wrong functions. It is cheap where the program itself is at hand.
 func (h *Handle) CheckMapping(offset, size uint64) error {
 	h = h.ForNames()
-	if version := h.version.Load(); version == nil || !version.isDebugFile {
+	if version := h.version.Load(); version == nil || !version.isDebugFile || h.ref.ByAddress {
 		return nil
 	}
 	return h.Use(func(o *OpenModule) error {

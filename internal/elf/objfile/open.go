@@ -145,6 +145,7 @@ func (h *Handle) openMapping(m *mapping, p rootedPath) (*OpenModule, error) {
 	if err := m.checkCodeIsWhole(); err != nil {
 		return nil, err
 	}
+	m.byAddress = h.ref.ByAddress
 	version := h.store.versions.intern(m, h.ref.versionKey(m.id))
 	if err := h.checkVersion(m.Path, version); err != nil {
 		return nil, err

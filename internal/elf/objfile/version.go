@@ -34,7 +34,7 @@ type fileVersion struct {
 type fetchedFiles struct{ debug, supplement string }
 
 func newFileVersion(id fileID, f *ELF) *fileVersion {
-	v := &fileVersion{id: id, size: uint64(len(f.data)), buildID: f.BuildID, isDebugFile: f.DebugOnly}
+	v := &fileVersion{id: id, size: f.offsetCount(), buildID: f.BuildID, isDebugFile: f.DebugOnly}
 	v.renewCodeIDs()
 	return v
 }

@@ -102,6 +102,7 @@ func (w *Writer) describeWhole(o *snapfile.Object, space *module.Space, shared s
 func (w *Writer) savedMapping(m module.Mapping) (saved snapfile.Mapping, image []byte) {
 	file := w.files.of(m)
 	saved = snapfile.Mapping{Start: m.Start, End: m.End, Offset: source.OffsetInFile(m), Executable: true, Path: file.path, BuildID: file.buildID}
+	saved.ByAddress = file.byAddress
 	if m.Name != source.TrimDeleted(file.path) {
 		saved.OriginalPath = m.Name
 	}

@@ -152,6 +152,7 @@ func (r *reader) mapping(saved snapfile.Mapping) module.Mapping {
 // which is laid out as the process saw it.
 func (r *reader) ref(m snapfile.Mapping) objfile.Ref {
 	ref := r.in.Ref(recordedName(m), module.BuildID(m.BuildID))
+	ref.ByAddress = m.ByAddress
 	if m.OriginalPath == "" {
 		return ref
 	}

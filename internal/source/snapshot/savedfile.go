@@ -19,6 +19,7 @@ import (
 type savedFile struct {
 	path, buildID string
 	image         []byte // the file's bytes, if it has no path
+	byAddress     bool   // see objfile.Ref
 }
 
 // savedFiles remembers the savedFile of each module.
@@ -30,6 +31,7 @@ func (s *savedFiles) of(m module.Mapping) (file savedFile) {
 		file, ok = s.known[m.Module]
 		if !ok {
 			file = describe(m)
+			file.byAddress = bridge.HandleOf(m.Module).Ref().ByAddress
 			s.remember(m.Module, file)
 		}
 	}

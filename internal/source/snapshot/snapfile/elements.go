@@ -30,6 +30,8 @@ func (d *Decoder) mapping() error {
 			m.OriginalPath, err = d.text()
 		case "build_id":
 			m.BuildID, err = d.buildID()
+		case "by_address":
+			m.ByAddress, err = d.boolean()
 		}
 		return err
 	})

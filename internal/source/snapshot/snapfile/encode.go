@@ -174,6 +174,10 @@ func (e *encoder) mapping(m *Mapping) {
 		e.path("original_path", m.OriginalPath)
 	}
 	e.text("build_id", m.BuildID)
+	if m.ByAddress {
+		e.key("by_address")
+		e.raw("true")
+	}
 }
 
 func (e *encoder) registers(key string, regs *machine.Regs) {

@@ -12,7 +12,7 @@ var (
 		"symbols", "signal", "pac_mask", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
 		"steps", "interpreted",
 	}
-	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id"}
+	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id", "by_address"}
 	spanKeys    = []string{"start", "end"}
 	rangeKeys   = []string{"address", "data"}
 	stepKeys    = []string{"address", "sp", "caller", "interrupted"}

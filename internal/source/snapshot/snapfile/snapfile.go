@@ -85,6 +85,7 @@ type Mapping struct {
 	Path               string // where the file is
 	OriginalPath       string // what the process called it, if that differs
 	BuildID            string // lower-case hexadecimal
+	ByAddress          bool   // Offset counts from where the file is loaded, not from its start
 }
 
 // A Span is the addresses from Start up to End.
