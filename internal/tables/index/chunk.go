@@ -194,98 +194,52 @@ func (c *chunkReader) extraAt(bit uint64, kind int) uint64 {
 	return le.Uint64(c.data[start:]) >> (bit - 8*start) & (1<<c.widths[kind] - 1)
 }
 
-// A tally sums what the rows so far have had, in fields of one word: the number of
-// extras of each kind, and above those the sum of the changes of line.
-type tally uint64
-
-const (
-	tallyBits  = 10
-	tallyMask  = 1<<tallyBits - 1
-	codesShift = extraKinds * tallyBits
-
-	oneLong          tally = 1 << (extraLong * tallyBits)
-	oneLine          tally = 1 << (extraLine * tallyBits)
-	oneScope         tally = 1 << (extraScope * tallyBits)
-	oneDiscriminator tally = 1 << (extraDiscriminator * tallyBits)
-)
-
-// tallyOf gives what a row adds, by the bits of its head from lineShift up.
-var tallyOf = func() (table [1 << (16 - lineShift)]tally) {
-	for i := range table {
-		head := tally(i << lineShift)
-		code := head >> lineShift & lineEscape
-		table[i] = (code-lineBias)<<codesShift + oneScope*(head>>scopeShift&1) + oneDiscriminator*(head>>discriminatorShift)
-		if code == lineEscape {
-			table[i] += oneLine
-		}
-	}
-	return table
-}()
-
-// bitAfter returns where the extras that t has counted end.
-func (c *chunkReader) bitAfter(t tally) uint64 {
-	count := func(kind int) uint64 { return uint64(t) >> (kind * tallyBits) & tallyMask }
-	return c.extras + count(extraLong)*c.widths[extraLong] + count(extraLine)*c.widths[extraLine] +
-		count(extraScope)*c.widths[extraScope] + count(extraDiscriminator)*c.widths[extraDiscriminator]
-}
-
 // findRow returns the row that lies offset bytes into a chunk's code, or a gap.
 func findRow(data []byte, offset uint64) (row, error) {
 	var c chunkReader
 	if err := c.open(data); err != nil {
 		return row{}, err
 	}
-	// The last two are the tallies just before the last extras of those kinds.
-	var sum, atLine, atScope tally
+	next := c.extras           // where the next extra starts
+	var lineAt, scopeAt uint64 // where the last of those kinds did
+	var lineChange uint64      // since that line
 	for heads := c.heads; len(heads) >= 2; heads = heads[2:] {
 		head := uint64(le.Uint16(heads))
-		length := head & lengthMask
+		length, column := head&lengthMask, head>>columnShift&columnEscape
 		if length == 0 {
-			length = c.extraAt(c.bitAfter(sum), extraLong)
-			sum += oneLong
+			length, next = c.extraAt(next, extraLong), next+c.widths[extraLong]
 		}
-		if head>>columnShift&columnEscape == columnEscape {
-			sum += oneLong
+		if column == columnEscape {
+			column, next = c.extraAt(next, extraLong), next+c.widths[extraLong]
 		}
-		// The other extras are too common to predict. These compile to conditional moves.
-		added := tallyOf[head>>lineShift]
-		if added&oneLine != 0 {
-			atLine = sum
+		// The other extras are too common to predict. Each of these masks is all ones
+		// if the row has that one.
+		code := head >> lineShift & lineEscape
+		hasLine := -((code + 1) / (lineEscape + 1))
+		hasScope := -(head >> scopeShift & 1)
+		hasDiscriminator := -(head >> discriminatorShift)
+		lineChange = (lineChange + code - lineBias) &^ hasLine
+		lineAt ^= (lineAt ^ next) & hasLine
+		next += c.widths[extraLine] & hasLine
+		scopeAt ^= (scopeAt ^ next) & hasScope
+		next += c.widths[extraScope] & hasScope
+		discriminatorAt := next
+		next += c.widths[extraDiscriminator] & hasDiscriminator
+		if offset >= length {
+			offset -= length
+			continue
 		}
-		if added&oneScope != 0 {
-			atScope = sum + added&oneLine
+
+		if next > 8*uint64(len(data)) {
+			return row{}, errChunk
 		}
-		if offset < length {
-			return c.rowAt(head, length, sum, atLine, atScope)
+		scope := c.extraAt(scopeAt, extraScope)
+		if scope == 0 {
+			break
 		}
-		sum += added
-		offset -= length
+		line := c.leastLine + c.extraAt(lineAt, extraLine) + lineChange
+		discriminator := c.extraAt(discriminatorAt, extraDiscriminator) & hasDiscriminator
+		return row{length, uint32(c.leastScope + scope - 1), position{uint32(line), uint32(column), uint32(discriminator)}}, nil
 	}
 	return row{}, nil
-}
-
-// rowAt completes a row. Each tally counts the extras before one that is needed: the
-// first after the row's long ones, the last line, and the last scope.
-func (c *chunkReader) rowAt(head, length uint64, afterLong, atLine, atScope tally) (row, error) {
-	sum := afterLong + tallyOf[head>>lineShift]
-	end := c.bitAfter(sum)
-	if end > 8*uint64(len(c.data)) {
-		return row{}, errChunk
-	}
-	scope := c.extraAt(c.bitAfter(atScope), extraScope)
-	if scope == 0 {
-		return row{}, nil
-	}
-	r := row{length: length, scope: uint32(c.leastScope + scope - 1)}
-	// The codes since that line include its own, which is no change.
-	change := int64(sum-atLine)>>codesShift - (lineEscape - lineBias)
-	r.line = uint32(c.leastLine+c.extraAt(c.bitAfter(atLine), extraLine)) + uint32(change)
-	r.column = uint32(head >> columnShift & columnEscape)
-	if r.column == columnEscape {
-		r.column = uint32(c.extraAt(c.bitAfter(afterLong-oneLong), extraLong))
-	}
-	if head>>discriminatorShift != 0 {
-		r.discriminator = uint32(c.extraAt(end-c.widths[extraDiscriminator], extraDiscriminator))
-	}
-	return r, nil
 }
