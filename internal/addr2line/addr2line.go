@@ -148,9 +148,11 @@ func (t *Translator) answerBatch() error {
 		return t.writeErr
 	}
 	t.filling, t.written = t.written, b
-	if count < minBatch {
-		// Someone may be waiting for these few, and a goroutine would only delay them.
+	// Someone may be waiting for a few answers, and a goroutine would only delay them.
+	// An index answers so fast that a second batch's memory costs a tenth more time.
+	if count < minBatch || t.target.isIndexed() {
 		t.write()
+		t.filling, t.written = b, t.filling
 		return t.writeErr
 	}
 	t.writing.Go(t.write)
