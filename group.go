@@ -11,15 +11,17 @@ type Group struct {
 	Members []Member // whose they were, each once, in the order in which they came
 }
 
-// A Member is one thread of a Group.
+// A Member is one thread or goroutine of a Group.
 type Member struct {
-	TID      int
-	Name     string
-	WaitsFor *cause.Wait // threads with one stack may each wait for another mutex
+	TID       int
+	Name      string
+	WaitsFor  *cause.Wait // threads with one stack may each wait for another mutex
+	Goroutine uint64      // its ID, in a group of goroutines
 }
 
 // A Grouper folds stacks that are alike, as the threads of a pool are. Stacks are
-// alike if they have the same frames and end for the same reason. One that has a
+// alike if they have the same frames and end for the same reason, and goroutines if
+// they also have the same state, wait reason and creator. One that has a
 // signal, a Fault or a Message stays alone. The zero value is ready to use.
 type Grouper struct {
 	grouper stacks.Grouper

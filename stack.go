@@ -31,6 +31,11 @@ type Stack struct {
 	// capture holds its far end. Text shows it, and the other formats do not.
 	Outer *Outer
 
+	// Goroutine is the one whose stack this is, or nil: see capture.Options.Goroutines.
+	// CreatedBy is the place of the go statement that made it, or nil.
+	Goroutine *cause.Goroutine
+	CreatedBy *Place
+
 	// Fault is the signal with which the thread's crash began, or nil.
 	Fault *cause.Fault
 	// Message is the text of a failed assert, of malloc's abort, or of an uncaught

@@ -50,6 +50,10 @@ type Sample struct {
 	Weight   uint64        // how much of Event the sample stands for
 	Signal   int           // the Linux number of the signal that this thread took
 
+	// Goroutine is the one that the sample is of, or nil: see Options.Goroutines. Its
+	// TID is zero unless it is on a thread.
+	Goroutine *cause.Goroutine
+
 	// Interpreted has the frames of an interpreter that the thread runs, innermost first.
 	Interpreted []unwind.InterpretedFrame
 

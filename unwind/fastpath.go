@@ -89,7 +89,7 @@ func (p *fastPath) start(u *Unwinder, t *Thread) {
 	if offset := t.Regs.SP() - t.Stack.Addr; offset < size {
 		prefetch.Bytes(stack[offset:min(offset+prefetchBytes, size)])
 	}
-	p.moveTo(&t.Regs, t.Regs.SP(), Registers, true, false)
+	p.moveTo(&t.Regs, t.Regs.SP(), Registers, t.startsExact(), false)
 }
 
 // moveTo makes regs the next frame, which the given method has found.

@@ -101,7 +101,7 @@ func (p *fullPath) reset(u *Unwinder, t *Thread) {
 	p.mem = rule.Memory{Stack: t.Stack, Rest: t.Memory}
 
 	p.position = position{accepted: len(t.Recorded), regs: t.Regs, minSP: t.Regs.SP(), executed: t.Executed}
-	p.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: true}
+	p.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: t.startsExact()}
 	p.region = region{}
 	p.end = End{}
 	p.onlyPCSPFP = false

@@ -22,10 +22,16 @@ type Thread struct {
 	// registers are from after it. So it is in a sample of x86-64 user code that
 	// perf marks with PERF_RECORD_MISC_EXACT_IP.
 	Executed bool
+	// InCall says that the PC is a return address, as it is in the registers that a
+	// goroutine or a fiber has saved. The first Frame is then not Exact.
+	InCall bool
 }
 
 // hasRegisters reports whether there is anything to unwind from.
 func (t *Thread) hasRegisters() bool { return rule.ABIOf(t.Regs.Arch()) != nil }
+
+// startsExact reports whether the PC is that of an instruction that was interrupted.
+func (t *Thread) startsExact() bool { return t.Executed || !t.InCall }
 
 // endWithoutRegisters says how the stack ends if there is nothing to unwind from.
 func (t *Thread) endWithoutRegisters() End {

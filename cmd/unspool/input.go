@@ -26,6 +26,7 @@ type inputFlags struct {
 	searchFlags
 	stackBytes int
 	python     bool
+	goroutines bool
 }
 
 func (in *inputFlags) register(flags *pflag.FlagSet) {
@@ -167,7 +168,7 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 	opts := &capture.Options{
 		Root: in.sysroot.path, Executable: in.exe.path, Kallsyms: in.kallsyms.path,
 		StackBytes: in.stackBytes, Warn: src.warn,
-		Python: in.python,
+		Goroutines: in.goroutines, Python: in.python,
 	}
 	var err error
 	switch {

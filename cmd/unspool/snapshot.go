@@ -28,6 +28,7 @@ func runSnapshot(env *environment, args []string) error {
 	flags := newFlags("snapshot")
 	to.register(flags)
 	in.register(flags)
+	in.registerGoroutines(flags)
 	in.registerPython(flags)
 	if err := parseFlags(env, flags, snapshotHelp, args); err != nil {
 		return err

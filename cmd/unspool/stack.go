@@ -67,6 +67,7 @@ func (c *stackCommand) parse(args []string) error {
 	c.to.register(flags)
 	c.in.register(flags)
 	c.in.registerNames(flags)
+	c.in.registerGoroutines(flags)
 	c.in.registerPython(flags)
 	unwinding.register(flags)
 	flags.BoolVar(&c.counts, "counts", false, "with pprof, also the number of samples and the period")

@@ -49,6 +49,8 @@ type Process struct {
 	// Live says that Memory ends with the call of Read. A core's lasts as long as
 	// its samples do, so they may read it on demand.
 	Live bool
+	// StackBytes is the user's limit on the copy of each stack of a live process, or 0.
+	StackBytes int
 	// Threads has a sample for each thread. Its Thread can be unwound only with
 	// this Memory, as the stack may not have been copied yet.
 	Threads []source.Sample

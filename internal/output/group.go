@@ -18,6 +18,10 @@ import (
 
 // writeGroupHeading writes a line such as `50 threads: 12-59 "worker"; 60, 62 "io"`.
 func (t *textWriter) writeGroupHeading(st *stacks.Stack) {
+	if st.Goroutine != nil {
+		t.writeGoroutineGroupHeading(st)
+		return
+	}
 	count := plural.Count(st.Group.Count, "thread")
 	if st.Event != "" || st.Group.Count != len(st.Group.Members) {
 		count = plural.Count(st.Group.Count, "sample") + " of " + plural.Count(len(st.Group.Members), "thread")

@@ -14,12 +14,14 @@ func NewJSON(w io.Writer) Writer { return &jsonWriter{buffer: buffer{w: w}} }
 
 type jsonWriter struct {
 	buffer
-	cache chainCache[[][]byte] // the end of each frame's object
+	creator renderedPlace
+	cache   chainCache[[][]byte] // the end of each frame's object
 }
 
 func (j *jsonWriter) Write(st *stacks.Stack) error {
 	start := len(j.b)
 	j.b = appendSampleFields(j.b, st)
+	j.b = j.appendGoroutine(j.b, st)
 	j.b[start] = '{' // in place of the first field's comma
 	j.b = append(j.b, `,"frames":[`...)
 

@@ -23,6 +23,7 @@ type textWriter struct {
 	buffer
 	ansi.Palette
 	started bool
+	creator renderedPlace
 	cache   chainCache[[][]byte] // each line's text after its address
 
 	// These are reused from one stack to the next.
@@ -49,6 +50,7 @@ func (t *textWriter) Write(st *stacks.Stack) error {
 	if st.Outer != nil {
 		t.writeOuter(st.Outer, len(st.Frames))
 	}
+	t.writeCreator(st)
 	t.flushIfFull()
 	return t.err
 }
@@ -84,8 +86,15 @@ func (t *textWriter) writeFolded(frames []stacks.Frame, first int) {
 }
 
 func (t *textWriter) writeHeading(st *stacks.Stack) {
+	noun := "Thread"
+	if st.Goroutine != nil {
+		if onThread := t.writeGoroutineHeading(st); !onThread {
+			return
+		}
+		noun = "thread"
+	}
 	b := t.Open(t.b, ansi.Bold)
-	b = append(b, "Thread"...)
+	b = append(b, noun...)
 	if st.TID != 0 {
 		b = strconv.AppendInt(append(b, ' '), int64(st.TID), 10)
 	}

@@ -31,6 +31,8 @@ type Sample struct {
 	Weight   uint64
 	Signal   int
 
+	Goroutine *cause.Goroutine // never changed or reused
+
 	Interpreted []unwind.InterpretedFrame
 
 	// What these point to is never changed or reused, so that Stacks may share it.

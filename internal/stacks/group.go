@@ -16,9 +16,10 @@ type Group struct {
 
 // A Member is the root package's type of that name.
 type Member struct {
-	TID      int
-	Name     string
-	WaitsFor *cause.Wait
+	TID       int
+	Name      string
+	WaitsFor  *cause.Wait
+	Goroutine uint64
 }
 
 // Crashed is the root package's method of that name.
@@ -58,7 +59,7 @@ func (g *Grouper) Add(s *Stack) {
 	}
 	group := first.Group
 	group.Count++
-	member := Member{TID: s.TID, Name: s.Name, WaitsFor: s.WaitsFor}
+	member := Member{TID: s.TID, Name: s.Name, WaitsFor: s.WaitsFor, Goroutine: s.goroutineID()}
 	if key := (membership{group, member}); !g.listed[key] {
 		g.listed[key] = true
 		group.Members = append(group.Members, member)
@@ -79,6 +80,7 @@ func startGroup(s *Stack) *Stack {
 func appendGroupKey(key []byte, s *Stack) []byte {
 	key = appendText(key, s.Event)
 	key = append(key, byte(s.End.Reason))
+	key = appendGoroutineKey(key, s)
 	for i := range s.Frames {
 		f := &s.Frames[i]
 		addr := f.PC

@@ -36,6 +36,10 @@ type Stack struct {
 	Frames   []Frame
 	End      unwind.End
 	Outer    *Outer
+
+	Goroutine *cause.Goroutine
+	CreatedBy *Place
+
 	Fault    *cause.Fault
 	Message  string
 	Command  []string

@@ -60,6 +60,7 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	frames := st.appendFrames(dst.Frames[:0])
 	*dst = stackWithoutFrames(s, st.End)
 	dst.Frames = t.spliceInterpreted(frames, s.Interpreted, st.End.Reason)
+	dst.CreatedBy = t.creatorOf(s)
 	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
 		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
 		t.spliceOuter(dst.Outer, s.Interpreted)
@@ -79,6 +80,8 @@ func stackWithoutFrames(s *capture.Sample, end unwind.End) Stack {
 		Event:  s.Event,
 		Weight: s.Weight,
 		End:    end,
+
+		Goroutine: s.Goroutine,
 
 		Fault:    s.Fault,
 		Message:  s.Message,

@@ -32,13 +32,14 @@ func (c *copier) readRuntimes(p *process, samples []source.Sample) {
 
 func (c *copier) runtimeView(p *process, samples []source.Sample) *lang.Process {
 	return &lang.Process{
-		Arch:    c.arch,
-		PID:     c.pid,
-		Space:   p.space,
-		Memory:  p,
-		Live:    true,
-		Threads: samples,
-		Warn:    func(err error) { c.languages.warnings = append(c.languages.warnings, err) },
+		Arch:       c.arch,
+		PID:        c.pid,
+		Space:      p.space,
+		Memory:     p,
+		Live:       true,
+		Threads:    samples,
+		StackBytes: c.in.Options.StackBytes,
+		Warn:       func(err error) { c.languages.warnings = append(c.languages.warnings, err) },
 	}
 }
 

@@ -10,19 +10,30 @@ import (
 	"io"
 
 	"example.com/unspool/internal/lang"
+	"example.com/unspool/internal/lang/goroutines"
 	"example.com/unspool/internal/lang/python"
 	"example.com/unspool/internal/source"
 )
 
 // A row of the table is one runtime.
 type row struct {
-	// what names that which the runtime adds, in the plural, for messages.
+	// what names that which the runtime adds, in the plural, for messages. It is
+	// empty for one that is read without being asked for.
 	what     string
 	isWanted func(*source.Options) bool
 	create   func() lang.Runtime
 }
 
 var table = []row{
+	{
+		what:     "goroutines",
+		isWanted: func(o *source.Options) bool { return o.Goroutines },
+		create:   goroutines.New,
+	},
+	{
+		isWanted: func(o *source.Options) bool { return !o.Goroutines },
+		create:   goroutines.NewMessages,
+	},
 	{
 		what:     "Python frames",
 		isWanted: func(o *source.Options) bool { return o.Python },
@@ -61,7 +72,7 @@ func (set Set) Read(p *lang.Process) source.Source {
 // heap cannot serve. The kind is its format's name.
 func WarnOfNoHeap(in *source.Input, kind string) {
 	for _, r := range table {
-		if r.isWanted(&in.Options) {
+		if r.what != "" && r.isWanted(&in.Options) {
 			in.Warnf("%s are read from the heap, which a %s does not hold: a core, the running process or a snapshot of either would serve", r.what, kind)
 		}
 	}

@@ -188,7 +188,7 @@ func (r *reader) imageIn(memory source.Ranges, m module.Mapping) *module.Module 
 // fill overwrites s with a sample object, whose memory it borrows.
 func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 	*s = source.Sample{
-		Thread: unwind.Thread{Regs: o.Regs, PACMask: o.PACMask, Executed: o.Executed},
+		Thread: unwind.Thread{Regs: o.Regs, PACMask: o.PACMask, Executed: o.Executed, InCall: o.InCall},
 		Arch:   o.Arch,
 		PID:    o.PID,
 		TID:    o.TID,
@@ -199,6 +199,7 @@ func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 		Weight: o.Weight,
 
 		Interpreted: o.Interpreted,
+		Goroutine:   o.Goroutine,
 	}
 	t := &s.Thread
 

@@ -78,6 +78,8 @@ func (w *Writer) sampleObject(s *source.Sample, saveSymbols bool) *snapfile.Obje
 		Memory: slices.Clone(s.Ranges),
 
 		Interpreted: s.Interpreted,
+		Goroutine:   s.Goroutine,
+		InCall:      t.InCall,
 	}
 	for _, f := range t.Recorded {
 		o.Recorded = append(o.Recorded, snapfile.Address{PC: f.PC, Exact: f.Exact})

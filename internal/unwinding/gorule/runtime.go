@@ -79,6 +79,28 @@ func (mem runtimeMemory) threadOf(g uint64) (thread, bool) {
 	return thread{g0: g0, goroutine: goroutine, layout: offsets}, true
 }
 
+// g.lockedm lies between these offsets in every release, and no other field points to an m.
+const lockedMFrom, lockedMTo = 184, 256
+
+// lockedThreadOf returns the thread of a goroutine that is parked, but that only one
+// thread may run. So it is with any that C has called.
+func (mem runtimeMemory) lockedThreadOf(g uint64) (thread, bool) {
+	if m, ok := mem.Word(g + gM); g == 0 || !ok || m != 0 {
+		return thread{}, false
+	}
+	for offset := uint64(lockedMFrom); offset < lockedMTo; offset += 8 {
+		m := mem.pointer(g + offset)
+		if m == 0 {
+			continue
+		}
+		g0 := mem.pointer(m + mG0)
+		if offsets, ok := mem.layoutOf(m); ok && g0 != 0 && mem.pointer(g0+gM) == m {
+			return thread{g0: g0, goroutine: g, layout: offsets}, true
+		}
+	}
+	return thread{}, false
+}
+
 // layoutOf tells the layout from the place of gsignal, which every m has, and which
 // points back at it.
 func (mem runtimeMemory) layoutOf(m uint64) (layout, bool) {

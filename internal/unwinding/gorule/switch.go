@@ -210,6 +210,10 @@ func (c *crosser) toCallerOfC() bool {
 // twin on the system stack, where C called it.
 func (c *crosser) toCallerOfCallback() bool {
 	t, ok := c.thread()
+	if !ok {
+		g, _ := c.regs.Get(c.g)
+		t, ok = c.mem.lockedThreadOf(g)
+	}
 	if !ok || t.goroutine == 0 {
 		return false
 	}

@@ -87,6 +87,10 @@ func (d *Decoder) objectMember(key string) (err error) {
 		err = d.registers(&o.Regs, true)
 	case "steps":
 		err = d.array(d.step)
+	case "goroutine":
+		err = d.goroutine()
+	case "in_call":
+		o.InCall, err = d.boolean()
 	case "interpreted":
 		err = d.array(d.interpreted)
 	case "recorded":

@@ -24,6 +24,7 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 		list(&e, "unmapped", o.Unmapped, e.span)
 	}
 	e.attributes(&o.Attributes)
+	e.goroutine(o)
 	list(&e, "mappings", o.Mappings, e.mapping)
 	if o.Regs.Arch() != 0 {
 		e.registers("regs", &o.Regs)

@@ -14,6 +14,7 @@
 package snapfile
 
 import (
+	"example.com/unspool/cause"
 	"example.com/unspool/machine"
 	"example.com/unspool/sourceline"
 	"example.com/unspool/unwind"
@@ -66,6 +67,9 @@ type Object struct {
 	Steps    []Step
 
 	Interpreted []unwind.InterpretedFrame
+
+	Goroutine *cause.Goroutine
+	InCall    bool // the PC is a return address
 }
 
 // Attributes are the optional scalars. Those of a process are the defaults for
