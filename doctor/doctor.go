@@ -120,6 +120,8 @@ const (
 	UnmappedCode    Problem = "unmapped-code"
 	// InterpretedFrames is JavaScript that shows as V8's interpreter, not under its own name.
 	InterpretedFrames Problem = "interpreted-frames"
+	// PythonFrames is Python that shows as CPython's evaluation loop.
+	PythonFrames Problem = "python-frames"
 )
 
 // Problems of a capture, or of how it was unwound.

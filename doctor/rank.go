@@ -74,6 +74,9 @@ func (d *diagnosis) rankFindings() []Finding {
 		if c.problem == InterpretedFrames && c.process.namesInterpreted {
 			continue // the flag is in use, and these are the few frames that it does not reach
 		}
+		if c.problem == PythonFrames && d.namesPython {
+			continue // likewise
+		}
 		f := c.finding(d.practice)
 		if _, listed := indexOf[f]; !listed {
 			indexOf[f] = len(ranked)
@@ -106,9 +109,10 @@ func (d *diagnosis) harm(f Finding) float64 {
 
 // tier puts last what any walk by frame pointer suffers, whatever the user
 // builds. It touches most stacks, and would hide the module that can be fixed.
+// So would Python's frames, which every capture of Python lacks until they are asked for.
 func tier(f Finding) int {
 	inCLibrary := f.Problem == NoFramePointers && isCLibrary(f.Module)
-	if inCLibrary || f.Problem == TooFewMethods {
+	if inCLibrary || f.Problem == TooFewMethods || f.Problem == PythonFrames {
 		return 1
 	}
 	return 0
@@ -140,6 +144,8 @@ func (c cause) explain(how practice) (detail, remedy string) {
 		return c.process.explainUnwinding()
 	case InterpretedFrames:
 		return c.process.explainInterpreted()
+	case PythonFrames:
+		return how.explainPython()
 	case ShortStackCopy:
 		return c.copyEnd.explain()
 	case UnmappedCode:

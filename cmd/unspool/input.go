@@ -193,6 +193,7 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 		_ = src.store.Close()
 		return nil, err
 	}
+	in.advisePythonProfile(env, src.reader.Format())
 	return src, nil
 }
 

@@ -31,6 +31,7 @@ type stackCommand struct {
 	format unspool.Format
 	counts bool
 	opts   unspool.Options
+	python pythonHint
 }
 
 func runStack(env *environment, args []string) error {
@@ -56,6 +57,9 @@ func runStack(env *environment, args []string) error {
 	}
 	if !c.to.quiet {
 		fmt.Fprintf(env.stderr, "unspool: %v\n", summary)
+		if hint := c.python.line(src.reader.Format(), c.in.python); hint != "" {
+			fmt.Fprintf(env.stderr, "unspool: %s\n", hint)
+		}
 	}
 	return nil
 }
@@ -107,6 +111,7 @@ func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summ
 	}
 	err = unspool.NewTracer(&c.opts).TraceEach(src.finishOnInterrupt(out), src.samples(), func(stack *unspool.Stack) error {
 		summary.Add(stack)
+		c.python.add(stack)
 		return w.Write(stack)
 	})
 	return summary, cmp.Or(w.Close(), err)

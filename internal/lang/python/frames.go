@@ -116,7 +116,8 @@ func (in *interpreter) readLoopCalls(state uint64) error {
 	}
 	in.startList()
 	addr, err := in.wordAt(state + in.threadCFrame)
-	for err == nil && addr != 0 {
+	// The last is the root, which is no call. In 3.10 its own link is never initialized.
+	for err == nil && addr != 0 && addr != state+in.threadRootCFrame {
 		if err := in.visit(addr); err != nil {
 			return err
 		}
@@ -124,12 +125,8 @@ func (in *interpreter) readLoopCalls(state uint64) error {
 		if err != nil {
 			return err
 		}
-		previous := word(b, in.cframePrevious)
-		// The last is the root, which lies in the thread's state and is no call.
-		if previous != 0 {
-			in.calls = append(in.calls, loopCall{addr: addr, innermost: word(b, in.cframeFrame)})
-		}
-		addr = previous
+		in.calls = append(in.calls, loopCall{addr: addr, innermost: word(b, in.cframeFrame)})
+		addr = word(b, in.cframePrevious)
 	}
 	return err
 }

@@ -21,8 +21,8 @@ type layout struct {
 
 	// In a thread's state. Up to 3.12 each call of the evaluation loop has a "cframe" on
 	// the C stack.
-	threadNext, threadID, threadFrame, threadCFrame uint64
-	cframePrevious, cframeFrame                     uint64
+	threadNext, threadID, threadFrame                           uint64
+	threadCFrame, threadRootCFrame, cframePrevious, cframeFrame uint64
 
 	framePrevious, frameCode, frameInstruction, frameOwner, frameStackDepth uint64
 	// These are values of a frame's owner. From ownerEntry up, the frame runs no code.

@@ -18,7 +18,16 @@ type Runtime struct{ reader *Reader }
 
 // Find implements [lang.Runtime].
 func (rt *Runtime) Find(p *lang.Process) bool {
-	rt.reader = Find(p)
+	hasRefused := false
+	watched := *p
+	watched.Warn = func(err error) {
+		hasRefused = true
+		p.Warn(err)
+	}
+	rt.reader = Find(&watched)
+	if rt.reader == nil && !hasRefused {
+		p.Warn(errors.New("Python frames are not shown: there is no CPython interpreter among the files that are at hand"))
+	}
 	return rt.reader != nil
 }
 

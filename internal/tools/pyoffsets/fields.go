@@ -21,6 +21,7 @@ var fields = []field{
 	{"threadFrame", 10, 10, "offsetof(PyThreadState, frame)"},
 	{"threadFrame", 13, latest, "offsetof(PyThreadState, current_frame)"},
 	{"threadCFrame", 10, 12, "offsetof(PyThreadState, cframe)"},
+	{"threadRootCFrame", 10, 12, "offsetof(PyThreadState, root_cframe)"},
 	{"cframePrevious", 10, 10, "offsetof(CFrame, previous)"},
 	{"cframePrevious", 11, 12, "offsetof(_PyCFrame, previous)"},
 	{"cframeFrame", 11, 12, "offsetof(_PyCFrame, current_frame)"},
