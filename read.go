@@ -66,12 +66,12 @@ func traceEach(ctx context.Context, opts *Options, open opener, use func(*Stack)
 			return err
 		}
 		stack := new(Stack)
-		tracer.Trace(ctx, stack, sample)
+		wanted := tracer.tracer.TraceSelected(ctx, stack.internal(), sample)
 		// A fetch that was cut off may have left this stack short.
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if !use(stack) {
+		if wanted && !use(stack) {
 			break
 		}
 	}

@@ -47,6 +47,11 @@ type Stack struct {
 	WaitsFor *cause.Wait
 	// Group is nil unless a [Grouper] made this Stack, to stand for all that are like it.
 	Group *Group
+
+	// Details is nil unless Options asks for registers or source. It then has one for each of Frames.
+	Details []Detail
+	// Modules is nil unless Options asks for it. It is by address, and is shared among stacks.
+	Modules []LoadedModule
 }
 
 // Outer is the far end of a stack that has passed the limit on frames. In a runaway

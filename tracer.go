@@ -17,7 +17,8 @@ import (
 // defaults, except that nothing is fetched without a Fetcher.
 type Options struct {
 	// Capture says where a capture's files are. Its Warn also receives the first
-	// problem of each module, and each fetch that fails. A Tracer uses only Warn.
+	// problem of each module, and each fetch that fails. A Tracer uses only Warn,
+	// and Root and Confine for source files.
 	Capture capture.Options
 	Unwind  unwind.Options
 	// Symbols says how frames are named. Places are kept anyway, so a CacheBytes
@@ -32,6 +33,18 @@ type Options struct {
 	// lacks, when a stack first enters it. After three failures in a row it is
 	// left alone for ten minutes. A file that it does not have is no failure.
 	Fetcher module.Fetcher
+
+	// OnlyCrashed leaves out the threads that have not [Stack.Crashed], and OnlyThreads
+	// those whose name and decimal ID it does not list. They apply to File, Process and TraceEach.
+	OnlyCrashed bool
+	OnlyThreads []string
+	// Registers gives each frame its known registers, in Stack.Details.
+	Registers bool
+	// SourceLines gives each frame its line of source there, and that many on each side. A
+	// file is looked for under Capture.Root, and then on the host unless Capture.Confine is set.
+	SourceLines int
+	// Modules fills Stack.Modules, which opens every module's file.
+	Modules bool
 }
 
 // ErrNoModule is wrapped by the warning about a module whose file is missing,
@@ -64,6 +77,11 @@ func NewTracer(opts *Options) *Tracer {
 		stages.Symbolizer = symbol.New(&symbols)
 		stages.FunctionAddr = funcstart.Find
 	}
+	stages.Selection = stacks.Selection{Crashed: opts.OnlyCrashed, Threads: slices.Clone(opts.OnlyThreads)}
+	stages.Extras = stacks.Extras{Registers: opts.Registers, Modules: opts.Modules}
+	if opts.SourceLines > 0 {
+		stages.Extras.Source = &stacks.SourceFiles{Context: opts.SourceLines, Root: opts.Capture.Root, Confine: opts.Capture.Confine}
+	}
 	if opts.Fetcher != nil {
 		downloader := &stacks.Downloader{Fetcher: opts.Fetcher, Warn: opts.Capture.Warn}
 		stages.Prepare = downloader.Prepare
@@ -72,7 +90,8 @@ func NewTracer(opts *Options) *Tracer {
 }
 
 // Trace overwrites dst with the stack of s, and reuses the memory of dst.Frames.
-// It allocates nothing for places that it has seen.
+// It allocates nothing for places that it has seen, except for a new Fault, a
+// Message and Details.
 //
 // It cannot fail: dst.End says why the stack ended. Ctx bounds fetching alone. Once
 // it has ended, frames are unwound and named with the files that are at hand.

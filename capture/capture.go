@@ -76,7 +76,9 @@ func (s *Sample) Clone() *Sample {
 	c.Interpreted = slices.Clone(s.Interpreted)
 	c.Ranges = source.Ranges(s.Ranges).Clone()
 	if m, ok := s.Thread.Memory.(*source.CopiedMemory); ok {
-		c.Thread.Memory = &source.CopiedMemory{Sample: c.Ranges, Process: m.Process, Outer: m.Outer}
+		copied := *m
+		copied.Sample = c.Ranges
+		c.Thread.Memory = &copied
 	}
 	return &c
 }

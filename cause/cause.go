@@ -17,6 +17,8 @@ type Fault struct {
 	HasAddress bool
 	Region     Region // what was at Address
 	Sender     int    // the process behind a signal that was sent, as by kill or abort
+	// PC is that of the frame which the signal interrupted. Any before it are the handler's.
+	PC uint64
 }
 
 // A Region is the kind of address that a fault touched, by its name in JSON.

@@ -17,7 +17,8 @@ by its content, also through gzip, zstd, xz or lz4; - is standard input.
 
 Examples:
   unspool stack core
-  unspool stack --pid 1234
+  unspool stack --crashed --source 3 core
+  unspool stack --group --pid 1234
   unspool stack --format flamegraph -o flame.html perf.data
   unspool stack --format pprof -o cpu.pprof perf.data
 `
@@ -28,6 +29,7 @@ type stackCommand struct {
 	env    *environment
 	in     inputFlags
 	to     outputFlags
+	report reportFlags
 	format unspool.Format
 	counts bool
 	opts   unspool.Options
@@ -74,6 +76,7 @@ func (c *stackCommand) parse(args []string) error {
 	c.in.registerGoroutines(flags)
 	c.in.registerPython(flags)
 	unwinding.register(flags)
+	c.report.register(flags, &c.opts)
 	flags.BoolVar(&c.counts, "counts", false, "with pprof, also the number of samples and the period")
 	flags.BoolVar(&c.opts.NoSymbols, "no-symbols", false, "print addresses only")
 	flags.BoolVar(&c.opts.Symbols.NoLines, "no-lines", false, "print names without lines or inlined calls; DWARF is not read")
@@ -87,7 +90,7 @@ func (c *stackCommand) parse(args []string) error {
 	}
 	c.opts.Unwind = unwinding.Options
 	c.opts.Symbols.Names = []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
-	return cmp.Or(unwinding.check(flags), c.in.check(flags))
+	return cmp.Or(unwinding.check(flags), c.in.check(flags), c.report.check(flags, c.format))
 }
 
 // print writes the stacks of src. If the input turns out to be damaged, the
@@ -112,9 +115,9 @@ func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summ
 	err = unspool.NewTracer(&c.opts).TraceEach(src.finishOnInterrupt(out), src.samples(), func(stack *unspool.Stack) error {
 		summary.Add(stack)
 		c.python.add(stack)
-		return w.Write(stack)
+		return c.report.write(w, stack)
 	})
-	return summary, cmp.Or(w.Close(), err)
+	return summary, cmp.Or(c.report.finish(w, c.env), w.Close(), err)
 }
 
 // checkFitsDestination keeps the formats that are not for reading off a terminal.

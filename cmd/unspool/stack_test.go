@@ -90,6 +90,12 @@ func TestStackText(t *testing.T) {
 	f := testbins.Get(t, machine.ARM64, "signals-gcc")
 	got := invoke(t, "", "stack", f.Snapshot)
 	lines := strings.Split(got.stdout, "\n")
+	// The program's first signal is for the illegal instruction in its third frame from the end.
+	first := len(f.Frames) - 3
+	if want := fmt.Sprintf("Fault: SIGILL (ILL_ILLOPN) at %#x, in frame #%d", f.Frames[first].PC, first); lines[1] != want {
+		t.Errorf("got %q, want %q", lines[1], want)
+	}
+	lines = append(lines[:1], lines[2:]...)
 	if len(lines) != len(f.Frames)+2 || !strings.HasSuffix(lines[0], "signal SIGSEGV") || got.stderr != "unspool: 1 stack: 100% complete\n" {
 		t.Fatalf("got %+v", got)
 	}

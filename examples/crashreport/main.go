@@ -11,12 +11,8 @@ import (
 	"context"
 	"encoding/json"
 	"flag"
-	"fmt"
 	"log"
 	"os"
-	"regexp"
-	"slices"
-	"strings"
 
 	"example.com/unspool"
 	"example.com/unspool/capture"
@@ -29,9 +25,19 @@ type report struct {
 	Program   string                    `json:"program"`
 	Signal    int                       `json:"signal"`
 	Signature string                    `json:"signature"`
+	Fault     *fault                    `json:"fault,omitempty"`
+	Message   string                    `json:"message,omitempty"`
+	Command   []string                  `json:"command,omitempty"`
 	Warnings  []string                  `json:"warnings,omitempty"`
 	Threads   []thread                  `json:"threads"`
 	Modules   map[string]module.BuildID `json:"modules"`
+}
+
+// A fault is the first signal, where report.Signal is the one that ended the process.
+type fault struct {
+	Signal int    `json:"signal"`
+	Code   string `json:"code,omitempty"`
+	Region string `json:"region,omitempty"`
 }
 
 type thread struct {
@@ -91,11 +97,14 @@ func (rep *report) read(path string, opts *capture.Options) (err error) {
 			return err
 		}
 		tracer.Trace(context.Background(), &stack, s)
-		t := rep.thread(&stack)
 		if len(rep.Threads) == 0 { // the thread that crashed
-			rep.Program, rep.Signal, rep.Signature = s.Name, s.Signal, signature(t.Frames)
+			rep.Program, rep.Signal, rep.Signature = s.Name, s.Signal, stack.Signature()
+			rep.Command, rep.Message = stack.Command, stack.Message
+			if f := stack.Fault; f != nil {
+				rep.Fault = &fault{Signal: f.Signal, Code: f.Code, Region: string(f.Region)}
+			}
 		}
-		rep.Threads = append(rep.Threads, t)
+		rep.Threads = append(rep.Threads, rep.thread(&stack))
 	}
 	return nil
 }
@@ -115,26 +124,4 @@ func (rep *report) thread(stack *unspool.Stack) thread {
 		t.Frames = append(t.Frames, entry)
 	}
 	return t
-}
-
-// Every abort, uncaught exception and panic ends in the same frames of a runtime.
-var (
-	runtimeModule   = regexp.MustCompile(`/(libc|libstdc\+\+|libc\+\+(abi)?|libgcc_s|ld-musl-\w+)\.so`)
-	runtimeFunction = regexp.MustCompile(`^(runtime\.|std::|core::|__rustc::|_*rust_)`)
-)
-
-// signature names the program's own innermost frames, by offset where they have no name.
-func signature(frames []frame) string {
-	own := slices.IndexFunc(frames, func(f frame) bool {
-		return !runtimeModule.MatchString(f.Module) && !runtimeFunction.MatchString(f.Function)
-	})
-	frames = frames[max(own, 0):]
-	var names []string
-	for _, f := range frames[:min(len(frames), 3)] {
-		if f.Function == "" {
-			f.Function = fmt.Sprintf("%s+%#x", f.Module, f.Offset)
-		}
-		names = append(names, f.Function)
-	}
-	return strings.Join(names, " < ")
 }

@@ -2,6 +2,7 @@ package output
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"example.com/unspool/cause"
@@ -18,8 +19,9 @@ func (t *textWriter) writeCause(st *stacks.Stack) {
 	if len(st.Command) > 0 {
 		t.writeLabelled(ansi.Faint, "Command:", commandLine(st.Command))
 	}
-	if st.Fault != nil {
-		t.writeLabelled(ansi.Red, "Fault:", describeFault(st.Fault, st.PID))
+	// A fault of which only the signal is known would repeat the heading.
+	if f := st.Fault; f != nil && *f != (cause.Fault{Signal: st.Signal, PC: f.PC}) {
+		t.writeFault(st)
 	}
 	if st.Message != "" {
 		t.writeLabelled(ansi.Red, "Message:", st.Message)
@@ -59,27 +61,33 @@ var regionPhrases = map[cause.Region]string{
 	cause.NoAccess:      "which is mapped with no access",
 }
 
-// describeFault returns words such as "SIGSEGV (SEGV_MAPERR) at 0x18, near null".
-func describeFault(f *cause.Fault, pid int) string {
-	text := stacks.SignalName(f.Signal)
+// writeFault writes a line such as "Fault: SIGSEGV (SEGV_MAPERR) at 0x18, near null".
+func (t *textWriter) writeFault(st *stacks.Stack) {
+	f := st.Fault
+	b := append(t.Paint(t.b, ansi.Red, "Fault:"), ' ')
+	b = appendSignalName(b, f.Signal)
 	if f.Code != "" {
-		text += " (" + f.Code + ")"
+		b = append(append(b, " ("...), textio.Clean(f.Code)...)
+		b = append(b, ')')
 	}
 	if f.HasAddress {
-		text += fmt.Sprintf(" at %#x", f.Address)
+		b = appendHex(append(b, " at "...), f.Address)
 	}
 	if phrase := regionPhrases[f.Region]; phrase != "" {
-		text += ", " + phrase
+		b = append(append(b, ", "...), phrase...)
 	}
 	switch {
-	case f.Sender != 0 && f.Sender == pid:
-		text += ", sent by the process itself"
+	case f.Sender != 0 && f.Sender == st.PID:
+		b = append(b, ", sent by the process itself"...)
 	case f.Sender != 0:
-		text += fmt.Sprintf(", sent by process %d", f.Sender)
+		b = strconv.AppendInt(append(b, ", sent by process "...), int64(f.Sender), 10)
 	case f.Code == "SI_KERNEL":
-		text += ", for which the kernel gives no address"
+		b = append(b, ", for which the kernel gives no address"...)
 	}
-	return text
+	if n := st.FaultingFrame(); n > 0 {
+		b = strconv.AppendInt(append(b, ", in frame #"...), int64(n), 10)
+	}
+	t.b = append(b, '\n')
 }
 
 // writeWait writes what thread tid waits for, if anything.
@@ -118,17 +126,11 @@ func appendCauseFields(b []byte, st *stacks.Stack) []byte {
 		}
 		b = jsonfield.String(b, "region", string(f.Region))
 		b = jsonfield.Int(b, "sender", int64(f.Sender))
+		b = jsonfield.Address(b, "pc", f.PC)
 		b = enclose(b, start, "{}")
 	}
 	b = jsonfield.String(b, "message", st.Message)
-	if len(st.Command) > 0 {
-		b = jsonfield.Key(b, "command")
-		start := len(b)
-		for _, arg := range st.Command {
-			b = textio.AppendJSONString(append(b, ','), arg)
-		}
-		b = enclose(b, start, "[]")
-	}
+	b = appendStrings(b, "command", st.Command)
 	if st.WaitsFor != nil {
 		b = jsonfield.Key(b, "waits_for")
 		start := len(b)
@@ -144,6 +146,19 @@ func appendWaitFields(b []byte, w *cause.Wait) []byte {
 	return jsonfield.Flag(b, "deadlock", w.Deadlock)
 }
 
+// appendStrings appends an array unless it is empty.
+func appendStrings(b []byte, key string, texts []string) []byte {
+	if len(texts) == 0 {
+		return b
+	}
+	b = jsonfield.Key(b, key)
+	start := len(b)
+	for _, text := range texts {
+		b = textio.AppendJSONString(append(b, ','), text)
+	}
+	return enclose(b, start, "[]")
+}
+
 // enclose puts a pair of brackets around b[start:], which is a run of JSON members or
 // elements that each have a comma before them.
 func enclose(b []byte, start int, brackets string) []byte {
@@ -152,4 +167,17 @@ func enclose(b []byte, start int, brackets string) []byte {
 	}
 	b[start] = brackets[0]
 	return append(b, brackets[1])
+}
+
+// appendSignalName follows Linux's numbers, which the three architectures share and the host may not.
+func appendSignalName(b []byte, number int) []byte {
+	names := [...]string{
+		1: "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV",
+		"USR2", "PIPE", "ALRM", "TERM", "STKFLT", "CHLD", "CONT", "STOP", "TSTP", "TTIN",
+		"TTOU", "URG", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "IO", "PWR", "SYS",
+	}
+	if 0 < number && number < len(names) {
+		return append(append(b, "SIG"...), names[number]...)
+	}
+	return strconv.AppendInt(b, int64(number), 10)
 }

@@ -15,6 +15,7 @@ func NewJSON(w io.Writer) Writer { return &jsonWriter{buffer: buffer{w: w}} }
 type jsonWriter struct {
 	buffer
 	creator renderedPlace
+	listed  listedModules
 	cache   chainCache[[][]byte] // the end of each frame's object
 }
 
@@ -22,10 +23,12 @@ func (j *jsonWriter) Write(st *stacks.Stack) error {
 	start := len(j.b)
 	j.b = appendSampleFields(j.b, st)
 	j.b = j.appendGoroutine(j.b, st)
+	j.b = appendModules(j.b, j.listed.ifNew(st))
 	j.b[start] = '{' // in place of the first field's comma
 	j.b = append(j.b, `,"frames":[`...)
 
 	first := true
+	details := st.Details
 	for chain := range stacks.Chains(st.Frames) {
 		b := j.b
 		for i, rest := range j.cache.get(chain, renderJSON) {
@@ -35,6 +38,10 @@ func (j *jsonWriter) Write(st *stacks.Stack) error {
 			first = false
 			b = appendFrameStart(b, &chain[i])
 			b = append(b, rest...)
+			if len(details) > 0 {
+				b = appendDetailFields(b, &details[0])
+				details = details[1:]
+			}
 		}
 		j.b = b
 		j.flushIfFull()

@@ -24,6 +24,8 @@ type textWriter struct {
 	ansi.Palette
 	started bool
 	creator renderedPlace
+	listed  listedModules
+	details []stacks.Detail      // of the stack that is being written
 	cache   chainCache[[][]byte] // each line's text after its address
 
 	// These are reused from one stack to the next.
@@ -39,6 +41,8 @@ func (t *textWriter) Write(st *stacks.Stack) error {
 		t.b = append(t.b, '\n')
 	}
 	t.started = true
+	t.details = st.Details
+	t.writeModules(st)
 	if st.Group != nil && st.Group.Count > 1 {
 		t.writeGroupHeading(st)
 	} else {
@@ -109,7 +113,7 @@ func (t *textWriter) writeHeading(st *stacks.Stack) {
 	}
 	if st.Signal != 0 {
 		b = t.Open(append(b, ", "...), ansi.Red)
-		b = t.Close(append(append(b, "signal "...), stacks.SignalName(st.Signal)...))
+		b = t.Close(appendSignalName(append(b, "signal "...), st.Signal))
 	}
 	if st.Event != "" {
 		b = append(b, ", "...)
@@ -139,6 +143,9 @@ func (t *textWriter) writeFrames(frames []stacks.Frame, start, end int) {
 				b = t.appendRemark(b, &chain[k])
 			}
 			b = append(b, '\n')
+			if t.details != nil {
+				b = t.appendDetail(b, number+k, &chain[k])
+			}
 		}
 		t.b = b
 		t.flushIfFull()

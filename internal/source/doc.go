@@ -11,8 +11,9 @@
 //	snapshot  our own text format  snapshot/snapfile
 //	live      running processes    live/ptrace
 //
-// Two more serve any kind: jit names and unwinds generated code, from perf maps,
-// jitdumps and GDB's JIT interface, and procmaps parses /proc/PID/maps. A kind that
+// Three more serve any kind: jit names and unwinds generated code, from perf maps,
+// jitdumps and GDB's JIT interface, postmortem works out why a thread died or waits,
+// and procmaps parses /proc/PID/maps. A kind that
 // holds the heap uses runtimes, to have goroutines and interpreted frames.
 //
 // # Adding a kind of file

@@ -41,25 +41,48 @@ var codesOfSignal = map[int][]string{
 	SIGSYS:  {1: "SYS_SECCOMP", "SYS_USER_DISPATCH"},
 }
 
-// codeName returns the name of a signal's si_code, and whether it has one.
-func codeName(signal, code int) (string, bool) {
+// codeName returns the name of a signal's si_code, or else its number.
+func codeName(signal, code int) string {
 	if name, ok := sharedCodes[code]; ok {
-		return name, true
+		return name
 	}
 	if names := codesOfSignal[signal]; code > 0 && code < len(names) && names[code] != "" {
-		return names[code], true
+		return names[code]
 	}
-	return strconv.Itoa(code), false
+	return strconv.Itoa(code)
 }
 
-// IsProgramError reports whether a signal is one by which a program's own error ends it.
-func IsProgramError(signal int) bool { return signal == SIGABRT || codesOfSignal[signal] != nil }
+// DumpsCore reports whether a signal dumps core by default, which is what makes it a fault.
+func DumpsCore(signal int) bool {
+	const sigquit, sigxcpu, sigxfsz = 3, 24, 25
+	switch signal {
+	case sigquit, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, sigxcpu, sigxfsz, SIGSYS:
+		return true
+	}
+	return false
+}
+
+// MarkFirstFault notes that s.Fault was worked out from more memory than s has a copy
+// of, so that nobody need look again.
+func MarkFirstFault(s *Sample) {
+	var marked CopiedMemory
+	if copied, ok := s.Thread.Memory.(*CopiedMemory); ok {
+		marked = *copied
+	}
+	marked.HasFirstFault = true
+	s.Thread.Memory = &marked
+}
 
 // NewFault returns the Fault for a signal with that si_code and si_addr. The address
 // is dropped if the code says that there is none. A Tracer works out the Region.
 func NewFault(signal, code int, addr uint64) *cause.Fault {
-	f := &cause.Fault{Signal: signal}
-	f.Code, _ = codeName(signal, code)
+	f := makeFault(signal, code, addr)
+	return &f
+}
+
+func makeFault(signal, code int, addr uint64) cause.Fault {
+	f := cause.Fault{Signal: signal}
+	f.Code = codeName(signal, code)
 	raisedByInstruction := code > siUser && code < siKernel && codesOfSignal[signal] != nil
 	// These two come with an address of zero, whatever was touched.
 	addressIsLost := f.Code == "SEGV_MTEAERR" || f.Code == "SEGV_CPERR"
@@ -74,20 +97,30 @@ const SiginfoSize = 24
 
 // ParseSiginfo returns the Fault in a siginfo_t, or nil if the bytes cannot be one.
 func ParseSiginfo(info []byte) *cause.Fault {
+	f, ok := ReadSiginfo(info)
+	if !ok {
+		return nil
+	}
+	return &f
+}
+
+// ReadSiginfo is ParseSiginfo without an allocation.
+func ReadSiginfo(info []byte) (f cause.Fault, ok bool) {
 	// These are the offsets of its fields. si_addr and si_pid are in a union.
 	const siSigno, siCode, siAddr, siPID = 0, 8, 16, 16
 	const maxSignal = 64
 	if len(info) < SiginfoSize {
-		return nil
+		return f, false
 	}
 	signal := int(int32(binary.LittleEndian.Uint32(info[siSigno:])))
 	code := int(int32(binary.LittleEndian.Uint32(info[siCode:])))
-	if _, named := codeName(signal, code); signal < 1 || signal > maxSignal || (!named && (code < 0 || code > siKernel)) {
-		return nil
+	isCode := sharedCodes[code] != "" || (code > siUser && code < siKernel)
+	if signal < 1 || signal > maxSignal || !isCode {
+		return f, false
 	}
-	f := NewFault(signal, code, binary.LittleEndian.Uint64(info[siAddr:]))
+	f = makeFault(signal, code, binary.LittleEndian.Uint64(info[siAddr:]))
 	if code == siUser || code == siTkill || code == siQueue {
 		f.Sender = int(int32(binary.LittleEndian.Uint32(info[siPID:])))
 	}
-	return f
+	return f, true
 }

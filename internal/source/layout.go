@@ -21,6 +21,14 @@ func (l Layout) From(addr uint64) Layout {
 	return l[sort.Search(len(l), func(i int) bool { return l[i].End > addr }):]
 }
 
+// Find returns the area that holds addr.
+func (l Layout) Find(addr uint64) (Area, bool) {
+	if rest := l.From(addr); len(rest) > 0 && rest[0].Start <= addr {
+		return rest[0], true
+	}
+	return Area{}, false
+}
+
 // A MappedMemory is a Thread.Memory that may know the Layout of its process.
 type MappedMemory interface {
 	machine.Memory

@@ -29,6 +29,9 @@ func (t *Tracer) TraceEach(ctx context.Context, samples iter.Seq2[*capture.Sampl
 			return cmp.Or(behind.catchUp(), err)
 		}
 		if twoCores && t.needsOnlyFrames(s) {
+			if !t.opts.Selection.allows(s) {
+				continue
+			}
 			var end unwind.End
 			frames, end = t.opts.Unwinder.Append(frames[:0], &s.Thread)
 			if end.Reason != unwind.FrameLimit && t.allPrepared(s, frames) {
@@ -42,7 +45,9 @@ func (t *Tracer) TraceEach(ctx context.Context, samples iter.Seq2[*capture.Sampl
 		if err := behind.catchUp(); err != nil {
 			return err
 		}
-		t.Trace(ctx, &stack, s)
+		if !t.TraceSelected(ctx, &stack, s) {
+			continue
+		}
 		if err := use(&stack); err != nil {
 			return err
 		}
@@ -54,7 +59,7 @@ func (t *Tracer) TraceEach(ctx context.Context, samples iter.Seq2[*capture.Sampl
 // alone, once its registers and memory are gone. That is so for a profile's samples.
 // Anything that Trace learns from a sample's memory must make this false.
 func (t *Tracer) needsOnlyFrames(s *capture.Sample) bool {
-	return s.Event != "" && s.Goroutine == nil && s.Signal == 0
+	return s.Event != "" && s.Goroutine == nil && s.Signal == 0 && t.opts.Extras == Extras{}
 }
 
 // allPrepared reports whether frames enter no module that is yet to be prepared.

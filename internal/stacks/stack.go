@@ -45,6 +45,8 @@ type Stack struct {
 	Command  []string
 	WaitsFor *cause.Wait
 	Group    *Group
+	Details  []Detail
+	Modules  []LoadedModule
 }
 
 // Outer is the far end of a stack that has passed the limit on frames.

@@ -5,6 +5,8 @@ import (
 	"context"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/source"
+	"example.com/unspool/internal/source/postmortem"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
 	"example.com/unspool/unwind"
@@ -25,6 +27,9 @@ type Options struct {
 	Warn func(error)
 	// FunctionAddr, if set, gives Place.FunctionAddr for an ELF address that has no name.
 	FunctionAddr func(*module.Module, uint64) uint64
+
+	Selection Selection
+	Extras    Extras
 }
 
 // A Tracer unwinds and names samples. It is for one goroutine.
@@ -32,6 +37,9 @@ type Tracer struct {
 	opts        Options
 	stack       MachineStack // the result of Unwind, reused
 	sites       siteCache
+	examiner    postmortem.Examiner
+	loaded      loadedModules
+	skipped     skippedCommand
 	modules     map[*module.Module]*Module
 	prepared    map[*module.Module]bool
 	scratch     []symbol.Location
@@ -61,10 +69,12 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	*dst = stackWithoutFrames(s, st.End)
 	dst.Frames = t.spliceInterpreted(frames, s.Interpreted, st.End.Reason)
 	dst.CreatedBy = t.creatorOf(s)
+	dst.Fault, dst.Message = t.examiner.Explain((*source.Sample)(s), st.Frames)
 	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
 		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
 		t.spliceOuter(dst.Outer, s.Interpreted)
 	}
+	t.addExtras(dst, s)
 }
 
 // stackWithoutFrames returns what a Stack takes from its sample as it is.

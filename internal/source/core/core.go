@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/core/corefile"
 	"example.com/unspool/machine"
@@ -26,6 +27,9 @@ type reader struct {
 	space *module.Space
 	next  int    // the index of the next thread
 	stack []byte // reused for each thread
+
+	memory *mappedCore
+	waits  map[int]*cause.Wait // by thread
 
 	// mainStackBudget is how much more may be copied of the main stack. A real core
 	// has one thread there, but a damaged one could have any number.
@@ -47,6 +51,8 @@ func Open(in *source.Input) (source.Source, error) {
 		in.Warn(problem)
 	}
 	r := &reader{in: in, core: core, space: withGeneratedCode(in, core, spaceOf(in, core)), mainStackBudget: 2 * source.MainStackBytes}
+	r.memory = newMappedCore(core)
+	r.waits = waitsOf(core, r.space)
 	return r.withRuntimes(), nil
 }
 
@@ -82,6 +88,9 @@ func (r *reader) Next(s *source.Sample) error {
 		*s = r.sampleWithoutStack(r.next)
 	}
 	s.Thread.Stack = r.copyStack(s.Thread.Regs.SP())
+	if r.next == 0 {
+		s.Command = commandOf(r.core)
+	}
 	r.next++
 	// A core is not read in order, so each thread counts for an equal share of it.
 	share := r.in.Total / int64(len(r.core.Threads))
@@ -96,7 +105,7 @@ func (r *reader) sampleWithoutStack(i int) source.Sample {
 		Thread: unwind.Thread{
 			Regs:    t.Regs,
 			Space:   r.space,
-			Memory:  r.core,
+			Memory:  r.memory,
 			PACMask: t.PACMask,
 		},
 		Arch:   r.core.Arch,
@@ -104,6 +113,9 @@ func (r *reader) sampleWithoutStack(i int) source.Sample {
 		TID:    t.TID,
 		Name:   r.core.Name,
 		Signal: t.Signal,
+
+		Fault:    lastFault(t),
+		WaitsFor: r.waits[t.TID],
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/live/ptrace"
+	"example.com/unspool/internal/source/postmortem"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
 )
@@ -24,7 +25,9 @@ type copier struct {
 	arch     machine.Arch
 	pid      int
 	follower source.Follower
-	leftOut  []error // why threads are missing from the current copy
+	examiner postmortem.Examiner
+	waits    postmortem.Waits // of the current copy
+	leftOut  []error          // why threads are missing from the current copy
 
 	languages languages
 }
@@ -133,15 +136,19 @@ func (c *copier) copy(ctx context.Context, when followTime) (samples []source.Sa
 		s := &samples[i]
 		s.Name = ptrace.Name(c.pid, s.TID)
 	}
+	samples[0].Command = p.command()
+	c.addWaits(p, samples)
 	return samples, stale, nil
 }
 
 // copyThreads returns a sample for each thread, with the main thread's first.
 func (c *copier) copyThreads(p *process, threads []ptrace.Thread) (samples []source.Sample, err error) {
 	c.leftOut = nil
+	c.waits = postmortem.Waits{}
 	var copied uint64
 	for _, thread := range threads {
 		state, err := c.registers(thread)
+		c.waits.Add(thread.TID, &state.Regs, p)
 		if errors.Is(err, errors.ErrUnsupported) {
 			return nil, err
 		}

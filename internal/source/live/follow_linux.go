@@ -26,7 +26,7 @@ func (c *copier) follow(ctx context.Context, p *process, samples []source.Sample
 		if len(t.Stack.Data) > 0 {
 			watched.stackStart = p.rowsFrom(t.Stack.Addr)[0].Start
 		}
-		_, pages := c.follower.Follow(t)
+		frames, pages := c.follower.Follow(t)
 		if len(pages) > 0 {
 			s.Ranges = source.SortRanges(source.Without(pages, t.Stack))
 			copied := &source.CopiedMemory{Sample: s.Ranges}
@@ -36,6 +36,7 @@ func (c *copier) follow(ctx context.Context, p *process, samples []source.Sample
 			}
 			s.Thread.Memory = copied
 		}
+		c.explainCrash(p, s, frames)
 		readData = readData || watched.readData
 	}
 	return readData, nil

@@ -31,7 +31,7 @@ func signalOf(t *dumpfile.Thread) int {
 // the others may have a signal too, by which it stopped them.
 func blame(t *dumpfile.Thread) int {
 	switch {
-	case source.IsProgramError(signalOf(t)):
+	case source.DumpsCore(signalOf(t)):
 		return 2
 	case t.Exception != nil:
 		return 1
@@ -50,7 +50,7 @@ func faultOf(t *dumpfile.Thread) *cause.Fault {
 	if fault := source.ParseSiginfo(siginfoOf(e)); fault != nil && !isLLDBs {
 		return fault
 	}
-	if source.IsProgramError(signal) {
+	if source.DumpsCore(signal) {
 		return &cause.Fault{Signal: signal}
 	}
 	return nil

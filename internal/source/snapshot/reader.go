@@ -200,6 +200,11 @@ func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 
 		Interpreted: o.Interpreted,
 		Goroutine:   o.Goroutine,
+
+		Fault:    o.Cause.Fault,
+		Message:  o.Cause.Message,
+		Command:  o.Cause.Command,
+		WaitsFor: o.Cause.WaitsFor,
 	}
 	t := &s.Thread
 
@@ -222,6 +227,10 @@ func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 	}
 	if len(own) > 0 || len(r.memory.Process) > 0 {
 		t.Memory = &r.memory
+	}
+	// A writer that knows the first fault says which frame it interrupted.
+	if s.Fault != nil && s.Fault.PC != 0 {
+		source.MarkFirstFault(s)
 	}
 	t.Space = withSteps(withSymbols(r.spaceWithOwnCode(own), o.Symbols), o.Steps)
 }

@@ -4,7 +4,9 @@ import (
 	"io"
 	"slices"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/internal/source"
+	"example.com/unspool/internal/source/postmortem"
 	"example.com/unspool/internal/source/snapshot/snapfile"
 	"example.com/unspool/machine"
 	"example.com/unspool/unwind"
@@ -18,6 +20,7 @@ type Writer struct {
 	outErr   error  // the first error of Out, after which nothing more is written
 	buf      []byte // reused for each call of Out.Write
 	follower source.Follower
+	examiner postmortem.Examiner
 	files    savedFiles
 	history  history
 }
@@ -96,6 +99,15 @@ func (w *Writer) sampleObject(s *source.Sample, saveSymbols bool) *snapfile.Obje
 		var pages []machine.Bytes
 		frames, pages = w.follower.Follow(*t)
 		o.Memory = append(o.Memory, pages...)
+	}
+	if frames == nil && s.Signal != 0 {
+		frames, _ = w.follower.Unwind(t)
+	}
+	// The reader will lack the memory and the mappings that explain a crash.
+	o.Cause = snapfile.Cause{Command: s.Command, WaitsFor: s.WaitsFor}
+	o.Cause.Fault, o.Cause.Message = w.examiner.Explain(s, frames)
+	if f := o.Cause.Fault; f != nil && *f == (cause.Fault{Signal: s.Signal, PC: f.PC}) {
+		o.Cause.Fault = s.Fault // Nothing was learned, and a reader with more files may do better.
 	}
 	if saveSymbols {
 		if frames == nil {

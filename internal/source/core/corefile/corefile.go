@@ -48,6 +48,8 @@ type File struct {
 	PID     int
 	Name    string   // of the process: a core has none for each thread
 	Threads []Thread // the one that took the signal comes first
+	// Arguments is the start of the command line, with spaces between the arguments.
+	Arguments string
 
 	Segments []Segment     // by address
 	Files    []FileMapping // from NT_FILE, by address; nil without that note

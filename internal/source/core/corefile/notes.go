@@ -16,6 +16,7 @@ const (
 	ntPRStatus = 1
 	ntPRPSInfo = 3
 	ntAuxv     = 6
+	ntSiginfo  = 0x53494749
 	ntFile     = 0x46494c45
 
 	// NTARMSVE and those after it are also ptrace register sets.
@@ -144,6 +145,11 @@ func (r *noteReader) readNote(n note) error {
 		r.parsePRStatus(desc)
 	case ntPRPSInfo:
 		r.parsePRPSInfo(desc)
+	case ntSiginfo:
+		if r.current != nil {
+			const wanted = 32 // the rest is padding, for all that is read of it
+			r.current.Siginfo = slices.Clone(desc[:min(len(desc), wanted)])
+		}
 	case ntAuxv:
 		r.Aux = ParseAux(desc)
 	default:
@@ -163,6 +169,7 @@ func (r *noteReader) parsePRPSInfo(desc []byte) {
 	}
 	r.PID = int(int32(binary.LittleEndian.Uint32(desc[prPID:])))
 	r.Name = cString(desc[prFname:prPsargs])
+	r.Arguments = cString(desc[prPsargs:])
 }
 
 // cString returns the text before the first NUL, or all of b if it has none.

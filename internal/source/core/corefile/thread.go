@@ -13,6 +13,7 @@ type Thread struct {
 	TID, Signal int
 	Regs        machine.Regs
 	PACMask     uint64 // on arm64, the bits of a code pointer that hold its signature
+	Siginfo     []byte // the start of the siginfo_t of Signal, if the core has it
 }
 
 // prstatusSize is the size of struct elf_prstatus. It tells a Linux core from

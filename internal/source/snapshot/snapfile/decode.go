@@ -93,6 +93,8 @@ func (d *Decoder) objectMember(key string) (err error) {
 		o.InCall, err = d.boolean()
 	case "interpreted":
 		err = d.array(d.interpreted)
+	case "cause":
+		err = d.cause()
 	case "recorded":
 		err = d.array(func() error {
 			pc, err := d.address()

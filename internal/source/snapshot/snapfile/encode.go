@@ -25,6 +25,7 @@ func Append(dst []byte, o *Object) ([]byte, error) {
 	}
 	e.attributes(&o.Attributes)
 	e.goroutine(o)
+	e.cause(&o.Cause)
 	list(&e, "mappings", o.Mappings, e.mapping)
 	if o.Regs.Arch() != 0 {
 		e.registers("regs", &o.Regs)
@@ -112,11 +113,15 @@ func (e *encoder) path(key, s string) {
 	e.quoted(key, s, textio.JSONEscapes{Unprintable: true, InvalidBytes: true})
 }
 
-// quoted writes a string, cut to a length that a Decoder is sure to take.
 func (e *encoder) quoted(key, s string, escapes textio.JSONEscapes) {
+	e.key(key)
+	e.string(s, escapes)
+}
+
+// string writes a string, cut to a length that a Decoder is sure to take.
+func (e *encoder) string(s string, escapes textio.JSONEscapes) {
 	// A byte that is not UTF-8 may be read back as the three of U+FFFD.
 	const longest = MaxString / 3
-	e.key(key)
 	e.buf = escapes.AppendString(e.buf, s[:min(len(s), longest)])
 }
 
@@ -150,10 +155,7 @@ func (e *encoder) attributes(a *Attributes) {
 	if a.PACMask != 0 {
 		e.address("pac_mask", a.PACMask)
 	}
-	if a.Executed {
-		e.key("executed")
-		e.raw("true")
-	}
+	e.flag("executed", a.Executed)
 }
 
 func (e *encoder) span(s *Span) {
@@ -229,10 +231,7 @@ func (e *encoder) symbol(s *Symbol) {
 	e.int("line", int64(s.Line))
 	e.int("column", int64(s.Column))
 	e.int("start_line", int64(s.StartLine))
-	if s.Inlined {
-		e.key("inlined")
-		e.raw("true")
-	}
+	e.flag("inlined", s.Inlined)
 }
 
 func (e *encoder) step(s *Step) {
@@ -241,10 +240,7 @@ func (e *encoder) step(s *Step) {
 	if s.Caller.Arch() != 0 {
 		e.registers("caller", &s.Caller)
 	}
-	if s.Interrupted {
-		e.key("interrupted")
-		e.raw("true")
-	}
+	e.flag("interrupted", s.Interrupted)
 }
 
 func (e *encoder) memoryRange(b *machine.Bytes) {

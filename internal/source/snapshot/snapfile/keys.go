@@ -10,7 +10,7 @@ var (
 	objectKeys = []string{
 		"regs", "memory", "tid", "pid", "time", "weight", "name", "event", "recorded", "recorded_exact",
 		"symbols", "signal", "pac_mask", "snapshot", "arch", "mappings", "keep_as", "based_on", "unmapped", "executed",
-		"steps", "interpreted", "goroutine", "in_call",
+		"steps", "interpreted", "goroutine", "in_call", "cause",
 	}
 	mappingKeys = []string{"start", "end", "offset", "perms", "path", "original_path", "build_id", "by_address"}
 	spanKeys    = []string{"start", "end"}

@@ -70,6 +70,8 @@ type Object struct {
 
 	Goroutine *cause.Goroutine
 	InCall    bool // the PC is a return address
+
+	Cause Cause
 }
 
 // Attributes are the optional scalars. Those of a process are the defaults for

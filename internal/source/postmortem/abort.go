@@ -1,0 +1,58 @@
+package postmortem
+
+import (
+	"strings"
+
+	"example.com/unspool/module"
+	"example.com/unspool/unwind"
+)
+
+// maxAbortDepth is how many frames may lie between the last signal and the code that
+// gave up: those of a crash handler, of abort and of the C++ runtime.
+const maxAbortDepth = 64
+
+func (e *Examiner) innerFrames() []unwind.Frame { return e.frames[:min(len(e.frames), maxAbortDepth)] }
+
+// abortMessage returns the text that glibc saves for debuggers before it aborts over
+// an assert, a damaged heap or a smashed stack:
+//
+//	struct abort_msg_s { unsigned int size; char msg[]; } *__abort_msg;
+func (e *Examiner) abortMessage() string {
+	const msgOffset = 4
+	searched := map[*module.Module]bool{}
+	for _, f := range e.innerFrames() {
+		libc, _ := e.sample.Thread.Space.Find(f.Addr())
+		if searched[libc.Module] {
+			continue
+		}
+		searched[libc.Module] = true
+		variable, _, ok := findSymbol(libc, "__abort_msg")
+		if !ok {
+			continue
+		}
+		saved := e.mem.pointer(variable)
+		if saved == 0 || e.calledAbortItself(libc) {
+			return ""
+		}
+		return strings.TrimRight(e.mem.text(saved+msgOffset), "\n")
+	}
+	return ""
+}
+
+// calledAbortItself reports whether each call of abort came from outside libc. The saved
+// text is then another thread's, or that of an earlier abort which a handler jumped out of.
+func (e *Examiner) calledAbortItself(libc module.Mapping) bool {
+	start, end, _ := findSymbol(libc, "abort")
+	frames := e.innerFrames()
+	called := false
+	for i := 1; i < len(frames); i++ {
+		if callee := frames[i-1].Addr(); callee < start || callee >= end {
+			continue
+		}
+		if caller, _ := e.sample.Thread.Space.Find(frames[i].Addr()); caller.Module == libc.Module {
+			return false
+		}
+		called = true
+	}
+	return called
+}

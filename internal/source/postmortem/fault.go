@@ -1,0 +1,115 @@
+package postmortem
+
+import (
+	"slices"
+
+	"example.com/unspool/cause"
+	"example.com/unspool/internal/source"
+)
+
+// maxSignalFrame is how far below the stack pointer the kernel may put a signal frame.
+// Most of that is for vector registers.
+const maxSignalFrame = 32 << 10
+
+// maxNested is how many signal frames of one stack are read, from the outermost.
+const maxNested = 64
+
+// firstFault returns the signal with which the crash began.
+func (e *Examiner) firstFault() (fault cause.Fault, ok bool) {
+	s := e.sample
+	switch {
+	case s.Fault != nil:
+		fault, ok = *s.Fault, true
+	case source.DumpsCore(s.Signal):
+		fault, ok = cause.Fault{Signal: s.Signal}, true
+	}
+	if len(e.frames) == 0 {
+		return fault, ok
+	}
+	copied, _ := s.Thread.Memory.(*source.CopiedMemory)
+	if ok && copied != nil && copied.HasFirstFault {
+		return fault, true
+	}
+
+	frame := 0 // the one that the fault interrupted
+	if handled, i := e.handledFault(); handled != nil {
+		fault, frame, ok = *handled, i, true
+	} else if ok && e.mayBeRaisedAgain(&fault) {
+		if first := e.faultOfReturnedHandler(); first != nil {
+			fault = *first
+		}
+	}
+	if !ok {
+		return fault, false
+	}
+	fault.PC = e.frames[frame].PC
+	if fault.Region == "" {
+		fault.Region = e.regionOf(&fault, e.frames[frame:])
+	}
+	return fault, true
+}
+
+// handledFault returns the outermost fault whose handler is still running, and the
+// index of the frame that it interrupted. A handler of a signal such as SIGALRM does
+// not count: a crash in there is a crash of its own.
+func (e *Examiner) handledFault() (*cause.Fault, int) {
+	nested := 0
+	for i, f := range slices.Backward(e.frames) {
+		if i == 0 || !wasInterrupted(f) {
+			continue
+		}
+		if fault := e.faultInSignalFrame(e.frames[i-1].SP); fault != nil {
+			return fault, i
+		}
+		nested++
+		if nested == maxNested {
+			break
+		}
+	}
+	return nil, 0
+}
+
+// mayBeRaisedAgain reports whether the process may have sent itself the last signal.
+func (e *Examiner) mayBeRaisedAgain(last *cause.Fault) bool {
+	return last.Code == "" || (last.Sender != 0 && last.Sender == e.sample.PID)
+}
+
+// faultOfReturnedHandler finds the fault of a handler that ran like this one:
+//
+//	signal(number, SIG_DFL);
+//	raise(number);
+//
+// The signal is blocked while its handler runs, so the second one arrives just as the
+// handler has returned. The signal frame is then no part of the stack, but it is
+// still in memory, and is known by holding the very registers that the thread has.
+func (e *Examiner) faultOfReturnedHandler() (fault *cause.Fault) {
+	regs := &e.sample.Thread.Regs
+	layout := signalFrameOf(regs.Arch())
+	if layout == nil {
+		return nil
+	}
+	// The stack pointer is a rarer word than the PC, which may even be null.
+	isFrame := func(savedSP uint64) bool {
+		start := savedSP - uint64(layout.sp)
+		if layout.holds(e.mem.read(start, layout.size), regs) {
+			fault = e.faultInSignalFrame(start)
+		}
+		return fault != nil
+	}
+	sp := regs.SP()
+	if e.mem.search(sp-min(sp, maxSignalFrame), sp, sp, isFrame) {
+		return fault
+	}
+	// The handler may have had a stack of its own, which can be anywhere. That is a long
+	// search, and is left out for a thread that has plainly just called raise.
+	sentItself := e.sample.Fault != nil && e.sample.Fault.Sender != 0
+	if sentItself && !e.followsSystemCall(layout, regs.PC()) {
+		e.mem.searchData(sp, isFrame)
+	}
+	return fault
+}
+
+func (e *Examiner) followsSystemCall(layout *signalFrame, pc uint64) bool {
+	n := len(layout.systemCall)
+	return string(e.mem.read(pc-uint64(n), n)) == layout.systemCall
+}
