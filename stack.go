@@ -132,6 +132,9 @@ type Place struct {
 	// Exact says that the PC is the instruction that was about to run. Otherwise
 	// it is a return address, and the place is that of the call before it.
 	Exact bool
+	// Guess marks a frame that [Options.Guess] found, and every frame beyond it. It
+	// may be wrong, and callers may be missing before it.
+	Guess bool
 
 	// Module is the path that the capture recorded, or a name such as [vdso].
 	Module  string

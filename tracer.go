@@ -26,6 +26,9 @@ type Options struct {
 	Symbols symbol.Options
 	// NoSymbols leaves frames without function, file and line.
 	NoSymbols bool
+	// Guess goes on where a file is missing or the stack is damaged, by frame pointer
+	// and then by scanning. Such frames have [Place.Guess] set.
+	Guess bool
 	// Store holds the files that File and Process open. Nil means one of their own,
 	// which is closed with the loop. A shared one parses each file only once.
 	Store *module.Store
@@ -64,7 +67,7 @@ func NewTracer(opts *Options) *Tracer {
 	if opts == nil {
 		opts = &Options{}
 	}
-	stages := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Warn: opts.Capture.Warn}
+	stages := stacks.Options{Unwinder: unwind.New(&opts.Unwind), Guess: opts.Guess, Warn: opts.Capture.Warn}
 	// A limit that the user has set is meant to bound the work too.
 	if opts.Unwind.MaxFrames <= 0 {
 		stages.OuterWalk = &unwind.Options{Methods: slices.Clone(opts.Unwind.Methods)}

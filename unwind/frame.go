@@ -20,6 +20,7 @@ const (
 	SFrame                         // .sframe
 	Instructions                   // analysis of the machine code
 	FramePointer                   // the chain of frame records
+	Scan                           // a search of the stack, which only AppendGuesses makes
 )
 
 var methodNames = [...]string{
@@ -32,6 +33,7 @@ var methodNames = [...]string{
 	SFrame:       "sframe",
 	Instructions: "instructions",
 	FramePointer: "frame-pointer",
+	Scan:         "scan",
 }
 
 // String returns a stable name, such as "cfi" or "frame-pointer".

@@ -18,6 +18,7 @@ package unwind
 //	rule.go      the answer for one address; shortrule.go packs it into a word
 //	lookup.go    finds a rule in cache.go, or has compile.go ask the methods for it
 //	guess.go     checks a return address that was guessed
+//	rescue.go    goes on past the end of a stack when asked to, with scan.go
 //	switch.go    tells a function that has changed stacks from a corrupt frame
 //	fiber.go     knows the root of a makecontext fiber
 //	precise.go   steps from a precise sample; popped.go from one at a return

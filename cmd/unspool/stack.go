@@ -78,6 +78,7 @@ func (c *stackCommand) parse(args []string) error {
 	unwinding.register(flags)
 	c.report.register(flags, &c.opts)
 	flags.BoolVar(&c.counts, "counts", false, "with pprof, also the number of samples and the period")
+	flags.BoolVar(&c.opts.Guess, "guess", false, "where a file is missing or the stack is damaged, guess further frames and mark them")
 	flags.BoolVar(&c.opts.NoSymbols, "no-symbols", false, "print addresses only")
 	flags.BoolVar(&c.opts.Symbols.NoLines, "no-lines", false, "print names without lines or inlined calls; DWARF is not read")
 	names := newChoice(flags, "names", "C++ and Rust names", "full", "short", "mangled")

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/unspool/internal/base/plural"
 	"example.com/unspool/internal/base/textio"
 	"example.com/unspool/internal/stacks"
 )
@@ -44,6 +45,10 @@ func (f *foldedWriter) Write(st *stacks.Stack) error {
 	}
 	key := f.appendID(f.key[:0], st.Event)
 	key = f.appendID(key, st.Name)
+	// The names stay as they are, for the tools that search and compare by them.
+	if guessed := st.GuessedFrames(); guessed > 0 {
+		key = f.appendID(key, "["+plural.Count(guessed, "guessed frame")+"]")
+	}
 	for _, ids := range slices.Backward(f.pieces) {
 		key = append(key, ids...)
 	}

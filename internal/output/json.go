@@ -100,6 +100,7 @@ func renderJSON(chain stacks.InlineChain) [][]byte {
 
 func appendModuleFields(b []byte, p *stacks.Place, named bool) []byte {
 	b = jsonfield.Flag(b, "exact", p.Exact)
+	b = jsonfield.Flag(b, "guess", p.Guess)
 	b = jsonfield.String(b, "module", p.Module)
 	if !named {
 		// With this the frame can be named later, where the debug files are.

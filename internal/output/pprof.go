@@ -65,6 +65,7 @@ type labelKey struct {
 	end      unwind.Reason
 	thread   string
 	pid, tid int
+	guessed  int
 }
 
 // A labelSet is the labels of a sample. Samples share them, since two maps
@@ -122,7 +123,7 @@ func (p *pprofWriter) sampleOf(st *stacks.Stack) *profile.Sample {
 
 // labelsOf leaves out the labels whose value is unknown.
 func (p *pprofWriter) labelsOf(st *stacks.Stack) *labelSet {
-	key := labelKey{end: st.End.Reason, thread: textio.Clean(st.Name), pid: st.PID, tid: st.TID}
+	key := labelKey{end: st.End.Reason, thread: textio.Clean(st.Name), pid: st.PID, tid: st.TID, guessed: st.GuessedFrames()}
 	if labels := p.labelSets[key]; labels != nil {
 		return labels
 	}
@@ -139,6 +140,9 @@ func (p *pprofWriter) labelsOf(st *stacks.Stack) *labelSet {
 	}
 	if key.tid != 0 {
 		labels.numbers["tid"] = []int64{int64(key.tid)}
+	}
+	if key.guessed != 0 {
+		labels.numbers["guessed_frames"] = []int64{int64(key.guessed)}
 	}
 	p.labelSets[key] = labels
 	return labels

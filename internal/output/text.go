@@ -204,6 +204,9 @@ func (t *textWriter) appendPlace(b []byte, f *stacks.Frame) []byte {
 	if inlined {
 		b = t.Paint(b, ansi.Faint, " [inlined]")
 	}
+	if f.Guess {
+		b = t.Paint(b, ansi.Red, " [guess]")
+	}
 	return b
 }
 
@@ -218,6 +221,8 @@ func (t *textWriter) appendRemark(b []byte, f *stacks.Frame) []byte {
 		return t.Paint(b, ansi.Faint, " [by instructions]")
 	case f.Method == unwind.FramePointer:
 		return t.Paint(b, ansi.Faint, " [by frame pointer]")
+	case f.Method == unwind.Scan:
+		return t.Paint(b, ansi.Faint, " [by scan]")
 	}
 	return b
 }

@@ -139,6 +139,9 @@ func (t *stackTotals) eventOf(st *stacks.Stack) *eventTotals {
 func (t *stackTotals) render(chain stacks.InlineChain) (ids []byte) {
 	for _, f := range slices.Backward(chain) {
 		name := cmp.Or(strings.TrimSpace(f.Function), placeholderName(f.Place))
+		if f.Guess {
+			name += " [guess]"
+		}
 		line := codeLine{function: function{name: textio.Clean(name), class: classOf(f)}, file: textio.Clean(f.File), line: f.Line}
 		if f.Module != "" {
 			line.module = textio.Clean(path.Base(f.Module))

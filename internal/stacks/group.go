@@ -81,6 +81,7 @@ func appendGroupKey(key []byte, s *Stack) []byte {
 	key = appendText(key, s.Event)
 	key = append(key, byte(s.End.Reason))
 	key = appendGoroutineKey(key, s)
+	key = binary.AppendUvarint(key, uint64(s.GuessedFrames()))
 	for i := range s.Frames {
 		f := &s.Frames[i]
 		addr := f.PC

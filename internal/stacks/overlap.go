@@ -59,7 +59,7 @@ func (t *Tracer) TraceEach(ctx context.Context, samples iter.Seq2[*capture.Sampl
 // alone, once its registers and memory are gone. That is so for a profile's samples.
 // Anything that Trace learns from a sample's memory must make this false.
 func (t *Tracer) needsOnlyFrames(s *capture.Sample) bool {
-	return s.Event != "" && s.Goroutine == nil && s.Signal == 0 && t.opts.Extras == Extras{}
+	return s.Event != "" && s.Goroutine == nil && s.Signal == 0 && t.opts.Extras == Extras{} && !t.opts.Guess
 }
 
 // allPrepared reports whether frames enter no module that is yet to be prepared.

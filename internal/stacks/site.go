@@ -34,6 +34,8 @@ type Site struct {
 
 	// Locations is the inline chain, innermost first. It is never empty.
 	Locations []symbol.Location
+
+	guessed *Site // see asGuess
 }
 
 // Mapped reports whether the site lies in a mapping.

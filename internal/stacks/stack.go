@@ -81,6 +81,7 @@ type Place struct {
 	Line, Column, StartLine int
 	Offset                  uint64
 	Exact                   bool
+	Guess                   bool
 
 	Module                    string
 	BuildID                   module.BuildID

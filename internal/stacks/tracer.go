@@ -17,6 +17,8 @@ type Options struct {
 	Unwinder *unwind.Unwinder
 	// OuterWalk, if set, has the options with which Trace finds a Stack's Outer.
 	OuterWalk *unwind.Options
+	// Guess goes on past the end of a stack, by Unwinder.AppendGuesses.
+	Guess bool
 	// Symbolizer names the frames. Nil leaves them unnamed.
 	Symbolizer *symbol.Symbolizer
 	// Prepare, if set, is called for each module that a stack enters, before the
@@ -69,7 +71,7 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	*dst = stackWithoutFrames(s, st.End)
 	dst.Frames = t.spliceInterpreted(frames, s.Interpreted, st.End.Reason)
 	dst.CreatedBy = t.creatorOf(s)
-	dst.Fault, dst.Message = t.examiner.Explain((*source.Sample)(s), st.Frames)
+	dst.Fault, dst.Message = t.examiner.Explain((*source.Sample)(s), st.certainFrames())
 	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
 		dst.Outer = t.traceOuter(ctx, s, len(st.Frames))
 		t.spliceOuter(dst.Outer, s.Interpreted)
@@ -113,6 +115,9 @@ func (t *Tracer) Unwind(ctx context.Context, s *capture.Sample) *MachineStack {
 		st.Frames, st.End = t.opts.Unwinder.Append(st.Frames[:0], &s.Thread)
 	}
 	t.name(st, s.Thread.Space)
+	if t.opts.Guess {
+		t.guessFurther(ctx, st, s)
+	}
 	return st
 }
 
