@@ -133,6 +133,10 @@ func TestInterpreterIsFoldedAway(t *testing.T) {
 		t.Errorf("%v\n%v", err, p)
 	}
 
+	stack.Signal = 19
+	if text := stack.String(); strings.Contains(text, "cfunction_vectorcall_O") {
+		t.Errorf("a thread that a debugger stopped has not crashed:\n%s", text)
+	}
 	stack.Signal = 11
 	if text := stack.String(); !strings.Contains(text, "cfunction_vectorcall_O") || !strings.Contains(text, " in inner at a.py:7 [python]\n") {
 		t.Errorf("the fault may be in the interpreter:\n%s", text)

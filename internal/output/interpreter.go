@@ -28,7 +28,7 @@ func (w *interpreterFolder) Write(st *stacks.Stack) error {
 	if firstInterpreted(st.Frames) < 0 {
 		return w.Writer.Write(st)
 	}
-	w.kept = w.appendKept(w.kept[:0], st.Frames, st.Crashed())
+	w.kept = w.appendKept(w.kept[:0], st.Frames, hasFaulted(st))
 	w.stack = *st
 	w.stack.Frames = w.kept
 	if st.Outer != nil {
@@ -38,6 +38,12 @@ func (w *interpreterFolder) Write(st *stacks.Stack) error {
 		w.stack.Outer = &w.outer
 	}
 	return w.Writer.Write(&w.stack)
+}
+
+// hasFaulted is false for the SIGSTOP that a debugger's core records.
+func hasFaulted(st *stacks.Stack) bool {
+	const sigstop = 19
+	return st.Crashed() && st.Signal != sigstop
 }
 
 // firstInterpreted returns the index of the innermost interpreted frame, or -1.

@@ -2,7 +2,9 @@ package python
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 
 	"example.com/unspool/unwind"
 )
@@ -131,16 +133,48 @@ func (in *interpreter) readLoopCalls(state uint64) error {
 	return err
 }
 
+var errUnlinked = errors.New("its innermost frames do not lead to their callers, and are left out")
+
 // readFrames sets in.frames, innermost first.
-func (in *interpreter) readFrames(state uint64) (err error) {
+func (in *interpreter) readFrames(state uint64) error {
 	in.frames = in.frames[:0]
-	var addr uint64
-	switch {
-	case in.threadFrame != 0:
-		addr, err = in.wordAt(state + in.threadFrame)
-	case len(in.calls) > 0:
-		addr = in.calls[0].innermost
+	if in.threadFrame != 0 {
+		innermost, err := in.wordAt(state + in.threadFrame)
+		if err != nil {
+			return err
+		}
+		return in.followFrames(innermost)
 	}
+	if len(in.calls) == 0 {
+		return nil
+	}
+	err := in.followFrames(in.calls[0].innermost)
+	if !in.isHalfLinked(err) {
+		return err
+	}
+	in.calls = slices.Delete(in.calls, 0, 1)
+	return cmp.Or(in.followFrames(in.calls[0].innermost), errUnlinked)
+}
+
+// isHalfLinked reports whether the frames, whose walk ended with err, came from a cframe that
+// was not filled in yet. The loop of 3.11 and 3.12 links its cframe first, and until it has
+// set the frame there, that is whatever the stack held before.
+func (in *interpreter) isHalfLinked(err error) bool {
+	isCaller := func(f frame) bool { return f.addr == in.calls[1].innermost }
+	if len(in.calls) < 2 || slices.ContainsFunc(in.frames, isCaller) {
+		return false
+	}
+	if err == nil || len(in.frames) == 0 {
+		return true
+	}
+	// A list that starts well and then breaks is damaged, and its start is worth having.
+	_, err = in.codeAt(in.frames[0].code)
+	return err != nil
+}
+
+// followFrames sets in.frames to the list that starts at addr.
+func (in *interpreter) followFrames(addr uint64) error {
+	in.frames = in.frames[:0]
 	in.startList()
 	for addr != 0 {
 		if err := in.visit(addr); err != nil {
@@ -153,7 +187,7 @@ func (in *interpreter) readFrames(state uint64) (err error) {
 		in.frames = append(in.frames, f)
 		addr = f.previous
 	}
-	return err
+	return nil
 }
 
 // anchorOneToEachCall serves 3.10, whose loop runs one frame.

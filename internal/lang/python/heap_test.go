@@ -163,6 +163,21 @@ func TestDamageCostsOnlyWhatItHides(t *testing.T) {
 	}
 }
 
+func TestCallThatIsHalfLinkedIsLeftOut(t *testing.T) {
+	h := newHeap(build{minor: 12}, "caller", "dead")
+	h.put(h.frames[0]+h.framePrevious, 0)
+	outer := h.anchor
+	h.anchor = h.allocate(16)
+	h.put(h.anchor+h.cframePrevious, outer)
+	h.put(h.state+h.threadCFrame, h.anchor)
+	for _, leftOver := range []uint64{0, 0xbad, h.frames[1]} {
+		h.put(h.anchor+h.cframeFrame, leftOver)
+		if frames, warnings := h.read(h.reader()); frames != "caller:11" || !strings.Contains(warnings, "left out") {
+			t.Errorf("with %#x: got %q and the warning %q", leftOver, frames, warnings)
+		}
+	}
+}
+
 func TestReusedAddressIsNoticed(t *testing.T) {
 	for b := range layouts {
 		h := newHeap(b, "old")
