@@ -27,6 +27,7 @@
 //	sourceline  DWARF lines and inlining, on raw bytes
 //	machine     architectures, registers, memory
 //	cause       why a thread died, or what it waits for
+//	symbolize   names into another program's log or pprof profile
 //	doctor      what modules lack, and what breaks stacks
 //
 // Only module/debuginfod uses the network, and nothing runs another program.

@@ -20,6 +20,7 @@ var commands = []command{
 	{"stack", "print the stacks of a core, minidump, perf.data, snapshot or process", runStack},
 	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 	{"doctor", "say what each module has, what breaks stacks, and the fix", runDoctor},
+	{"symbolize", "put names and lines into a log or a pprof profile", runSymbolize},
 	{"addr2line", "resolve addresses to function, file and line, as GNU addr2line does", runAddr2line},
 	{"index", "save a file's names and lines for fast lookups", runIndex},
 	{"cfi", "print a file's unwind table, or the row for one address", runCFI},
@@ -31,7 +32,7 @@ func findCommand(name string) (command, bool) {
 			return c, true
 		}
 	}
-	return command{}, false
+	return llvmCommand, name == llvmCommand.name
 }
 
 // dispatch runs the command that args[0] names.

@@ -68,6 +68,9 @@ func run(env *environment, argv []string) int {
 	if calledAsAddr2line(argv[0]) {
 		args = append([]string{"addr2line"}, args...)
 	}
+	if calledAsLLVMSymbolizer(argv[0]) {
+		args = append([]string{llvmCommand.name}, args...)
+	}
 	if len(args) == 0 {
 		fmt.Fprint(env.stderr, overview())
 		return exitUsage

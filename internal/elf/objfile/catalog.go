@@ -31,6 +31,7 @@ type catalog struct {
 	sources []*catalogSource          // one for each of paths
 	byID    map[string][]*catalogFile // by catalogKey, the richest first
 	byPath  map[string]*catalogFile
+	byName  map[string][]*catalogFile // by base name, less any ".debug"
 }
 
 // A catalogSource is one path of a catalog, and what came of it.
@@ -108,6 +109,7 @@ func (c *catalog) holds(p rootedPath) bool {
 func (c *catalog) list() {
 	c.byID = map[string][]*catalogFile{}
 	c.byPath = map[string]*catalogFile{}
+	c.byName = map[string][]*catalogFile{}
 	for _, path := range c.paths {
 		source := &catalogSource{path: path}
 		c.sources = append(c.sources, source)
@@ -174,6 +176,8 @@ func (c *catalog) add(source *catalogSource, path string) (err error) {
 		key := catalogKey(f.buildID)
 		c.byPath[path] = f
 		c.byID[key] = append(c.byID[key], f)
+		name := strings.TrimSuffix(filepath.Base(path), ".debug")
+		c.byName[name] = append(c.byName[name], f)
 	}
 	f.sources = append(f.sources, source)
 	source.files++
@@ -235,6 +239,21 @@ func (c *catalogFile) readELF(file *os.File) error {
 
 // SetFiles gives s files and directories to search by build ID. Call it before s is used.
 func (s *Store) SetFiles(paths []string) { s.supplied = newCatalog(paths, maxSuppliedEntries, "") }
+
+// SuppliedBuildIDs returns the distinct build IDs of the files of SetFiles that have a
+// base name, with or without ".debug". It serves input that gives no build ID.
+func (s *Store) SuppliedBuildIDs(name string) (ids []string) {
+	c := s.supplied
+	if c == nil {
+		return nil
+	}
+	c.listed.Do(c.list)
+	for _, f := range c.byName[name] {
+		ids = append(ids, f.buildID)
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
+}
 
 // FileWarnings says which paths of SetFiles have been of no use so far, or were not
 // searched in full, and why.

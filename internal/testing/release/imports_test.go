@@ -13,7 +13,7 @@ const modulePath = "example.com/unspool"
 
 // layers lists the public packages. Each may import only those of a later layer.
 var layers = [][]string{
-	{".", "doctor"},
+	{".", "doctor", "symbolize"},
 	{"capture"},
 	{"unwind", "symbol", "module/debuginfod"},
 	{"module", "cfi"},
