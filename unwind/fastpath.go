@@ -16,7 +16,7 @@ import (
 //
 // It never judges a frame. At anything out of the ordinary it stops without
 // appending the frame, and leaves it to the fullPath. That is why Append gives
-// the same frames as a Cursor, which has only a fullPath.
+// the same frames as a Cursor, which has no fastPath.
 type fastPath struct {
 	// These describe the next frame, which has not been appended yet.
 	pc       uint64
@@ -83,13 +83,18 @@ func (p *fastPath) start(u *Unwinder, t *Thread) {
 	p.stackAddr = t.Stack.Addr
 	p.lastWord = int64(len(stack)) - wordSize
 
-	// Where each return address lies is known only once the one before has been
-	// read, so misses in the processor's cache would come one after another.
-	size := uint64(len(stack))
-	if offset := t.Regs.SP() - t.Stack.Addr; offset < size {
-		prefetch.Bytes(stack[offset:min(offset+prefetchBytes, size)])
-	}
+	t.prefetchStack()
 	p.moveTo(&t.Regs, t.Regs.SP(), Registers, t.startsExact(), false)
+}
+
+// prefetchStack starts to load the innermost frames. Where each return address lies
+// is known only once the one before has been read, so misses in the processor's cache
+// would otherwise come one after another.
+func (t *Thread) prefetchStack() {
+	size := uint64(len(t.Stack.Data))
+	if offset := t.Regs.SP() - t.Stack.Addr; offset < size {
+		prefetch.Bytes(t.Stack.Data[offset:min(offset+prefetchBytes, size)])
+	}
 }
 
 // moveTo makes regs the next frame, which the given method has found.

@@ -100,7 +100,12 @@ func (p *fullPath) reset(u *Unwinder, t *Thread) {
 	p.space = bridge.RangesOf(t.Space)
 	p.mem = rule.Memory{Stack: t.Stack, Rest: t.Memory}
 
-	p.position = position{accepted: len(t.Recorded), regs: t.Regs, minSP: t.Regs.SP(), executed: t.Executed}
+	// A literal would be built apart and then copied, registers and all.
+	p.position = position{}
+	p.accepted = len(t.Recorded)
+	p.regs = t.Regs
+	p.minSP = t.Regs.SP()
+	p.executed = t.Executed
 	p.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: t.startsExact()}
 	p.region = region{}
 	p.end = End{}

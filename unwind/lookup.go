@@ -13,6 +13,9 @@ func (p *fullPath) findRule() *cacheEntry {
 	// of the mapping before, unless a signal trampoline starts there.
 	if !f.Exact {
 		mapped := r.find(p.space, f.PC)
+		if mapped && r.holds(f.Addr()) {
+			return p.findRuleInRegion()
+		}
 		if mapped && r.start == f.PC {
 			entry := p.findRuleInRegion()
 			if p.rule.trampoline {
@@ -47,6 +50,7 @@ func (p *fullPath) findRuleInRegion() *cacheEntry {
 	if !hasKey || err != nil {
 		return nil
 	}
+	p.rule.packed = p.rule.pack(p.abi, p.short)
 	whole, entry := p.u.cache.add(key, p.rule, p.short)
 	p.rule, p.short = whole, entry.shortRule()
 	return entry
@@ -72,6 +76,8 @@ func (p *fullPath) cacheShortRule(f Frame) bool {
 	// sure to be the same, so the cost of keeping the whole is put off until it does.
 	if whole.method == CFI && !short.has(notShort) {
 		whole = nil
+	} else {
+		whole.packed = whole.pack(p.abi, short)
 	}
 	_, entry := p.u.cache.add(key, whole, short)
 	return !entry.shortRule().has(notShort)

@@ -9,6 +9,10 @@ import (
 // and whatever a step must do besides applying it. It is comparable, and does not
 // change once it is cached.
 type frameRule struct {
+	// packed comes first, so that a Cursor reads only the start of a rule. It is set
+	// only if the whole rule is cached.
+	packed packedRule
+
 	rule.Rule
 	method Method // 0 if no method has an answer
 

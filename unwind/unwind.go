@@ -16,6 +16,7 @@ package unwind
 //
 //	append.go    the loop, which hands a stack between fastpath.go and fullpath.go
 //	rule.go      the answer for one address; shortrule.go packs it into a word
+//	cursor.go    steps with every register, mostly by packedstep.go and packedrule.go
 //	lookup.go    finds a rule in cache.go, or has compile.go ask the methods for it
 //	guess.go     checks a return address that was guessed
 //	rescue.go    goes on past the end of a stack when asked to, with scan.go

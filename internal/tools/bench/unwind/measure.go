@@ -31,6 +31,7 @@ const (
 type worker struct {
 	u                *unwind.Unwinder
 	buffer           []unwind.Frame
+	cursor           unwind.Cursor
 	frames, checksum uint64
 	touched          byte // keeps the compiler from dropping the reads of hotPass
 }
@@ -95,7 +96,7 @@ func (w *worker) unwind(threads []unwind.Thread) {
 }
 
 func (w *worker) step(threads []unwind.Thread) {
-	var c unwind.Cursor
+	c := &w.cursor
 	for i := range threads {
 		for c.Reset(w.u, &threads[i]); c.Next(); {
 			w.checksum += c.Frame().PC
