@@ -28,6 +28,16 @@ func Process(ctx context.Context, pid int, opts *Options) iter.Seq2[*Stack, erro
 	})
 }
 
+// Record is File for samples of a running process, which it takes until ctx ends or
+// the process exits. Neither is an error. See [capture.Record], and
+// [capture.RecordCommand] for a program that is yet to run.
+func Record(ctx context.Context, pid int, opts *Options) iter.Seq2[*Stack, error] {
+	// The samples that are still on their way when ctx ends are yielded too.
+	return traceAll(context.WithoutCancel(ctx), opts, func(store *module.Store, opts *capture.Options) (*capture.Reader, error) {
+		return capture.Record(ctx, pid, store, opts)
+	})
+}
+
 // An opener opens one capture.
 type opener func(*module.Store, *capture.Options) (*capture.Reader, error)
 

@@ -96,7 +96,7 @@ type Options struct {
 	// Kallsyms names a copy of the recording machine's /proc/kallsyms.
 	Kallsyms string
 	// StackBytes is the most that Process copies of each stack. The default is
-	// as much as unwinding it takes.
+	// as much as unwinding it takes. For Record, the default and the most is 65,528.
 	StackBytes int
 	// Name is what messages call the input of NewReader.
 	Name string
@@ -118,6 +118,8 @@ type Options struct {
 	// told of what cannot be read. A snapshot gives whatever it was written with.
 	Goroutines bool
 	Python     bool
+	// Frequency is how many samples Record takes in each second of CPU time. The default is 99.
+	Frequency int
 }
 
 // Format is a kind of capture.
@@ -130,6 +132,7 @@ const (
 	PerfData
 	Live
 	Minidump
+	Sampled // from Record or RecordCommand
 )
 
 var formatNames = map[Format]string{
@@ -138,9 +141,10 @@ var formatNames = map[Format]string{
 	PerfData: "perf.data",
 	Live:     "process",
 	Minidump: "minidump",
+	Sampled:  "sampled",
 }
 
-// String returns "core", "snapshot", "perf.data", "process" or "minidump".
+// String returns "core", "snapshot", "perf.data", "process", "minidump" or "sampled".
 func (f Format) String() string {
 	if name, ok := formatNames[f]; ok {
 		return name

@@ -18,6 +18,7 @@ type command struct {
 // commands is in the order of the help text.
 var commands = []command{
 	{"stack", "print the stacks of a core, minidump, perf.data, snapshot or process", runStack},
+	{"record", "profile a command or a running process", runRecord},
 	{"snapshot", "save the threads of a core, perf.data or process as a snapshot", runSnapshot},
 	{"doctor", "say what each module has, what breaks stacks, and the fix", runDoctor},
 	{"symbolize", "put names and lines into a log or a pprof profile", runSymbolize},

@@ -46,26 +46,52 @@ func interruptible(ctx context.Context, fn func(context.Context) error) error {
 	return fn(ctx)
 }
 
-func watchSignals() {
+// endingSignals returns a channel of the signals that would end the command.
+func endingSignals() chan os.Signal {
 	signals := make(chan os.Signal, 1)
 	for _, sig := range []os.Signal{os.Interrupt, syscall.SIGTERM, syscall.SIGHUP} {
 		if !signal.Ignored(sig) { // as under nohup
 			signal.Notify(signals, sig)
 		}
 	}
+	return signals
+}
+
+// endOnSignal returns a context that the first signal ends, in place of the command.
+// It must come before any call of onInterrupt.
+func endOnSignal() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cleanups.watch.Do(func() {}) // This watch takes the place of the usual one.
+	signals := endingSignals()
+	// A script's background job starts with SIGINT ignored, and is still stopped with it.
+	signal.Notify(signals, os.Interrupt)
+	go func() {
+		<-signals
+		cancel()
+		cleanUpAndDie(signals, <-signals)
+	}()
+	return ctx
+}
+
+func watchSignals() {
+	signals := endingSignals()
 	go func() {
 		sig := <-signals
 		if sig == os.Interrupt && endInput() {
 			sig = <-signals
 		}
-		signal.Stop(signals) // a second signal ends the command at once
-		// This is never unlocked, so that the command cannot go on past a cleanup.
-		cleanups.mu.Lock()
-		for _, cleanup := range slices.Backward(cleanups.list) {
-			(*cleanup)()
-		}
-		dieOf(sig)
+		cleanUpAndDie(signals, sig)
 	}()
+}
+
+func cleanUpAndDie(signals chan os.Signal, sig os.Signal) {
+	signal.Stop(signals) // a further signal ends the command at once
+	// This is never unlocked, so that the command cannot go on past a cleanup.
+	cleanups.mu.Lock()
+	for _, cleanup := range slices.Backward(cleanups.list) {
+		(*cleanup)()
+	}
+	dieOf(sig)
 }
 
 // dieOf ends the process as sig would have, which tells a shell to leave the

@@ -79,6 +79,9 @@ func run(env *environment, argv []string) int {
 	if err == nil || errors.Is(err, pflag.ErrHelp) || isClosedPipe(err) {
 		return exitOK
 	}
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
 	if _, ok := errors.AsType[usageError](err); ok {
 		help := "unspool --help"
 		if _, ok := findCommand(args[0]); ok {

@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"example.com/unspool"
-	"example.com/unspool/symbol"
 )
 
 const stackHelp = `Usage: unspool stack [flags] FILE | - | --pid PID
@@ -79,9 +78,8 @@ func (c *stackCommand) parse(args []string) error {
 	c.report.register(flags, &c.opts)
 	flags.BoolVar(&c.counts, "counts", false, "with pprof, also the number of samples and the period")
 	flags.BoolVar(&c.opts.Guess, "guess", false, "where a file is missing or the stack is damaged, guess further frames and mark them")
-	flags.BoolVar(&c.opts.NoSymbols, "no-symbols", false, "print addresses only")
-	flags.BoolVar(&c.opts.Symbols.NoLines, "no-lines", false, "print names without lines or inlined calls; DWARF is not read")
-	names := newChoice(flags, "names", "C++ and Rust names", "full", "short", "mangled")
+	var naming namingFlags
+	naming.register(flags, &c.opts)
 	if err := parseFlags(c.env, flags, stackHelp, args); err != nil {
 		return err
 	}
@@ -90,7 +88,7 @@ func (c *stackCommand) parse(args []string) error {
 		return usagef("--counts goes with --format pprof")
 	}
 	c.opts.Unwind = unwinding.Options
-	c.opts.Symbols.Names = []symbol.Names{symbol.Full, symbol.Short, symbol.Mangled}[names.index]
+	naming.apply(&c.opts)
 	return cmp.Or(unwinding.check(flags), c.in.check(flags), c.report.check(flags, c.format))
 }
 

@@ -36,6 +36,6 @@
 //
 // It has no magic, so in place of a row it gets a function in package capture, as
 // Process does: that makes an Input with [NewInput], and hands its Source to
-// newReader. A live sampler need not interpret the kernel's records itself. It
-// implements perf.Records, and perf.Replay makes the Source.
+// newReader. Package sampler is the model. It does not interpret the kernel's records
+// itself: it implements perf.Records, and perf.ReplayLive makes the Source.
 package source

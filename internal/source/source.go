@@ -54,6 +54,7 @@ type Options struct {
 	MaxBytes   int64
 	Goroutines bool
 	Python     bool
+	Frequency  int
 }
 
 // Package capture exports and documents these errors.

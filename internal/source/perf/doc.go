@@ -3,10 +3,11 @@
 // Package perfdata decodes a recording, and yields its records in time order. This
 // package replays them: each record of a mapping, a fork, an exec or an exit changes
 // its picture of the processes, and each sample gets the address space that its
-// process had at that moment. [Replay] takes records from anywhere, so a live
-// sampler can share all of that.
+// process had at that moment. [ReplayLive] takes records from a sampler, which so
+// shares all of that.
 //
 //	open.go        a recording's three forms: file, pipe and directory
+//	live.go        records that come straight from the kernel
 //	replay.go      the loop over the records
 //	frames.go      a sample's callchain and registers
 //	tasks.go       the threads and processes that are alive

@@ -17,9 +17,10 @@ const kernelName = "[kernel.kallsyms]"
 
 // A kernel is the kernel's part of every address space of a recording.
 type kernel struct {
-	in    *source.Input
-	files *files
-	space *module.Space
+	in        *source.Input
+	files     *files
+	space     *module.Space
+	isRunning bool // the records come straight from it
 
 	// The kernel is loaded at a random address (KASLR). The record of its code
 	// shows where, by giving the address of one symbol, which we call the anchor.

@@ -35,6 +35,9 @@ func (k *kernel) findSymbols() error {
 	if given := k.in.Options.Kallsyms; given != "" {
 		return k.useGiven(given, id)
 	}
+	if k.isRunning {
+		return k.useKallsyms(hostKallsyms, true)
+	}
 	hasOwnCopy := k.useKcoreDirectory()
 	if k.text == nil && !hasOwnCopy {
 		return errKernelHidden

@@ -49,7 +49,7 @@ func openPipe(in *source.Input) (source.Source, error) {
 		return nil, err
 	}
 	records.CheckInflated = in.CheckSize
-	return Replay(in, &records.Header, records)
+	return newReplay(in, &records.Header, records, fileStatus{})
 }
 
 // OpenDirectory reads what "perf record --threads" writes: the file "data" with

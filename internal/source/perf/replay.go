@@ -54,14 +54,9 @@ type replay struct {
 // counterTotals holds the last value of each counter, by its ID.
 type counterTotals map[uint64]uint64
 
-// Replay returns the Source for records that are not in a file. The header may
-// be filled in as they are read. Closing the Source closes records.
-func Replay(in *source.Input, header *perfdata.Header, records Records) (source.Source, error) {
-	return newReplay(in, header, records, fileStatus{})
-}
-
-// newReplay is Replay with the status of the recording's own file.
-func newReplay(in *source.Input, header *perfdata.Header, records Records, recording fileStatus) (source.Source, error) {
+// newReplay returns the Source for records, whose header may be filled in as they are
+// read. Recording is the status of their file, or zero for a stream.
+func newReplay(in *source.Input, header *perfdata.Header, records Records, recording fileStatus) (*replay, error) {
 	// It is read only at the first kernel frame, but a mistyped path should fail now.
 	if in.Options.Kallsyms != "" {
 		if _, err := os.Stat(in.Options.Kallsyms); err != nil {

@@ -20,6 +20,7 @@ import (
 type Row struct {
 	Start, End, Offset uint64
 	Perms              string // such as "r-xp"
+	Major, Minor       uint32 // the device; zero if it does not parse
 	Inode              uint64
 	Path               string // without " (deleted)"
 	Deleted            bool   // the file at Path, if there is one, is another
@@ -74,7 +75,7 @@ func parse(line []byte) (row Row, ok bool) {
 	addresses, rest := textio.Field(line)
 	perms, rest := textio.Field(rest)
 	offset, rest := textio.Field(rest)
-	_, rest = textio.Field(rest) // the device
+	device, rest := textio.Field(rest)
 	inode, path := textio.Field(rest)
 
 	start, end, _ := bytes.Cut(addresses, []byte("-"))
@@ -84,6 +85,7 @@ func parse(line []byte) (row Row, ok bool) {
 	row.End, okEnd = textio.ParseHex(end)
 	row.Perms = strings.ToLower(string(perms))
 	row.Offset, okOffset = textio.ParseHex(offset)
+	row.Major, row.Minor = parseDevice(device)
 	row.Inode, inodeErr = strconv.ParseUint(string(inode), 10, 64)
 	row.Path, row.Deleted = strings.CutSuffix(string(path), " (deleted)")
 	// A newline is the one character of a path that the kernel escapes.
@@ -92,4 +94,11 @@ func parse(line []byte) (row Row, ok bool) {
 	validRange := okStart && okEnd && row.Start <= row.End
 	validPerms := strings.Trim(row.Perms, "rwxps-") == ""
 	return row, validRange && validPerms && okOffset && inodeErr == nil
+}
+
+func parseDevice(device []byte) (major, minor uint32) {
+	first, second, _ := bytes.Cut(device, []byte(":"))
+	high, _ := textio.ParseHex(first)
+	low, _ := textio.ParseHex(second)
+	return uint32(high), uint32(low)
 }

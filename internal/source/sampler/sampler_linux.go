@@ -1,0 +1,204 @@
+package sampler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"example.com/unspool/internal/base/plural"
+	"example.com/unspool/internal/source"
+	"example.com/unspool/internal/source/live/ptrace"
+	"example.com/unspool/internal/source/perf"
+	"example.com/unspool/internal/source/perf/perfdata"
+)
+
+// A sampler is the Source of a program that is running.
+type sampler struct {
+	source.Source // the replay of the drainer's records
+	in            *source.Input
+	attr          attr
+	drainer       *drainer
+	cancel        context.CancelFunc
+	done          chan struct{} // closed once every descriptor is
+}
+
+// Launch samples the process that start starts, from its execve on.
+func Launch(ctx context.Context, in *source.Input, start func() (*os.Process, error)) (Source, error) {
+	return begin(ctx, in, func(s *sampler) (int, error) {
+		// Go cannot run code between fork and exec. So the events are opened on our
+		// own thread, where they stay off. The child inherits them, and its exec
+		// turns its copies on.
+		s.attr.Bits |= unix.PerfBitEnableOnExec
+		if err := s.openEvents(callingThread); err != nil {
+			return 0, explainRefusal(err)
+		}
+		process, err := start()
+		if err != nil {
+			return 0, err
+		}
+		return process.Pid, nil
+	})
+}
+
+// Attach samples a running process and its descendants. It neither stops nor traces them.
+func Attach(ctx context.Context, in *source.Input, pid int) (Source, error) {
+	if group, err := strconv.Atoi(ptrace.Status(pid, "Tgid")); err == nil {
+		pid = group // It may be the ID of any of the threads.
+	}
+	return begin(ctx, in, func(s *sampler) (int, error) {
+		if err := s.attachProcess(pid); err != nil {
+			return 0, err
+		}
+		for _, child := range descendantsOf(pid) {
+			s.mayCountTwice() // It may have been forked just now.
+			err := s.attachProcess(child)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				in.Warnf("its descendant %d is not sampled: %w", child, err)
+			}
+		}
+		return pid, nil
+	})
+}
+
+// begin starts the goroutine that calls open and then drains the rings. Open opens the
+// events, and returns the process with which sampling ends.
+func begin(ctx context.Context, in *source.Input, open func(*sampler) (pid int, err error)) (Source, error) {
+	attr, err := samplingAttr(&in.Options)
+	if err != nil {
+		return nil, err
+	}
+	s := &sampler{in: in, attr: attr, done: make(chan struct{})}
+	s.drainer = &drainer{batches: make(chan []perfdata.Decoded, maxBatches)}
+	if s.Source, err = perf.ReplayLive(in, s.drainer); err != nil {
+		return nil, err
+	}
+	ctx, s.cancel = context.WithCancel(ctx)
+
+	opened := make(chan error)
+	go func() {
+		// The events belong to this thread. It is never unlocked, so that it ends with
+		// the goroutine, and no other program is started from it.
+		runtime.LockOSThread()
+		defer close(s.done)
+		defer s.closeEvents()
+		pid, err := s.setUp(open)
+		opened <- err
+		if err == nil {
+			s.drainer.run(ctx, pid)
+		}
+	}()
+	if err := <-opened; err != nil {
+		s.cancel()
+		<-s.done
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *sampler) setUp(open func(*sampler) (pid int, err error)) (pid int, err error) {
+	if err := s.attr.settle(); err != nil {
+		return 0, err
+	}
+	s.drainer.event = s.attr.event()
+	if s.drainer.rings, err = openRings(&s.attr); err != nil {
+		return 0, err
+	}
+	return open(s)
+}
+
+// maxListings bounds the search for threads, in a process that starts them without pause.
+// Those that it misses were started by threads that are sampled, and so are sampled too.
+const maxListings = 8
+
+// attachProcess opens events on each thread. A thread that starts meanwhile may or may
+// not inherit its creator's, so the threads are listed until no new one appears.
+func (s *sampler) attachProcess(pid int) error {
+	attached := map[int]bool{}
+	for listing, foundNew := 0, true; foundNew && listing < maxListings; listing++ {
+		tids, err := ptrace.Threads(pid)
+		if err != nil {
+			return err
+		}
+		foundNew = false
+		for _, tid := range tids {
+			if attached[tid] {
+				continue
+			}
+			attached[tid], foundNew = true, true
+			if listing > 0 {
+				s.mayCountTwice()
+			}
+			if err := s.attachThread(tid); err != nil && !errors.Is(err, unix.ESRCH) {
+				return explainAttachRefusal(err)
+			}
+		}
+	}
+	// This comes last, so that no mapping falls between it and the kernel's records.
+	records, err := describeExisting(pid)
+	s.drainer.waiting = append(s.drainer.waiting, records...)
+	return err
+}
+
+func (s *sampler) mayCountTwice() {
+	if s.drainer.counterOf == nil {
+		s.drainer.counterOf = map[threadOnCPU]uint64{}
+	}
+}
+
+func (s *sampler) attachThread(tid int) error {
+	first := len(s.drainer.events)
+	err := s.openEvents(tid)
+	for _, fd := range s.drainer.events[first:] {
+		err = errors.Join(err, unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_ENABLE, 0))
+	}
+	return err
+}
+
+// openEvents opens a disabled event for a thread on each CPU, which writes to that CPU's ring.
+func (s *sampler) openEvents(tid int) error {
+	for _, r := range s.drainer.rings {
+		fd, err := s.attr.open(tid, r.cpu)
+		if err != nil {
+			return err
+		}
+		s.drainer.events = append(s.drainer.events, fd)
+		if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd); err != nil {
+			return fmt.Errorf("redirecting an event: %w", err)
+		}
+	}
+	return nil
+}
+
+func (s *sampler) closeEvents() {
+	for _, fd := range s.drainer.events {
+		_ = unix.Close(fd) // Nothing was written to it.
+	}
+	closeRings(s.drainer.rings)
+}
+
+func (s *sampler) Next(sample *source.Sample) error {
+	err := s.Source.Next(sample)
+	if lost := s.Lost(); errors.Is(err, io.EOF) && lost > 0 {
+		s.in.Warnf("%s came faster than they could be read, and were lost: sample at a lower frequency",
+			plural.Count(int(lost), "sample"))
+	}
+	return err
+}
+
+func (s *sampler) Lost() uint64 { return s.drainer.lost() }
+
+func (s *sampler) Close() error {
+	s.cancel()
+	for range s.drainer.batches {
+		// The drainer may be waiting to send.
+	}
+	<-s.done
+	return s.Source.Close()
+}
