@@ -19,6 +19,10 @@ import (
 // kernel.perf_event_paranoid 2, time in system calls is left out, and the event is
 // "cpu-clock:u" in place of "cpu-clock".
 //
+// With [Options.Python] it is traced after all, and each thread is stopped at its samples
+// while its frames are read. Warn may then be called from another goroutine, and if the
+// process is the caller's child, no Wait may be in progress.
+//
 // Samples that the caller does not read in time are lost: see [Reader.Lost]. An error
 // that wraps [fs.ErrPermission] names the remedy. Off Linux it wraps [errors.ErrUnsupported].
 func Record(ctx context.Context, pid int, store *module.Store, opts *Options) (*Reader, error) {

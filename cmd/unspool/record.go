@@ -75,6 +75,7 @@ func (c *recordCommand) parse(args []string) error {
 	format := newChoice(flags, "format", "the form of the output", "top", "flamegraph", "pprof", "folded", "json", "text")
 	c.to.register(flags)
 	flags.IntVar(&c.opts.Capture.StackBytes, "stack-bytes", 0, "copy at most `N` bytes of each stack, not 64 KiB")
+	flags.BoolVar(&c.opts.Capture.Python, "python", false, "also Python's frames. Each thread is then traced, and stopped at each sample for about 0.1 ms, which slows it by about 1% for each 100 HZ")
 	c.in.registerFiles(flags)
 	c.in.registerDebugDirs(flags)
 	unwinding.register(flags)

@@ -89,6 +89,19 @@ faults: 1 sample
 	}
 }
 
+func TestPythonFunctionsOfDifferentFilesStayApart(t *testing.T) {
+	module := func(file string) stacks.Frame {
+		return stacks.Frame{Kind: stacks.Interpreted, Place: &stacks.Place{Function: "<module>", File: file, Line: 1}}
+	}
+	all := []*stacks.Stack{timed(3, module("a.py")), timed(1, module("b.py"))}
+	if got := writeAll(t, NewTop, all); !strings.Contains(got, "75.0%  <module>  (a.py:1)\n 25.0%") {
+		t.Errorf("got\n%s", got)
+	}
+	if data := flameDataOf(t, all); !slices.Contains(data.Texts, "python") {
+		t.Errorf("no box has the class python: %v", data.Texts)
+	}
+}
+
 func newFlameGraph(w io.Writer) Writer { return NewFlameGraph(w, hostileName) }
 
 func flameDataOf(t *testing.T, all []*stacks.Stack) (data flameData) {

@@ -62,7 +62,7 @@ const (
 // A function is what a profile adds up by. Its strings are safe to print.
 type function struct {
 	name   string
-	module string // without its directory
+	module string // without its directory; for interpreted code, the source file
 	class  frameClass
 }
 
@@ -143,7 +143,10 @@ func (t *stackTotals) render(chain stacks.InlineChain) (ids []byte) {
 			name += " [guess]"
 		}
 		line := codeLine{function: function{name: textio.Clean(name), class: classOf(f)}, file: textio.Clean(f.File), line: f.Line}
-		if f.Module != "" {
+		switch {
+		case f.Kind == stacks.Interpreted:
+			line.module = line.file // Each file has its own <module>, and many their own main.
+		case f.Module != "":
 			line.module = textio.Clean(path.Base(f.Module))
 		}
 		ids = t.appendID(ids, line)
@@ -153,12 +156,12 @@ func (t *stackTotals) render(chain stacks.InlineChain) (ids []byte) {
 
 func classOf(f stacks.Frame) frameClass {
 	switch {
+	case f.Kind == stacks.Interpreted:
+		return pythonFrame
 	case int64(f.PC) < 0: // The kernel has the upper half of the addresses.
 		return kernelFrame
 	case f.Kind == stacks.Inlined:
 		return inlinedFrame
-	case f.Language == string(pythonFrame):
-		return pythonFrame
 	}
 	return nativeFrame
 }

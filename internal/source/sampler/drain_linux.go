@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"io"
+	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"example.com/unspool/internal/source/perf/perfdata"
+	"example.com/unspool/unwind"
 )
 
 const (
@@ -31,29 +34,44 @@ const (
 type drainer struct {
 	event  *perfdata.Event
 	rings  []*ring
-	events []int // the descriptors of the sampling events
+	events map[int]bool // the descriptors of the sampling events
+	// onMapping, if set, is told when a process has mapped code.
+	onMapping func(pid int)
 
 	// counterOf is needed only if a thread may have two counters on one CPU, one
 	// inherited and one of its own. It holds the one whose samples are taken.
 	counterOf map[threadOnCPU]uint64
 
-	waiting []perfdata.Decoded // drained, but not yet known to be in order
-	batches chan []perfdata.Decoded
+	waiting []waitingRecord // drained, but not yet known to be in order
+	batches chan []waitingRecord
 	samples sync.Pool // of *perfdata.Sample, for their storage
 	backlog atomic.Int64
 
 	lostInKernel, lostHere atomic.Uint64
+	lostByClosedEvents     uint64 // the same losses as lostInKernel, counted in another way
 
 	// These belong to the caller of Next.
-	batch   []perfdata.Decoded
-	yielded *perfdata.Sample
+	batch       []waitingRecord
+	yielded     *perfdata.Sample
+	interpreted []unwind.InterpretedFrame // those of yielded
+}
+
+// A waitingRecord is one on its way from a ring to the replay.
+type waitingRecord struct {
+	perfdata.Decoded
+	// A stopper sets these for a sample, when its thread has stopped.
+	isComplete  bool
+	interpreted []unwind.InterpretedFrame
+}
+
+func newDrainer() *drainer {
+	return &drainer{events: map[int]bool{}, batches: make(chan []waitingRecord, maxBatches)}
 }
 
 type threadOnCPU struct{ tid, cpu int }
 
 // run drains the rings until ctx ends or process pid does.
 func (d *drainer) run(ctx context.Context, pid int) {
-	defer close(d.batches)
 	end := watchForEnd(ctx, pid)
 	defer end.close()
 
@@ -66,14 +84,26 @@ func (d *drainer) run(ctx context.Context, pid int) {
 		_, _ = unix.Poll(polled, int(drainInterval.Milliseconds()))
 		d.send(d.drain(monotonicNow()))
 	}
-	for _, fd := range d.events {
-		_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0) // It fails only for no event.
-	}
-	d.send(d.drain(^uint64(0)))
-	d.countLastLosses()
+	d.disable()
+	d.finish()
 }
 
-func (d *drainer) send(batch []perfdata.Decoded) {
+func (d *drainer) disable() {
+	for fd := range d.events {
+		_ = unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_DISABLE, 0) // It fails only for no event.
+	}
+}
+
+// finish sends all that is left, and ends the records.
+func (d *drainer) finish() {
+	last := d.drain(math.MaxUint64)
+	d.closeEvents(slices.Collect(maps.Keys(d.events)))
+	d.lostInKernel.Store(max(d.lostInKernel.Load(), d.lostByClosedEvents))
+	d.send(last)
+	close(d.batches)
+}
+
+func (d *drainer) send(batch []waitingRecord) {
 	if len(batch) > 0 {
 		d.batches <- batch
 	}
@@ -83,15 +113,20 @@ func (d *drainer) send(batch []perfdata.Decoded) {
 // was read first. A record that one of those depends on, such as that of the mapping
 // which a sample hit, had been written by then, if on another CPU. A later record's
 // may have been missed, so it waits for the next call.
-func (d *drainer) drain(now uint64) []perfdata.Decoded {
-	for _, r := range d.rings {
-		r.drain(func(record []byte) { d.add(d.event.Decode(record, d.newSample), r.cpu) })
-	}
-	slices.SortStableFunc(d.waiting, func(a, b perfdata.Decoded) int { return cmp.Compare(a.Time, b.Time) })
-	due, _ := slices.BinarySearchFunc(d.waiting, now, func(a perfdata.Decoded, t uint64) int { return cmp.Compare(a.Time, t) })
+func (d *drainer) drain(now uint64) []waitingRecord {
+	d.collect()
+	slices.SortStableFunc(d.waiting, func(a, b waitingRecord) int { return cmp.Compare(a.Time, b.Time) })
+	due, _ := slices.BinarySearchFunc(d.waiting, now, func(a waitingRecord, t uint64) int { return cmp.Compare(a.Time, t) })
 	batch := slices.Clone(d.waiting[:due])
 	d.waiting = slices.Delete(d.waiting, 0, due)
 	return batch
+}
+
+// collect moves the records from the rings to d.waiting.
+func (d *drainer) collect() {
+	for _, r := range d.rings {
+		r.drain(func(record []byte) { d.add(d.event.Decode(record, d.newSample), r.cpu) })
+	}
 }
 
 func (d *drainer) newSample() *perfdata.Sample {
@@ -108,6 +143,10 @@ func (d *drainer) add(decoded perfdata.Decoded, cpu int) {
 	case *perfdata.Lost:
 		d.lostInKernel.Add(r.Records + r.Samples)
 		return
+	case *perfdata.Mmap:
+		if d.onMapping != nil {
+			d.onMapping(r.PID)
+		}
 	case *perfdata.Exit:
 		if d.counterOf != nil {
 			for _, ring := range d.rings {
@@ -120,7 +159,7 @@ func (d *drainer) add(decoded perfdata.Decoded, cpu int) {
 			return
 		}
 	}
-	d.waiting = append(d.waiting, decoded)
+	d.waiting = append(d.waiting, waitingRecord{Decoded: decoded})
 }
 
 // admit reports whether a sample is to be kept, and if so adds it to the backlog.
@@ -145,17 +184,17 @@ func sizeOf(s *perfdata.Sample) int64 {
 	return int64(withoutStack + cap(s.Stack))
 }
 
-// countLastLosses asks the events themselves. The kernel tells of a loss only in
-// front of the next record, so it has not told of one at the very end.
-func (d *drainer) countLastLosses() {
-	var total uint64
-	for _, fd := range d.events {
+// closeEvents first asks each event what it has lost. The kernel tells of a loss only
+// in front of the next record, so it has not told of one at the very end.
+func (d *drainer) closeEvents(fds []int) {
+	for _, fd := range fds {
 		var counts [16]byte // the event's count and then, with PERF_FORMAT_LOST, its losses
 		if n, _ := unix.Read(fd, counts[:]); n == len(counts) {
-			total += binary.LittleEndian.Uint64(counts[8:])
+			d.lostByClosedEvents += binary.LittleEndian.Uint64(counts[8:])
 		}
+		_ = unix.Close(fd) // Nothing was written to it.
+		delete(d.events, fd)
 	}
-	d.lostInKernel.Store(max(d.lostInKernel.Load(), total))
 }
 
 func (d *drainer) lost() uint64 { return d.lostInKernel.Load() + d.lostHere.Load() }
@@ -174,6 +213,7 @@ func (d *drainer) Next() (perfdata.Record, error) {
 		return nil, io.EOF
 	}
 	record := d.batch[0].Record
+	d.interpreted = d.batch[0].interpreted
 	d.batch = d.batch[1:]
 	d.yielded, _ = record.(*perfdata.Sample)
 	return record, nil

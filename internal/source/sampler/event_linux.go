@@ -91,7 +91,7 @@ func (a *attr) settle() error {
 		case errors.Is(err, unix.EINVAL) && a.Read_format != 0:
 			a.Read_format = 0 // Linux counts lost samples for read(2) from 6.0 on.
 		case errors.Is(err, fs.ErrPermission) && !a.isUserOnly():
-			a.Bits |= unix.PerfBitExcludeKernel
+			a.Bits |= unix.PerfBitExcludeKernel | unix.PerfBitExcludeCallchainKernel
 		default:
 			return explainRefusal(err)
 		}

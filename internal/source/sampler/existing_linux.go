@@ -13,8 +13,10 @@ import (
 
 // describeExisting returns the records that the kernel would have sent for a process's
 // threads and code, had it been sampled from its start.
-func describeExisting(pid int) (records []perfdata.Decoded, err error) {
-	add := func(r perfdata.Record) { records = append(records, perfdata.Decoded{Record: r}) }
+func describeExisting(pid int) (records []waitingRecord, err error) {
+	add := func(r perfdata.Record) {
+		records = append(records, waitingRecord{Decoded: perfdata.Decoded{Record: r}})
+	}
 	tids, err := ptrace.Threads(pid)
 	if err != nil {
 		return nil, err

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
-	"runtime"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +17,6 @@ import (
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/live/ptrace"
 	"example.com/unspool/internal/source/perf"
-	"example.com/unspool/internal/source/perf/perfdata"
 )
 
 // A sampler is the Source of a program that is running.
@@ -25,6 +25,7 @@ type sampler struct {
 	in            *source.Input
 	attr          attr
 	drainer       *drainer
+	stopper       *stopper // nil unless Python's frames are wanted
 	cancel        context.CancelFunc
 	done          chan struct{} // closed once every descriptor is
 }
@@ -32,11 +33,14 @@ type sampler struct {
 // Launch samples the process that start starts, from its execve on.
 func Launch(ctx context.Context, in *source.Input, start func() (*os.Process, error)) (Source, error) {
 	return begin(ctx, in, func(s *sampler) (int, error) {
+		if s.stopper != nil {
+			return s.launchAndAttach(start)
+		}
 		// Go cannot run code between fork and exec. So the events are opened on our
 		// own thread, where they stay off. The child inherits them, and its exec
 		// turns its copies on.
 		s.attr.Bits |= unix.PerfBitEnableOnExec
-		if err := s.openEvents(callingThread); err != nil {
+		if _, err := s.openEvents(callingThread); err != nil {
 			return 0, explainRefusal(err)
 		}
 		process, err := start()
@@ -47,24 +51,36 @@ func Launch(ctx context.Context, in *source.Input, start func() (*os.Process, er
 	})
 }
 
-// Attach samples a running process and its descendants. It neither stops nor traces them.
+// launchAndAttach is for a stopper, whose events are not inherited. It misses the
+// program's first moments, which are the dynamic loader's.
+func (s *sampler) launchAndAttach(start func() (*os.Process, error)) (pid int, err error) {
+	process, err := start()
+	if err != nil {
+		return 0, err
+	}
+	return process.Pid, s.attachFamily(process.Pid)
+}
+
+// Attach samples a running process and its descendants.
 func Attach(ctx context.Context, in *source.Input, pid int) (Source, error) {
 	if group, err := strconv.Atoi(ptrace.Status(pid, "Tgid")); err == nil {
 		pid = group // It may be the ID of any of the threads.
 	}
-	return begin(ctx, in, func(s *sampler) (int, error) {
-		if err := s.attachProcess(pid); err != nil {
-			return 0, err
+	return begin(ctx, in, func(s *sampler) (int, error) { return pid, s.attachFamily(pid) })
+}
+
+func (s *sampler) attachFamily(pid int) error {
+	if err := s.attachProcess(pid); err != nil {
+		return err
+	}
+	for _, child := range descendantsOf(pid) {
+		s.mayCountTwice() // It may have been forked just now.
+		err := s.attachProcess(child)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			s.in.Warnf("its descendant %d is not sampled: %w", child, err)
 		}
-		for _, child := range descendantsOf(pid) {
-			s.mayCountTwice() // It may have been forked just now.
-			err := s.attachProcess(child)
-			if err != nil && !errors.Is(err, fs.ErrNotExist) {
-				in.Warnf("its descendant %d is not sampled: %w", child, err)
-			}
-		}
-		return pid, nil
-	})
+	}
+	return nil
 }
 
 // begin starts the goroutine that calls open and then drains the rings. Open opens the
@@ -74,26 +90,30 @@ func begin(ctx context.Context, in *source.Input, open func(*sampler) (pid int, 
 	if err != nil {
 		return nil, err
 	}
-	s := &sampler{in: in, attr: attr, done: make(chan struct{})}
-	s.drainer = &drainer{batches: make(chan []perfdata.Decoded, maxBatches)}
+	s := &sampler{in: in, attr: attr, drainer: newDrainer(), done: make(chan struct{})}
+	if in.Options.Python {
+		s.stopper = newStopper(s)
+	}
 	if s.Source, err = perf.ReplayLive(in, s.drainer); err != nil {
 		return nil, err
 	}
 	ctx, s.cancel = context.WithCancel(ctx)
 
 	opened := make(chan error)
-	go func() {
-		// The events belong to this thread. It is never unlocked, so that it ends with
-		// the goroutine, and no other program is started from it.
-		runtime.LockOSThread()
+	// The events belong to this thread, so no other program may ever be started from it.
+	ptrace.OnDisposableThread(func() {
 		defer close(s.done)
 		defer s.closeEvents()
 		pid, err := s.setUp(open)
 		opened <- err
-		if err == nil {
+		switch {
+		case err != nil:
+		case s.stopper != nil:
+			s.stopper.run(ctx, pid)
+		default:
 			s.drainer.run(ctx, pid)
 		}
-	}()
+	})
 	if err := <-opened; err != nil {
 		s.cancel()
 		<-s.done
@@ -135,8 +155,8 @@ func (s *sampler) attachProcess(pid int) error {
 			if listing > 0 {
 				s.mayCountTwice()
 			}
-			if err := s.attachThread(tid); err != nil && !errors.Is(err, unix.ESRCH) {
-				return explainAttachRefusal(err)
+			if err := s.attachThread(tid); err != nil {
+				return err
 			}
 		}
 	}
@@ -147,44 +167,50 @@ func (s *sampler) attachProcess(pid int) error {
 }
 
 func (s *sampler) mayCountTwice() {
-	if s.drainer.counterOf == nil {
+	if s.drainer.counterOf == nil && s.stopper == nil {
 		s.drainer.counterOf = map[threadOnCPU]uint64{}
 	}
 }
 
+// attachThread succeeds for a thread that has just exited.
 func (s *sampler) attachThread(tid int) error {
-	first := len(s.drainer.events)
-	err := s.openEvents(tid)
-	for _, fd := range s.drainer.events[first:] {
+	if s.stopper != nil {
+		return s.stopper.attachThread(tid)
+	}
+	fds, err := s.openEvents(tid)
+	for _, fd := range fds {
 		err = errors.Join(err, unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_ENABLE, 0))
 	}
-	return err
-}
-
-// openEvents opens a disabled event for a thread on each CPU, which writes to that CPU's ring.
-func (s *sampler) openEvents(tid int) error {
-	for _, r := range s.drainer.rings {
-		fd, err := s.attr.open(tid, r.cpu)
-		if err != nil {
-			return err
-		}
-		s.drainer.events = append(s.drainer.events, fd)
-		if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd); err != nil {
-			return fmt.Errorf("redirecting an event: %w", err)
-		}
+	if err != nil && !errors.Is(err, unix.ESRCH) {
+		return explainAttachRefusal(err)
 	}
 	return nil
 }
 
-func (s *sampler) closeEvents() {
-	for _, fd := range s.drainer.events {
-		_ = unix.Close(fd) // Nothing was written to it.
+// openEvents opens a disabled event for a thread on each CPU, which writes to that CPU's ring.
+func (s *sampler) openEvents(tid int) (fds []int, err error) {
+	for _, r := range s.drainer.rings {
+		fd, err := s.attr.open(tid, r.cpu)
+		if err != nil {
+			return fds, err
+		}
+		fds = append(fds, fd)
+		s.drainer.events[fd] = true
+		if err := unix.IoctlSetInt(fd, unix.PERF_EVENT_IOC_SET_OUTPUT, r.fd); err != nil {
+			return fds, fmt.Errorf("redirecting an event: %w", err)
+		}
 	}
+	return fds, nil
+}
+
+func (s *sampler) closeEvents() {
+	s.drainer.closeEvents(slices.Collect(maps.Keys(s.drainer.events)))
 	closeRings(s.drainer.rings)
 }
 
 func (s *sampler) Next(sample *source.Sample) error {
 	err := s.Source.Next(sample)
+	sample.Interpreted = s.drainer.interpreted
 	if lost := s.Lost(); errors.Is(err, io.EOF) && lost > 0 {
 		s.in.Warnf("%s came faster than they could be read, and were lost: sample at a lower frequency",
 			plural.Count(int(lost), "sample"))

@@ -60,7 +60,7 @@ func TestRecordsWaitUntilNothingCanPrecedeThem(t *testing.T) {
 	for _, time := range []uint64{30, 10, 50, 20} {
 		d.add(perfdata.Decoded{Record: &perfdata.Comm{}, Time: time}, 0)
 	}
-	times := func(batch []perfdata.Decoded) (all []uint64) {
+	times := func(batch []waitingRecord) (all []uint64) {
 		for _, r := range batch {
 			all = append(all, r.Time)
 		}

@@ -26,8 +26,7 @@ import (
 	"example.com/unspool/unwind"
 )
 
-// buildBusy returns a directory that holds the program busy and its library.
-func buildBusy(t *testing.T) (dir string) {
+func needSampling(t *testing.T) {
 	t.Helper()
 	testenv.Host(t)
 	r, err := capture.Record(t.Context(), os.Getpid(), nil, nil)
@@ -37,6 +36,12 @@ func buildBusy(t *testing.T) (dir string) {
 	if err != nil || r.Close() != nil {
 		t.Fatal(err)
 	}
+}
+
+// buildBusy returns a directory that holds the program busy and its library.
+func buildBusy(t *testing.T) (dir string) {
+	t.Helper()
+	needSampling(t)
 	dir, gcc := t.TempDir(), testenv.Tool(t, "gcc")
 	source := filepath.Join(testenv.Root(t), "internal/testing/e2e/testdata/record/busy.c")
 	testenv.Run(t, dir, gcc, "-O1", "-pthread", "-o", "busy", source, "-ldl")
@@ -238,5 +243,21 @@ func TestProcessRunsOnAfterRecordEndsOrIsKilled(t *testing.T) {
 	_, _ = killed.Process.Kill(), killed.Wait()
 	if state := ptrace.Status(target.Process.Pid, "State"); !sampled || !strings.HasPrefix(state, "R") {
 		t.Errorf("sampled: %v; its state is %s", sampled, state)
+	}
+}
+
+func TestRecordNeedsNoPrivilege(t *testing.T) {
+	dir := buildBusy(t)
+	paranoid, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
+	if os.Geteuid() != 0 || string(paranoid) != "2\n" {
+		t.Skip("needs root, to become another user, and kernel.perf_event_paranoid=2")
+	}
+	// The other user must be able to reach both programs.
+	testenv.Run(t, dir, "cp", testenv.Unspool(t), "unspool")
+	testenv.Run(t, dir, "chmod", "a+rx", "..", ".", "unspool", "busy")
+	out := testenv.Run(t, dir, testenv.Tool(t, "prlimit"), "--memlock=65536", testenv.Tool(t, "setpriv"), "--reuid=65534", "--regid=65534",
+		"--clear-groups", "./unspool", "record", "-F", "200", "--format", "folded", "./busy", "child")
+	if !strings.Contains(out, ";main;in_new_child") {
+		t.Errorf("got\n%s", out)
 	}
 }

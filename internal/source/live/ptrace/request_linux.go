@@ -21,14 +21,16 @@ func signalInfo(tid int) (*unix.Siginfo, error) {
 	return info, request(unix.PTRACE_GETSIGINFO, tid, 0, unsafe.Pointer(info))
 }
 
-// detach resumes a stopped thread, which takes the signal unless that is 0. It
-// cannot use request, as its data is a number.
-func detach(tid, signal int) error {
-	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, unix.PTRACE_DETACH, uintptr(tid), 0, uintptr(signal), 0, 0); errno != 0 {
+// requestWithNumber makes a request whose data is a number.
+func requestWithNumber(op, tid, data int) error {
+	if _, _, errno := unix.Syscall6(unix.SYS_PTRACE, uintptr(op), uintptr(tid), 0, uintptr(data), 0, 0); errno != 0 {
 		return errno
 	}
 	return nil
 }
+
+// detach resumes a stopped thread, which takes the signal unless that is 0.
+func detach(tid, signal int) error { return requestWithNumber(unix.PTRACE_DETACH, tid, signal) }
 
 // RegisterSet returns the start of one of the register sets that a core has as
 // notes, such as NT_PRSTATUS. size must be a multiple of 16.
