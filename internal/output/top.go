@@ -74,7 +74,11 @@ func (e *eventTotals) describe() string {
 	text := plural.Count(int(e.samples), "sample")
 	switch {
 	case e.inNanoseconds:
-		text += ", " + time.Duration(e.weight).Round(time.Microsecond).String()
+		total := time.Duration(e.weight)
+		if total > time.Second {
+			total = total.Round(time.Millisecond)
+		}
+		text += ", " + total.String()
 	case e.weight != e.samples:
 		text += fmt.Sprintf(", weight %d", e.weight)
 	}
