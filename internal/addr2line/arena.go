@@ -1,5 +1,7 @@
 package addr2line
 
+import "example.com/unspool/internal/base/hugepage"
+
 // An arena holds the text of answers in blocks that are used over and over. How
 // much a worker will write is not known, and one buffer would be copied as it grew.
 type arena struct {
@@ -29,7 +31,7 @@ func (a *arena) room() []byte {
 			size = min(4*len(a.blocks[a.used-1]), maxBlock)
 		}
 		block := make([]byte, size)
-		useHugePages(block)
+		hugepage.Advise(block)
 		a.blocks = append(a.blocks, block)
 	}
 	a.free = a.blocks[a.used][:0]

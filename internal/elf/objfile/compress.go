@@ -16,6 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"example.com/unspool/internal/base/binread"
+	"example.com/unspool/internal/base/hugepage"
 	"example.com/unspool/internal/compress/inflate"
 )
 
@@ -160,7 +161,9 @@ func (f *ELF) startStream(d *decompression, s *Section, stored []byte) (stream, 
 	case elf.COMPRESS_ZLIB:
 		f.owner.Charge(int64(size + uint64(unsafe.Sizeof(inflate.Decoder{}))))
 		d.hasChecksum = true
-		return inflate.New(compressed, make([]byte, size+inflate.Slack)), nil
+		out := make([]byte, size+inflate.Slack)
+		hugepage.Advise(out) // page faults would take a fifth as long as the inflating
+		return inflate.New(compressed, out), nil
 	case elf.COMPRESS_ZSTD:
 		f.owner.Charge(int64(size + min(size, usualWindow)))
 		d.hasChecksum = zstdHasChecksum(compressed)

@@ -301,7 +301,7 @@ func (m *lineMachine) endSequence(end uint64) {
 		end = m.start + uint64(m.rows[n-1].offset) + 1
 	}
 	if end > m.start {
-		rows := rowRange{base: m.start, first: uint32(m.first), count: uint32(n - m.first)}
+		rows := rowRange{base: m.start, first: uint32(m.first), count: uint32(n - m.first), high: m.rows[n-1].offset}
 		m.table.sequences = append(m.table.sequences, sequence{rows, end})
 	}
 	m.first = n

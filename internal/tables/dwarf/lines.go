@@ -3,6 +3,8 @@ package dwarf
 import (
 	"fmt"
 	"unsafe"
+
+	"example.com/unspool/internal/base/prefetch"
 )
 
 // A row is a place in the source. Line 0 means that the code has none.
@@ -65,6 +67,7 @@ func (l *lineTable) unpack(p packedRow) row {
 type rowRange struct {
 	base         uint64
 	first, count uint32
+	low, high    uint32 // the offsets of the first and the last of those rows
 }
 
 // A sequence is the rows of one contiguous range of code, which ends at end.
@@ -97,10 +100,39 @@ func (l *lineTable) find(in rowRange, addr uint64) row {
 }
 
 // search returns the position of the last row that starts at or below addr.
+//
+// Its time goes in misses of the processor's cache, and those of a binary search
+// come one after another. But rows are spread quite evenly over the code. So it
+// first guesses the position, and loads all the rows around that at once.
 func (l *lineTable) search(in rowRange, addr uint64) uint32 {
+	const reach, maxGuesses = 12, 3
 	rows, offset := l.rows, uint32(addr-in.base)
-	first := in.first
-	for n := in.count; n > 1; n -= n / 2 {
+	first, last := in.first, in.first+in.count-1
+	low, high := in.low, in.high
+	switch {
+	case offset >= high:
+		return last
+	case offset < low:
+		return first
+	}
+	for range maxGuesses {
+		if last-first <= 2*reach {
+			prefetch.Slice(rows[first:last])
+			break
+		}
+		guess := first + uint32(uint64(offset-low)*uint64(last-first)/uint64(high-low))
+		from, to := max(guess, first+reach)-reach, min(guess+reach, last)
+		prefetch.Slice(rows[from:to])
+		if offset < rows[from].offset {
+			last, high = from, rows[from].offset
+		} else if offset >= rows[to].offset {
+			first, low = to, rows[to].offset
+		} else {
+			first, last = from, to
+			break
+		}
+	}
+	for n := last - first; n > 1; n -= n / 2 {
 		// As in lastAtOrBelow, a mask takes the place of a branch that would be mispredicted.
 		below := uint32(0)
 		if rows[first+n/2].offset <= offset {
@@ -124,7 +156,7 @@ func (l *lineTable) rowsOf(start, end uint64) rowRange {
 	all := l.sequences[l.index.ids[i]].rowRange
 	first := l.search(all, start)
 	last := l.search(all, end-1)
-	return rowRange{base: all.base, first: first, count: last - first + 1}
+	return rowRange{base: all.base, first: first, count: last - first + 1, low: l.rows[first].offset, high: l.rows[last].offset}
 }
 
 // rowsOfFunction is rowsOf for a function that is declared on the given line.

@@ -1,5 +1,7 @@
 package dwarf
 
+import "example.com/unspool/internal/base/prefetch"
+
 // Lookup yields the frames at addr, innermost first, and none if no unit covers
 // it. With an error it yields what the damage has left.
 func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
@@ -48,6 +50,13 @@ func (l *lookup) run(addr uint64, yield func(Frame)) {
 		b = buildOnce(&code.mu, &r.body, func() *body { return code.readBody(r) })
 	}
 	l.note(b.err)
+	// These load while the rows are searched.
+	if b.function != nil {
+		prefetch.Value(b.function)
+	}
+	if b.calls != nil {
+		prefetch.Value(b.calls)
+	}
 
 	// The line table gives the position of the innermost frame only. Each frame
 	// further out is at the site of the call that was inlined into it.

@@ -68,22 +68,24 @@ func (t *Table) isDiscarded(f *fde) bool { return f.start < t.section.Floor }
 // searchHeader returns the offset of the last FDE that starts at or below addr.
 // Both fields of an entry are 32-bit distances from the start of .eh_frame_hdr.
 func (t *Table) searchHeader(addr uint64) (offset int, ok bool) {
-	field := func(at int) int64 { return int64(int32(binary.LittleEndian.Uint32(t.search[at:]))) }
-	n := len(t.search) / searchEntrySize
 	target := int64(addr - t.section.IndexAddr)
+	low, n := t.narrowSearch(target)
 	if n == 0 {
 		return 0, false
 	}
-	low := 0
 	for n > 1 {
 		half := n / 2
-		if field((low+half)*searchEntrySize) <= target {
+		if t.searchField((low+half)*searchEntrySize) <= target {
 			low += half
 		}
 		n -= half
 	}
-	at := t.section.IndexAddr + uint64(field(low*searchEntrySize+4)) - t.section.Addr
+	at := t.section.IndexAddr + uint64(t.searchField(low*searchEntrySize+4)) - t.section.Addr
 	return int(at), at < uint64(len(t.section.Data))
+}
+
+func (t *Table) searchField(at int) int64 {
+	return int64(int32(binary.LittleEndian.Uint32(t.search[at:])))
 }
 
 // An index lists the FDEs that cover anything, by address.

@@ -63,6 +63,9 @@ type Table struct {
 	section Section
 	search  []byte // the table in .eh_frame_hdr, if it is usable
 
+	searches atomic.Int32 // how many have been made without buckets
+	buckets  atomic.Pointer[buckets]
+
 	index    atomic.Pointer[index] // built only if search does not serve
 	indexing sync.Mutex            // held while index is built
 

@@ -1,4 +1,4 @@
-package addr2line
+package hugepage
 
 import (
 	"unsafe"
@@ -6,9 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// useHugePages asks for b, which is about to be filled, to be backed by huge
+// Advise asks for b, which is about to be filled, to be backed by huge
 // pages. That saves a page fault for every 4 KiB.
-func useHugePages(b []byte) {
+func Advise(b []byte) {
 	const size = 2 << 20
 	skip := int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % size) // up to the first page boundary
 	if len(b) >= skip+size {

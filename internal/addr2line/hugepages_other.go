@@ -1,5 +1,0 @@
-//go:build !linux
-
-package addr2line
-
-func useHugePages([]byte) {}
