@@ -31,7 +31,7 @@ type call struct {
 type account map[int][]call
 
 func testdata(t *testing.T, name string) string {
-	return filepath.Join(testenv.Root(t), "internal/lang/python/testdata", name)
+	return filepath.Join(testenv.Root(t), "internal/testing/e2e/python/testdata", name)
 }
 
 func check(t *testing.T, err error) {
