@@ -112,7 +112,8 @@ func TestExamineBuilds(t *testing.T) {
 func TestExamineLibraryAndItsDebugFile(t *testing.T) {
 	gcc, objcopy, dir := []string{testenv.Tool(t, "gcc")}, testenv.Tool(t, "objcopy"), t.TempDir()
 	lib := compile(t, gcc, dir, "librelay.so", "-shared -fPIC", "relay.c")
-	testenv.Run(t, dir, objcopy, "--only-keep-debug", lib, "right.debug")
+	right := filepath.Join(t.TempDir(), "right.debug") // in a debug directory it would be found
+	testenv.Run(t, dir, objcopy, "--only-keep-debug", lib, right)
 	testenv.Run(t, dir, objcopy, "--strip-all", lib)
 
 	m := examine(t, lib)
@@ -127,7 +128,7 @@ func TestExamineLibraryAndItsDebugFile(t *testing.T) {
 	}
 	compile(t, gcc, dir, debug, "-shared -fPIC -O0", "relay.c")
 	checkLacks(t, examine(t, lib, dir), doctor.BadDebugFile, doctor.NoSymbols, doctor.NoLines)
-	testenv.Run(t, dir, "cp", "right.debug", debug)
+	testenv.Run(t, dir, "cp", right, debug)
 	checkLacks(t, examine(t, lib, dir))
 }
 

@@ -126,7 +126,8 @@ func TestDownloaderGivesUp(t *testing.T) {
 		err                error
 		requests, warnings int
 	}{
-		{fs.ErrNotExist, 10, 0}, // A server that merely lacks the files is asked for each, in silence.
+		// A server that merely lacks the files is asked for each program and its debug file, in silence.
+		{fs.ErrNotExist, 20, 0},
 		{errors.New("forbidden"), maxFetchFailures, maxFetchFailures + 1},
 	} {
 		remote, warnings := &server{err: c.err}, 0
