@@ -21,8 +21,8 @@ type Member struct {
 
 // A Grouper folds stacks that are alike, as the threads of a pool are. Stacks are
 // alike if they have the same frames and end for the same reason, and goroutines if
-// they also have the same state, wait reason and creator. One that has a
-// signal, a Fault or a Message stays alone. The zero value is ready to use.
+// they also have the same state, wait reason and creator. One that has
+// crashed or has a Message stays alone. The zero value is ready to use.
 type Grouper struct {
 	grouper stacks.Grouper
 }
@@ -41,5 +41,5 @@ func (g *Grouper) Stacks() []*Stack {
 	return all
 }
 
-// Crashed reports whether the thread took a signal, or is handling a fault.
+// Crashed reports whether the thread took a signal that dumps core, or is handling one.
 func (s *Stack) Crashed() bool { return s.internal().Crashed() }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"example.com/unspool/cause"
+	"example.com/unspool/internal/source"
 )
 
 // A Group is the root package's type of that name.
@@ -23,7 +24,7 @@ type Member struct {
 }
 
 // Crashed is the root package's method of that name.
-func (s *Stack) Crashed() bool { return s.Signal != 0 || s.Fault != nil }
+func (s *Stack) Crashed() bool { return s.Fault != nil || source.DumpsCore(s.Signal) }
 
 // A Grouper is the inside of the root package's type of that name.
 type Grouper struct {

@@ -1,6 +1,7 @@
 package symtab
 
 import (
+	"bytes"
 	"debug/elf"
 	"hash/maphash"
 	"slices"
@@ -19,11 +20,38 @@ func (t *Table) Find(name string) (Symbol, bool) {
 	if !ok {
 		return Symbol{}, false
 	}
+	return t.describe(r), true
+}
+
+// Search is Find for a caller that wants one or two names, and no stub. It goes through
+// the symbols, which is much quicker than indexing them.
+func (t *Table) Search(name string) (Symbol, bool) {
+	var best record
+	found := false
+	for _, table := range t.tables {
+		for i := range table.len() {
+			r := table.at(i)
+			text := table.strings[min(uint64(r.nameOffset()), uint64(len(table.strings))):]
+			if !bytes.HasPrefix(text, []byte(name)) || !r.isDefined() || !r.isNamed(name) {
+				continue
+			}
+			if !found || r.visibility() > best.visibility() {
+				best, found = r, true
+			}
+		}
+	}
+	if !found {
+		return Symbol{}, false
+	}
+	return t.describe(best), true
+}
+
+func (t *Table) describe(r record) Symbol {
 	s := Symbol{Name: r.name(), Start: r.value(), End: r.value() + r.size(), Sized: r.size() != 0}
 	if !s.Sized && t.namesCode(r) {
 		s.End = t.inferEnd(r)
 	}
-	return s, true
+	return s
 }
 
 // mostVisible returns the symbol that a linker would bind name to. The name may

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strings"
 
+	"example.com/unspool/cause"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/minidump/dumpfile"
+	"example.com/unspool/internal/source/postmortem"
 	"example.com/unspool/machine"
 	"example.com/unspool/module"
 	"example.com/unspool/unwind"
@@ -27,8 +29,9 @@ type reader struct {
 	dump   *dumpfile.File
 	space  *module.Space
 	memory *memory
-	next   int    // the index of the next thread
-	stack  []byte // reused for each thread
+	waits  map[int]*cause.Wait // by thread
+	next   int                 // the index of the next thread
+	stack  []byte              // reused for each thread
 
 	// stackBudget is how much more may be copied of stacks. Real ones do not overlap, and
 	// so fit in the file, but a damaged dump could give every thread the largest.
@@ -52,7 +55,17 @@ func Open(in *source.Input) (source.Source, error) {
 		in.Warn(problem)
 	}
 	slices.SortStableFunc(dump.Threads, func(a, b dumpfile.Thread) int { return cmp.Compare(blame(&b), blame(&a)) })
-	return &reader{in: in, dump: dump, space: spaceOf(in, dump), memory: &memory{dump}, stackBudget: 2 * uint64(size)}, nil
+	space := spaceOf(in, dump)
+	return &reader{in: in, dump: dump, space: space, memory: &memory{dump}, waits: waitsOf(dump, space), stackBudget: 2 * uint64(size)}, nil
+}
+
+// waitsOf returns the waits for those mutexes that the dump holds, as one on a stack.
+func waitsOf(dump *dumpfile.File, space *module.Space) map[int]*cause.Wait {
+	var waits postmortem.Waits
+	for i := range dump.Threads {
+		waits.Add(dump.Threads[i].TID, &dump.Threads[i].Regs, dump)
+	}
+	return waits.Resolve(space, nil)
 }
 
 // memory is the source.MappedMemory of a minidump.
@@ -89,6 +102,8 @@ func (r *reader) Next(s *source.Sample) error {
 		Name:   cmp.Or(t.Name, r.dump.Name),
 		Signal: signalOf(t),
 		Fault:  faultOf(t),
+
+		WaitsFor: r.waits[t.TID],
 	}
 	if r.next == 0 {
 		s.Command = r.dump.Command

@@ -12,7 +12,7 @@ import (
 func findSymbol(m module.Mapping, name string) (start, end uint64, found bool) {
 	useFile(m, func(o *objfile.OpenModule, bias uint64) {
 		if table, err := symtab.Of(o); err == nil {
-			s, ok := table.Find(name)
+			s, ok := table.Search(name)
 			start, end, found = s.Start+bias, s.End+bias, ok
 		}
 	})

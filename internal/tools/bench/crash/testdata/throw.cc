@@ -1,0 +1,3 @@
+#include <vector>
+
+int main(int argc, char **) { return std::vector<int>(1).at(argc); }
