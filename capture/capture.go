@@ -58,7 +58,8 @@ type Sample struct {
 	Interpreted []unwind.InterpretedFrame
 
 	// Fault and Message are what the capture itself records of a crash. A Tracer goes
-	// on to look in the thread's frames and memory, so a Stack may have more.
+	// on to look in the thread's frames and memory, so a Stack may have more. A
+	// Fault that has its PC is taken to be the first.
 	Fault   *cause.Fault
 	Message string
 	// Command is the command line. Only the first sample of a process has it.

@@ -62,17 +62,6 @@ func DumpsCore(signal int) bool {
 	return false
 }
 
-// MarkFirstFault notes that s.Fault was worked out from more memory than s has a copy
-// of, so that nobody need look again.
-func MarkFirstFault(s *Sample) {
-	var marked CopiedMemory
-	if copied, ok := s.Thread.Memory.(*CopiedMemory); ok {
-		marked = *copied
-	}
-	marked.HasFirstFault = true
-	s.Thread.Memory = &marked
-}
-
 // NewFault returns the Fault for a signal with that si_code and si_addr. The address
 // is dropped if the code says that there is none. A Tracer works out the Region.
 func NewFault(signal, code int, addr uint64) *cause.Fault {

@@ -97,8 +97,6 @@ type CopiedMemory struct {
 
 	// Outer stands for the rest of a live stack that was too deep to copy, or is nil.
 	Outer *OuterFrames
-	// HasFirstFault is set by MarkFirstFault.
-	HasFirstFault bool
 }
 
 // ReadMemory implements machine.Memory.

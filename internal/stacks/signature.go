@@ -73,7 +73,8 @@ func (s *Stack) Signature() string {
 // FaultingFrame returns the index of the frame that the first fault interrupted.
 func (s *Stack) FaultingFrame() int {
 	for i := len(s.Frames) - 1; i > 0 && s.Fault != nil; i-- {
-		if s.Frames[i-1].Kind == SignalTrampoline && s.Frames[i].PC == s.Fault.PC {
+		startsChain := s.Frames[i-1].Kind != Inlined
+		if f := &s.Frames[i]; startsChain && f.Exact && f.PC == s.Fault.PC {
 			return i
 		}
 	}

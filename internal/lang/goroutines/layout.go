@@ -28,6 +28,7 @@ type gFields struct {
 	schedSP, schedPC, schedG, schedLR, schedBP uint64
 	syscallSP, syscallPC                       uint64
 	status, goid, waitReason, lockedM          uint64
+	sig, sigCode, sigAddr, sigPC               uint64
 	parentGoid, gopc, startPC                  uint64
 }
 

@@ -5,7 +5,7 @@ package goroutines
 var layouts = []layout{
 	{
 		release:   "go1.22",
-		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 96, schedBP: 104, syscallSP: 112, syscallPC: 120, status: 144, goid: 152, waitReason: 176, lockedM: 208, parentGoid: 272, gopc: 280, startPC: 296},
+		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 96, schedBP: 104, syscallSP: 112, syscallPC: 120, status: 144, goid: 152, waitReason: 176, lockedM: 208, sig: 216, sigCode: 248, sigAddr: 256, sigPC: 264, parentGoid: 272, gopc: 280, startPC: 296},
 		panic:     panicFields{arg: 8, link: 24, recovered: 96, goexit: 97},
 		module:    moduleFields{types: 296, etypes: 304},
 		states:    []string{"idle", "runnable", "running", "syscall", "waiting", "", "dead", "", "copystack", "preempted"},
@@ -13,7 +13,7 @@ var layouts = []layout{
 	},
 	{
 		release:   "go1.23",
-		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 96, schedBP: 104, syscallSP: 112, syscallPC: 120, status: 152, goid: 160, waitReason: 184, lockedM: 216, parentGoid: 280, gopc: 288, startPC: 304},
+		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 96, schedBP: 104, syscallSP: 112, syscallPC: 120, status: 152, goid: 160, waitReason: 184, lockedM: 216, sig: 224, sigCode: 256, sigAddr: 264, sigPC: 272, parentGoid: 280, gopc: 288, startPC: 304},
 		panic:     panicFields{arg: 8, link: 24, recovered: 96, goexit: 97},
 		module:    moduleFields{types: 296, etypes: 304},
 		states:    []string{"idle", "runnable", "running", "syscall", "waiting", "", "dead", "", "copystack", "preempted"},
@@ -21,7 +21,7 @@ var layouts = []layout{
 	},
 	{
 		release:   "go1.24",
-		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 96, schedBP: 104, syscallSP: 112, syscallPC: 120, status: 152, goid: 160, waitReason: 184, lockedM: 216, parentGoid: 280, gopc: 288, startPC: 304},
+		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 96, schedBP: 104, syscallSP: 112, syscallPC: 120, status: 152, goid: 160, waitReason: 184, lockedM: 216, sig: 228, sigCode: 256, sigAddr: 264, sigPC: 272, parentGoid: 280, gopc: 288, startPC: 304},
 		panic:     panicFields{arg: 8, link: 24, recovered: 96, goexit: 97},
 		module:    moduleFields{types: 296, etypes: 304},
 		states:    []string{"idle", "runnable", "running", "syscall", "waiting", "", "dead", "", "copystack", "preempted"},
@@ -29,7 +29,7 @@ var layouts = []layout{
 	},
 	{
 		release:   "go1.25",
-		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 88, schedBP: 96, syscallSP: 104, syscallPC: 112, status: 144, goid: 152, waitReason: 176, lockedM: 208, parentGoid: 272, gopc: 280, startPC: 296},
+		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 88, schedBP: 96, syscallSP: 104, syscallPC: 112, status: 144, goid: 152, waitReason: 176, lockedM: 208, sig: 220, sigCode: 248, sigAddr: 256, sigPC: 264, parentGoid: 272, gopc: 280, startPC: 296},
 		panic:     panicFields{arg: 8, link: 24, recovered: 96, goexit: 98, repanicked: 97},
 		module:    moduleFields{types: 296, etypes: 304},
 		states:    []string{"idle", "runnable", "running", "syscall", "waiting", "", "dead", "", "copystack", "preempted"},
@@ -37,7 +37,7 @@ var layouts = []layout{
 	},
 	{
 		release:   "go1.26",
-		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 88, schedBP: 96, syscallSP: 104, syscallPC: 112, status: 144, goid: 152, waitReason: 176, lockedM: 208, parentGoid: 280, gopc: 288, startPC: 304},
+		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 88, schedBP: 96, syscallSP: 104, syscallPC: 112, status: 144, goid: 152, waitReason: 176, lockedM: 208, sig: 224, sigCode: 256, sigAddr: 264, sigPC: 272, parentGoid: 280, gopc: 288, startPC: 304},
 		panic:     panicFields{arg: 0, link: 16, recovered: 88, goexit: 90, repanicked: 89},
 		module:    moduleFields{types: 296, etypes: 304},
 		states:    []string{"idle", "runnable", "running", "syscall", "waiting", "", "dead", "", "copystack", "preempted", "leaked", "waiting for cgo callback"},
@@ -45,7 +45,7 @@ var layouts = []layout{
 	},
 	{
 		release:   "go1.27",
-		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 88, schedBP: 96, syscallSP: 104, syscallPC: 112, status: 144, goid: 152, waitReason: 176, lockedM: 208, parentGoid: 280, gopc: 288, startPC: 304},
+		g:         gFields{stackLo: 0, stackHi: 8, panic: 32, m: 48, schedSP: 56, schedPC: 64, schedG: 72, schedLR: 88, schedBP: 96, syscallSP: 104, syscallPC: 112, status: 144, goid: 152, waitReason: 176, lockedM: 208, sig: 224, sigCode: 256, sigAddr: 264, sigPC: 272, parentGoid: 280, gopc: 288, startPC: 304},
 		panic:     panicFields{arg: 0, link: 16, recovered: 88, goexit: 90, repanicked: 89},
 		module:    moduleFields{types: 296, etypes: 312},
 		states:    []string{"idle", "runnable", "running", "syscall", "waiting", "", "dead", "", "copystack", "preempted", "leaked", "waiting for cgo callback"},

@@ -32,6 +32,7 @@ func (h *heap) visitThreads(p *lang.Process, all []goroutine) (rest []goroutine)
 		t := s.Thread
 		t.Memory = p.Memory
 		var runs *goroutine
+		var panicking signalPanic
 		cursor := follower.Walk(&t)
 		for depth := 0; depth < maxOwnFrames && cursor.Next(); depth++ {
 			if runs == nil {
@@ -40,6 +41,9 @@ func (h *heap) visitThreads(p *lang.Process, all []goroutine) (rest []goroutine)
 			// The outermost is the first failure, which any other has come of.
 			if message := h.messageAt(cursor); message != "" {
 				s.Message = message
+			}
+			if fault := panicking.faultAt(h, cursor); fault != nil {
+				s.Fault = fault
 			}
 			if runs != nil && depth > maxDyingFrames {
 				break

@@ -47,15 +47,11 @@ func (c *copier) explainCrash(p *process, s *source.Sample, frames []unwind.Fram
 	whole := *s
 	whole.Thread.Memory = p
 	s.Fault, s.Message = c.examiner.Explain(&whole, frames)
-	if s.Fault == nil {
-		return
-	}
-	if s.Fault.Sender != 0 && s.Fault.Sender == innerID(c.pid) {
+	if s.Fault != nil && s.Fault.Sender != 0 && s.Fault.Sender == innerID(c.pid) {
 		fault := *s.Fault
 		fault.Sender = c.pid
 		s.Fault = &fault
 	}
-	source.MarkFirstFault(s)
 }
 
 // addWaits says which of samples wait for a mutex, as that stood during the stop.

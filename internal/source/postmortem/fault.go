@@ -5,6 +5,7 @@ import (
 
 	"example.com/unspool/cause"
 	"example.com/unspool/internal/source"
+	"example.com/unspool/unwind"
 )
 
 // maxSignalFrame is how far below the stack pointer the kernel may put a signal frame.
@@ -26,8 +27,12 @@ func (e *Examiner) firstFault() (fault cause.Fault, ok bool) {
 	if len(e.frames) == 0 {
 		return fault, ok
 	}
-	copied, _ := s.Thread.Memory.(*source.CopiedMemory)
-	if ok && copied != nil && copied.HasFirstFault {
+	// Whoever says where the fault was knew it to be the first, and may have had more to go on.
+	if fault.PC != 0 {
+		i := slices.IndexFunc(e.frames, func(f unwind.Frame) bool { return f.PC == fault.PC })
+		if i >= 0 && fault.Region == "" {
+			fault.Region = e.regionOf(&fault, e.frames[i:])
+		}
 		return fault, true
 	}
 

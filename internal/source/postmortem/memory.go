@@ -20,6 +20,8 @@ const (
 	maxText = 16 << 10
 	// maxSearched bounds a search of all the process's data.
 	maxSearched = 64 << 20
+	// maxMatches bounds the places that the searches for one crash look into.
+	maxMatches = 1 << 12
 	// searchStep is how much a search reads at once.
 	searchStep = 64 << 10
 )
@@ -29,12 +31,13 @@ var le = binary.LittleEndian
 // A memory reads a thread's process: from the capture and, for the code and
 // constants that a core leaves out, from the files.
 type memory struct {
-	thread *unwind.Thread
-	buf    []byte // the result of the last read
-	chunk  []byte // the piece that is being searched
+	thread  *unwind.Thread
+	buf     []byte // the result of the last read
+	chunk   []byte // the piece that is being searched
+	matches int    // how many the searches have had
 }
 
-func (m *memory) reset(t *unwind.Thread) { m.thread = t }
+func (m *memory) reset(t *unwind.Thread) { m.thread, m.matches = t, 0 }
 
 // layout returns the process's mappings, or nil if the capture lacks them.
 func (m *memory) layout() source.Layout {
@@ -151,14 +154,15 @@ func (m *memory) search(start, end, value uint64, found func(addr uint64) bool) 
 	var pattern [wordSize]byte
 	le.PutUint64(pattern[:], value)
 	m.chunk = slices.Grow(m.chunk[:0], searchStep)
-	for addr := start &^ (wordSize - 1); addr < end; {
+	for addr := start &^ (wordSize - 1); addr < end && m.matches < maxMatches; {
 		data := m.readCaptured(m.chunk[:min(searchStep, end-addr)], addr)
-		for from := 0; from < len(data); {
+		for from := 0; from < len(data) && m.matches < maxMatches; {
 			i := bytes.Index(data[from:], pattern[:])
 			if i < 0 {
 				break
 			}
 			at := from + i
+			m.matches++
 			if at%wordSize == 0 && found(addr+uint64(at)) {
 				return true
 			}

@@ -228,10 +228,6 @@ func (r *reader) fill(s *source.Sample, o *snapfile.Object) {
 	if len(own) > 0 || len(r.memory.Process) > 0 {
 		t.Memory = &r.memory
 	}
-	// A writer that knows the first fault says which frame it interrupted.
-	if s.Fault != nil && s.Fault.PC != 0 {
-		source.MarkFirstFault(s)
-	}
 	t.Space = withSteps(withSymbols(r.spaceWithOwnCode(own), o.Symbols), o.Steps)
 }
 

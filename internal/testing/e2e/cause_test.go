@@ -233,6 +233,15 @@ func TestWhyItDied(t *testing.T) {
 	}
 }
 
+// Go's handler turns the fault into a panic, and the process then aborts.
+func TestFaultBehindAGoPanic(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t)
+	testenv.Run(t, testenv.Root(t), "go", "build", "-o", w.path("prog"), "internal/testing/e2e/testdata/stacks/nil_member.go")
+	d := death{signal: 11, code: "SEGV_MAPERR", region: cause.NearNull, message: "nil pointer", signature: "main.last < main.main < runtime.main"}
+	d.check(t, w.report(w.crash("./prog"))[0], 16)
+}
+
 func TestCommandLine(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(t)

@@ -16,6 +16,7 @@ var gFields = []field{
 	{"schedLR", "g.sched.lr"}, {"schedBP", "g.sched.bp"},
 	{"syscallSP", "g.syscallsp"}, {"syscallPC", "g.syscallpc"},
 	{"status", "g.atomicstatus"}, {"goid", "g.goid"}, {"waitReason", "g.waitreason"}, {"lockedM", "g.lockedm"},
+	{"sig", "g.sig"}, {"sigCode", "g.sigcode0"}, {"sigAddr", "g.sigcode1"}, {"sigPC", "g.sigpc"},
 	{"parentGoid", "g.parentGoid"}, {"gopc", "g.gopc"}, {"startPC", "g.startpc"},
 }
 
