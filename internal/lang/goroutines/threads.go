@@ -1,6 +1,7 @@
 package goroutines
 
 import (
+	"cmp"
 	"slices"
 	"sort"
 
@@ -38,14 +39,11 @@ func (h *heap) visitThreads(p *lang.Process, all []goroutine) (rest []goroutine)
 			if runs == nil {
 				runs = ownerOf(onThreads, cursor.Frame().SP)
 			}
-			// The outermost is the first failure, which any other has come of.
-			if message := h.messageAt(cursor); message != "" {
-				s.Message = message
-			}
-			if fault := panicking.faultAt(h, cursor); fault != nil {
-				s.Fault = fault
-			}
-			if runs != nil && depth > maxDyingFrames {
+			if depth < maxDyingFrames {
+				// The outermost is the first failure, which any other has come of.
+				s.Message = cmp.Or(h.messageAt(cursor), s.Message)
+				s.Fault = cmp.Or(panicking.faultAt(h, cursor), s.Fault)
+			} else if runs != nil || len(onThreads) == 0 {
 				break
 			}
 		}
