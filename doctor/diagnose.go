@@ -49,6 +49,7 @@ type diagnosis struct {
 	askedCopy int              // the size of stack copy that the profiler was asked for, once that has shown
 	processes map[int]*process // by PID; only those that have run generated code
 
+	hasGoroutines   bool // some stack is a goroutine's
 	namesPython     bool // some stack names its Python functions
 	singleAddresses int  // how many samples were one recorded address
 	tallies         map[cause]*tally
@@ -105,6 +106,7 @@ func (d *diagnosis) add(s *capture.Sample) {
 	d.sample = s
 	d.practice.add(s)
 	d.noteGenerated(st)
+	d.noteGoroutines(st)
 	d.notePython(st)
 	d.blameUnnamed(st)
 	if st.End.Reason == unwind.RecordedOnly && len(st.Frames) == 1 {

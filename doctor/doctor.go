@@ -134,4 +134,6 @@ const (
 	CorruptStack     Problem = "corrupt-stack"
 	FrameLimit       Problem = "frame-limit"
 	TooFewMethods    Problem = "too-few-methods"
+	// Goroutines is a Go program of which only the threads have been read.
+	Goroutines Problem = "goroutines"
 )

@@ -74,7 +74,7 @@ func (d *diagnosis) rankFindings() []Finding {
 		if c.problem == InterpretedFrames && c.process.namesInterpreted {
 			continue // the flag is in use, and these are the few frames that it does not reach
 		}
-		if c.problem == PythonFrames && d.namesPython {
+		if (c.problem == PythonFrames && d.namesPython) || (c.problem == Goroutines && d.hasGoroutines) {
 			continue // likewise
 		}
 		f := c.finding(d.practice)
@@ -144,6 +144,8 @@ func (c cause) explain(how practice) (detail, remedy string) {
 		return c.process.explainUnwinding()
 	case InterpretedFrames:
 		return c.process.explainInterpreted()
+	case Goroutines:
+		return explainGoroutines()
 	case PythonFrames:
 		return how.explainPython()
 	case ShortStackCopy:

@@ -25,14 +25,15 @@ Examples:
 // A stackCommand is the parsed flags of stack. All that it does, an importer can
 // do: TestStackUsesOnlyThePublicAPI keeps it so.
 type stackCommand struct {
-	env    *environment
-	in     inputFlags
-	to     outputFlags
-	report reportFlags
-	format unspool.Format
-	counts bool
-	opts   unspool.Options
-	python pythonHint
+	env        *environment
+	in         inputFlags
+	to         outputFlags
+	report     reportFlags
+	format     unspool.Format
+	counts     bool
+	opts       unspool.Options
+	python     pythonHint
+	goroutines goroutineHint
 }
 
 func runStack(env *environment, args []string) error {
@@ -58,6 +59,9 @@ func runStack(env *environment, args []string) error {
 	}
 	if !c.to.quiet {
 		fmt.Fprintf(env.stderr, "unspool: %v\n", summary)
+		if hint := c.goroutines.line(src.reader.Format(), c.in.goroutines); hint != "" {
+			fmt.Fprintf(env.stderr, "unspool: %s\n", hint)
+		}
 		if hint := c.python.line(src.reader.Format(), c.in.python); hint != "" {
 			fmt.Fprintf(env.stderr, "unspool: %s\n", hint)
 		}
@@ -113,6 +117,7 @@ func (c *stackCommand) print(src *input, out *destination) (summary unspool.Summ
 	}
 	err = unspool.NewTracer(&c.opts).TraceEach(src.finishOnInterrupt(out), src.samples(), func(stack *unspool.Stack) error {
 		summary.Add(stack)
+		c.goroutines.add(stack)
 		c.python.add(stack)
 		return c.report.write(w, stack)
 	})

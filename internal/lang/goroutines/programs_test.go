@@ -272,6 +272,26 @@ func TestMessages(t *testing.T) {
 	})
 }
 
+// Each stop ends a call of epoll_wait, and the program reports each such end.
+func TestProcessIsStoppedOnce(t *testing.T) {
+	cmd, quit := start(t, testenv.GoToolchains()[0].Build(t, host, false, sources, stripped), "epoll")
+	r := read(t, capture.Options{Goroutines: true}, func(opts *unspool.Options) iter.Seq2[*unspool.Stack, error] {
+		return unspool.Process(t.Context(), cmd.Process.Pid, opts)
+	})
+	if stops := strings.Count(quit(), "interrupted\n"); stops > 1 || len(withFunction(r.stacks, "main.receive")) < 10 {
+		t.Errorf("%d stops gave %v", stops, r.stacks)
+	}
+}
+
+func TestRecordingHasNoHeap(t *testing.T) {
+	recordings, _ := filepath.Glob(filepath.Join(testenv.Root(t), "internal/testbins/perf/*.data*"))
+	r := readFile(t, recordings[0], true)
+	r.wantWarning(t, "goroutines are read from the heap, which a perf.data does not hold: a core")
+	if len(r.stacks) == 0 {
+		t.Error("the samples are not given")
+	}
+}
+
 // These two have no frame at the saved stack pointer.
 func TestRunnable(t *testing.T) {
 	eachToolchain(t, func(t *testing.T, toolchain testenv.Go) {
@@ -417,5 +437,5 @@ func TestCommand(t *testing.T) {
 
 	threadsOnly := filepath.Join(t.TempDir(), "snapshot")
 	run("snapshot", core, "-o", threadsOnly)
-	want(run("stack", "--goroutines", threadsOnly), "the snapshot has no goroutines")
+	want(run("stack", "--goroutines", threadsOnly), "a snapshot has them if it is taken .* with --goroutines")
 }

@@ -13,6 +13,9 @@ import (
 	"testing"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/lang"
+	"example.com/unspool/internal/lang/goroutines"
+	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/testing/testenv"
 	"example.com/unspool/module"
 	"example.com/unspool/symbol"
@@ -93,8 +96,24 @@ func checkEmulatedCrashes(t *testing.T, tg testenv.Target) {
 				output, err := os.ReadFile(e.stderr)
 				must(t, err)
 				checkStack(t, stack, strings.TrimPrefix(want, "runtime.sigtramp"), string(output))
+				if !toolchain.Before("go1.22") {
+					checkMessage(t, e, e.space(store), string(output))
+				}
 			})
 		}
+	}
+}
+
+// checkMessage wants the text of a panic or a fatal error as the program printed it.
+// Package goroutines has no other way to the registers of an emulated thread.
+func checkMessage(t *testing.T, e *emulated, space *module.Space, output string) {
+	thread := source.Sample{Thread: unwind.Thread{Regs: e.regs(), Space: space}}
+	p := &lang.Process{Arch: e.arch, Space: space, Memory: e, Threads: []source.Sample{thread}}
+	if runtime := goroutines.NewMessages(); runtime.Find(p) {
+		runtime.Read(p)
+	}
+	if want := regexp.MustCompile(`(?m)^(panic|fatal error): .*`).FindString(output); p.Threads[0].Message != want {
+		t.Errorf("got the message %q, want %q", p.Threads[0].Message, want)
 	}
 }
 
