@@ -113,7 +113,8 @@ func (d *doctorText) writeWeakest(r *doctor.Report) {
 		if culprit == "" {
 			culprit = string(f.Problem)
 		}
-		d.printf("\n%d. %s %s\n", i+1, d.paint(ansi.Red, culprit), strings.Join(harm, " and "))
+		heading := d.paint(ansi.Red, culprit) + " " + strings.Join(harm, " and ")
+		d.printf("\n%d. %s\n", i+1, strings.TrimSpace(heading))
 		d.writeFinding("   ", f)
 	}
 	if more := len(r.Weakest) - maxShown; more > 0 {
