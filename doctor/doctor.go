@@ -5,7 +5,8 @@
 // functions, and line information adds files, lines and inlined calls. Unwind
 // tables lead from a frame to its caller; so do frame pointers, which are all
 // that some profilers can follow. A build may have any of the four without the
-// others. [Examine] reports them for one module.
+// others. [Examine] reports them for one module, and [ExamineFiles] for all that a
+// build ships.
 //
 // [Diagnose] unwinds the samples of a capture, examines their modules, and
 // ranks the weakest links: the modules and other causes that broke the most

@@ -26,6 +26,7 @@ const (
 	exitOK      = 0 // the input was read, even if stacks ended early
 	exitFailure = 1
 	exitUsage   = 2
+	exitFound   = 3 // doctor found a problem that --fail-on names
 )
 
 // An environment is what a command reads from and writes to.
@@ -91,6 +92,9 @@ func run(env *environment, argv []string) int {
 		return exitUsage
 	}
 	fmt.Fprintf(env.stderr, "unspool: %s\n", oneLine(err.Error()))
+	if errors.Is(err, errFound) {
+		return exitFound
+	}
 	return exitFailure
 }
 
