@@ -25,7 +25,8 @@ const (
 	Pprof Format = "pprof"
 	// Top is a table of functions by their own and their total share of a profile.
 	Top Format = "top"
-	// FlameGraph is one HTML page that loads nothing, with zoom and search.
+	// FlameGraph is one HTML page that loads nothing, with zoom and search. It shows
+	// weights as time if the Event is "cpu-clock", "task-clock" or "wall-clock".
 	FlameGraph Format = "flamegraph"
 )
 

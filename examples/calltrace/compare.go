@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // The two sides of a comparison.
@@ -18,19 +19,45 @@ const (
 
 // A metric is a figure by which two traces can be compared.
 type metric struct {
-	of     func(functionRow) uint64
-	format func(uint64) string
-	total  bool                     // its sum over all functions means something
-	merge  func(a, b uint64) uint64 // combines two functions that have one name
+	of      func(functionRow) uint64
+	format  func(uint64) string
+	total   bool                     // its sum over all functions means something
+	merge   func(a, b uint64) uint64 // combines two functions that have one name
+	counter string                   // the one that a trace must have for it, if any
 }
 
 var metrics = map[string]metric{
-	"self":      {func(f functionRow) uint64 { return f.Self }, duration, true, sum},
-	"inclusive": {func(f functionRow) uint64 { return f.Inclusive }, duration, false, sum},
-	"calls":     {func(f functionRow) uint64 { return f.Calls }, count, true, sum},
-	"p50":       {func(f functionRow) uint64 { return f.P50 }, duration, false, larger},
-	"p99":       {func(f functionRow) uint64 { return f.P99 }, duration, false, larger},
-	"max":       {func(f functionRow) uint64 { return f.Max }, duration, false, larger},
+	"self":      {func(f functionRow) uint64 { return f.Self }, duration, true, sum, ""},
+	"inclusive": {func(f functionRow) uint64 { return f.Inclusive }, duration, false, sum, ""},
+	"calls":     {func(f functionRow) uint64 { return f.Calls }, count, true, sum, ""},
+	"p50":       {func(f functionRow) uint64 { return f.P50 }, duration, false, larger, ""},
+	"p99":       {func(f functionRow) uint64 { return f.P99 }, duration, false, larger, ""},
+	"max":       {func(f functionRow) uint64 { return f.Max }, duration, false, larger, ""},
+}
+
+// metricOf returns the metric of a key: one of metrics, or a counter's name, which
+// "inclusive-" may precede.
+func metricOf(key string) (metric, bool) {
+	if m, ok := metrics[key]; ok {
+		return m, true
+	}
+	name, inclusive := strings.CutPrefix(key, "inclusive-")
+	m := metric{format: count, total: !inclusive, merge: sum, counter: name}
+	m.of = func(f functionRow) uint64 {
+		if inclusive {
+			return f.Counters[name].Inclusive
+		}
+		return f.Counters[name].Self
+	}
+	return m, slices.Contains(counterNames, name)
+}
+
+// checkIn returns an error if r lacks the figure, which would otherwise pass for zero.
+func (m metric) checkIn(r *report, path string) error {
+	if m.counter != "" && !slices.Contains(r.Summary.Counters, m.counter) {
+		return fmt.Errorf("%s has no count of %s: record it with CALLTRACE_COUNTERS=%[2]s, on a machine that has it", path, m.counter)
+	}
+	return nil
 }
 
 func sum(a, b uint64) uint64    { return a + b }

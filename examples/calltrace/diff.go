@@ -13,6 +13,7 @@ var errRegression = errors.New("regression")
 
 // diff compares two traces, or JSON reports of them.
 func diff(w io.Writer, paths [2]string, opts *options) error {
+	m, _ := metricOf(opts.key)
 	var reports [2]*report
 	for side, path := range paths {
 		sideOpts := *opts
@@ -29,22 +30,25 @@ func diff(w io.Writer, paths [2]string, opts *options) error {
 		for _, notice := range r.Notices {
 			writeNotices(w, []string{printable(path + ": " + notice)})
 		}
+		if err := m.checkIn(r, path); err != nil {
+			return err
+		}
 		reports[side] = r
 	}
 	if reports[baseSide].Summary.Subtracted != reports[newSide].Summary.Subtracted {
 		return errors.New("only one side has the hooks' overhead subtracted: use --subtract-overhead for both or neither")
 	}
-	return writeChanges(w, reports, opts)
+	return writeChanges(w, reports, m, opts)
 }
 
 // writeChanges writes the table. It returns errRegression if a row is past --fail-over.
-func writeChanges(w io.Writer, reports [2]*report, opts *options) error {
-	m := metrics[opts.key]
+func writeChanges(w io.Writer, reports [2]*report, m metric, opts *options) error {
 	const line = "%10v %10v %10v  %v\n"
 	fmt.Fprintf(w, line, "base", "new", "change", opts.key+" by function")
 	var failed []change
+	var listed, omitted int
 	for _, c := range compare(reports, m) {
-		if c.longest < uint64(opts.minTime) {
+		if c.longest < uint64(opts.minTime) || max(c.value[baseSide], c.value[newSide]) < opts.minCount {
 			continue
 		}
 		// A function that is new may only have been renamed. If it is not, the total grows.
@@ -52,10 +56,16 @@ func writeChanges(w io.Writer, reports [2]*report, opts *options) error {
 		if fails {
 			failed = append(failed, c)
 		}
-		if fails || math.Abs(c.percent()) >= opts.threshold {
+		switch {
+		case !fails && math.Abs(c.percent()) < opts.threshold:
+		case !fails && listed >= opts.top:
+			omitted++
+		default:
+			listed++
 			fmt.Fprintf(w, line, m.format(c.value[baseSide]), m.format(c.value[newSide]), c.describe(), c.name)
 		}
 	}
+	writeOmitted(w, listed+omitted, listed)
 	if len(failed) > 0 {
 		return fmt.Errorf("%w: %s grew by more than %g%% in %d of the rows, such as %s by %s",
 			errRegression, opts.key, opts.failOver, len(failed), failed[0].name, failed[0].describe())
@@ -71,7 +81,7 @@ func loadReport(path string, opts *options) (*report, error) {
 	}
 	defer func() { _ = f.Close() }()
 	var head [len(magic)]byte
-	if _, err := f.ReadAt(head[:], 0); err == nil && string(head[:]) == magic {
+	if _, err := f.ReadAt(head[:], 0); err == nil && isTrace(head[:]) {
 		return analyse(f, opts, func(*trace) observer { return noObserver{} })
 	}
 	var r report

@@ -26,6 +26,8 @@ type callTree struct {
 type node struct {
 	parent   *node
 	children map[string]*node
+	place    *place // of the first function that had this name
+	calls    uint64
 	self     uint64
 }
 
@@ -56,7 +58,7 @@ func (t *callTree) enter(th *thread, c *call) {
 		if at.children == nil {
 			at.children = map[string]*node{}
 		}
-		child = &node{parent: at.node}
+		child = &node{parent: at.node, place: &c.function.place}
 		at.children[c.function.Function] = child
 		t.nodes++
 	}
@@ -65,6 +67,7 @@ func (t *callTree) enter(th *thread, c *call) {
 
 func (t *callTree) leave(th *thread, c *call) {
 	at := t.cursors[th]
+	at.calls++
 	at.self += c.self
 	if at.beyond > 0 {
 		at.beyond--

@@ -33,10 +33,14 @@ func middleOf(bucket int) uint64 {
 }
 
 func (h *histogram) add(v uint64) {
-	b := bucketOf(v)
-	if h.total == 0 {
+	h.addBucket(bucketOf(v), 1, v, v)
+}
+
+// addBucket counts n values in bucket b, none of them outside least and greatest.
+func (h *histogram) addBucket(b int, n, least, greatest uint64) {
+	if len(h.counts) == 0 {
 		h.first = b
-		h.min = v
+		h.min = least
 	}
 	if b < h.first {
 		h.counts = slices.Insert(h.counts, 0, make([]uint64, h.first-b)...)
@@ -45,10 +49,10 @@ func (h *histogram) add(v uint64) {
 	for b-h.first >= len(h.counts) {
 		h.counts = append(h.counts, 0)
 	}
-	h.counts[b-h.first]++
-	h.total++
-	h.min = min(h.min, v)
-	h.max = max(h.max, v)
+	h.counts[b-h.first] += n
+	h.total += n
+	h.min = min(h.min, least)
+	h.max = max(h.max, greatest)
 }
 
 // percentile estimates the least value that p percent of all do not exceed.

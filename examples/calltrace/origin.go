@@ -34,7 +34,8 @@ type function struct {
 	addr uint64
 	stem string // see stemOf
 	cost
-	durations histogram
+	durations                   histogram
+	selfCounts, inclusiveCounts counts
 }
 
 // A callSite is a line that calls a function, with what those calls cost.

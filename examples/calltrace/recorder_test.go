@@ -21,6 +21,7 @@ import (
 type build struct {
 	target   testenv.Target
 	dir, exe string
+	env      []string // settings of the recorder
 }
 
 func source(t *testing.T, name string) string {
@@ -29,7 +30,7 @@ func source(t *testing.T, name string) string {
 
 func compile(t *testing.T, target testenv.Target, compiler string, flags ...string) build {
 	dir := t.TempDir()
-	b := build{target, dir, filepath.Join(dir, "workload")}
+	b := build{target: target, dir: dir, exe: filepath.Join(dir, "workload")}
 	argv := []string{compiler, "-g", "-Wall", "-Werror", "-finstrument-functions", "-pthread", "-o", b.exe, source(t, "workload.c"), source(t, "calltrace.c")}
 	testenv.Run(t, dir, append(argv, flags...)...)
 	return b
@@ -48,6 +49,7 @@ func (b build) record(t *testing.T, budget string, args ...string) string {
 	}
 	cmd := testenv.Command(t, b.dir, argv...)
 	cmd.Env = append(cmd.Env, "CALLTRACE_FILE="+path, "CALLTRACE_BUDGET="+budget)
+	cmd.Env = append(cmd.Env, b.env...)
 	out, err := cmd.CombinedOutput()
 	failed := err != nil && !slices.Contains(args, "kill")
 	if failed || len(out) > 0 {
@@ -178,13 +180,16 @@ func TestKnownCounts(t *testing.T) {
 				if compiler == "gcc" {
 					compiler = target.Triple + "-gcc"
 				}
-				checkWorkload(t, compile(t, target, testenv.Tool(t, compiler), flags...).record(t, ""))
+				b := compile(t, target, testenv.Tool(t, compiler), flags...)
+				checkWorkload(t, b.record(t, ""))
+				checkTotals(t, b.with("CALLTRACE_MODE=summary").record(t, ""))
 			})
 		}
 	}
 }
 
-func checkWorkload(t *testing.T, trace string) {
+// checkTotals checks what both events and a summary hold.
+func checkTotals(t *testing.T, trace string) *report {
 	const calls, unclosed = 518, 16 + 3
 	r := jsonReport(t, trace)
 	wantEqual(t, "calls", callCounts(r), workloadCalls)
@@ -192,14 +197,6 @@ func checkWorkload(t *testing.T, trace string) {
 		fmt.Sprintf("events %d, threads 4, unmatched exits 0, unclosed entries %d\n", 2*calls-unclosed, unclosed),
 		fmt.Sprintf(" leaf (workload.c:%d)\n", lineOf(t, "leaf")))
 	wantEqual(t, "notices", r.Notices, []string{})
-
-	stacks := chromeStacks(t, trace)
-	fibAtDepth := []int{1, 2, 4, 8, 16, 32, 52, 44, 16, 2}
-	want := maps.Clone(workloadStacks)
-	for i, n := range fibAtDepth {
-		want["main"+strings.Repeat(";fib", i+1)] = n
-	}
-	wantEqual(t, "stacks", stacks, want)
 
 	sites := map[string]uint64{}
 	for _, c := range r.Callers {
@@ -222,6 +219,21 @@ func checkWorkload(t *testing.T, trace string) {
 			t.Errorf("times of %+v", f)
 		}
 	}
+	wantEqual(t, "the sum of self time", self, r.Summary.Time)
+	return r
+}
+
+func checkWorkload(t *testing.T, trace string) {
+	r := checkTotals(t, trace)
+	stacks := chromeStacks(t, trace)
+	fibAtDepth := []int{1, 2, 4, 8, 16, 32, 52, 44, 16, 2}
+	want := maps.Clone(workloadStacks)
+	for i, n := range fibAtDepth {
+		want["main"+strings.Repeat(";fib", i+1)] = n
+	}
+	wantEqual(t, "stacks", stacks, want)
+
+	self := r.Summary.Time
 	wantEqual(t, "folded total", foldedTotal(t, calltrace(t, 0, "--format=folded", trace)), self)
 	if less := jsonReport(t, trace, "--subtract-overhead"); r.Summary.HookCost == 0 || less.Summary.Time >= self {
 		t.Errorf("%d ns less hooks of %d ns is %d ns", self, r.Summary.HookCost, less.Summary.Time)

@@ -47,6 +47,7 @@ type thread struct {
 	last   uint64        // the time of the last event
 	clock  uint64        // that time from the start of the trace, less pauses and any overhead
 	paused uint64        // the time that the recorder has spent growing the file
+	counts counts        // at the last event
 }
 
 // releaseIfIdle frees the memory of a thread that has no open call, as it may have ended.
@@ -168,7 +169,11 @@ func (p *profile) advance(th *thread, e event) {
 	if n := len(th.stack); n > 0 {
 		th.stack[n-1].self += elapsed
 		th.Time += elapsed
+		innermost := th.stack[n-1].function
+		innermost.selfCounts.add(e.counts)
+		innermost.selfCounts.subtract(th.counts)
 	}
+	th.counts = e.counts
 }
 
 func (p *profile) push(th *thread, c call) {
@@ -176,6 +181,9 @@ func (p *profile) push(th *thread, c call) {
 	th.stack = append(th.stack, c)
 	th.open[&c.function.cost]++
 	th.open[&c.site.cost]++
+	if th.open[&c.function.cost] == 1 {
+		c.function.inclusiveCounts.subtract(th.counts) // pop adds the counts at the end
+	}
 	th.Calls++
 	th.MaxDepth = max(th.MaxDepth, len(th.stack))
 	p.observer.enter(th, &th.stack[len(th.stack)-1])
@@ -185,6 +193,9 @@ func (p *profile) pop(th *thread) {
 	c := &th.stack[len(th.stack)-1]
 	duration := th.clock - c.start
 	c.function.durations.add(duration)
+	if th.open[&c.function.cost] == 1 {
+		c.function.inclusiveCounts.add(th.counts)
+	}
 	for _, sum := range []*cost{&c.function.cost, &c.site.cost} {
 		sum.Calls++
 		sum.Self += c.self

@@ -260,7 +260,7 @@ func checkConsistent(t *testing.T, data []byte) {
 		return
 	}
 	r := newReport(trace, p, true)
-	writeText(io.Discard, r)
+	writeText(io.Discard, r, allRows)
 	var folded strings.Builder
 	tree.root.write(&folded, nil)
 	s := r.Summary

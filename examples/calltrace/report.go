@@ -24,6 +24,8 @@ type summary struct {
 	Threads    int    `json:"threads"`
 	HookCost   uint32 `json:"hook_ns"`
 	Subtracted bool   `json:"overhead_subtracted"`
+	// Counters names those that each function has.
+	Counters []string `json:"counters,omitempty"`
 }
 
 type threadRow struct {
@@ -35,9 +37,16 @@ type threadRow struct {
 type functionRow struct {
 	place
 	cost
-	P50 uint64 `json:"p50_ns"`
-	P99 uint64 `json:"p99_ns"`
-	Max uint64 `json:"max_ns"`
+	P50      uint64                 `json:"p50_ns"`
+	P99      uint64                 `json:"p99_ns"`
+	Max      uint64                 `json:"max_ns"`
+	Counters map[string]counterCost `json:"counters,omitempty"`
+}
+
+// A counterCost is how much of one counter the calls of a function used.
+type counterCost struct {
+	Inclusive uint64 `json:"inclusive"`
+	Self      uint64 `json:"self"`
 }
 
 type callerRow struct {
@@ -56,13 +65,20 @@ func newReport(t *trace, p *profile, subtracted bool) *report {
 		Functions: []functionRow{},
 		Callers:   []callerRow{},
 	}
+	for _, name := range t.settings.wholeCounters() {
+		r.Summary.Counters = append(r.Summary.Counters, name)
+	}
 	for _, th := range p.sortedThreads() {
 		r.Threads = append(r.Threads, threadRow{th.tid, printable(th.name), th.totals})
 		r.Summary.add(th.totals)
 	}
 	for _, f := range p.functions {
 		h := &f.durations
-		r.Functions = append(r.Functions, functionRow{f.place, f.cost, h.percentile(50), h.percentile(99), h.max})
+		row := functionRow{f.place, f.cost, h.percentile(50), h.percentile(99), h.max, map[string]counterCost{}}
+		for i, name := range t.settings.wholeCounters() {
+			row.Counters[name] = counterCost{f.inclusiveCounts[i], f.selfCounts[i]}
+		}
+		r.Functions = append(r.Functions, row)
 	}
 	slices.SortFunc(r.Functions, func(a, b functionRow) int {
 		return cmp.Or(cmp.Compare(b.Self, a.Self), comparePlaces(a.place, b.place))

@@ -13,14 +13,17 @@ import (
 
 // This file reads the structures of testdata/calltrace.c: a header, and then
 // blocks that each describe a module or hold some events of one thread.
+// settings.go and summary.go read the other kinds of block.
 
 const (
 	magic = "CALLTRC1"
+	// A trace with this magic has a block of settings, without which it would be misread.
+	magicWithSettings = "CALLTRC2"
 
 	blockHeadSize  = 8
 	moduleSize     = 104 // without the block's head and the path
 	eventsHeadSize = 32  // what stands between the block's head and its events
-	eventSize      = 40
+	eventSize      = 40  // without its counts
 
 	maxBlockBytes = 1 << 20
 	maxModules    = 4096
@@ -28,8 +31,12 @@ const (
 
 // The kinds of block.
 const (
-	moduleBlock = 1
-	eventBlock  = 2
+	moduleBlock   = 1
+	eventBlock    = 2
+	settingsBlock = 3
+	threadBlock   = 4
+	siteBlock     = 5
+	functionBlock = 6
 )
 
 // The values of header.Stopped.
@@ -78,15 +85,17 @@ type event struct {
 	function uint64
 	site     uint64 // the return address of the machine frame
 	pc, sp   uint64 // where the hook was called; sp is 0 on a signal stack
+	counts   counts // the thread's totals so far
 }
 
 // A trace is an open trace file.
 type trace struct {
-	file    io.ReaderAt
-	header  header
-	modules []tracedModule
-	cut     bool   // the file is shorter than the recorder made it
-	start   uint64 // the time of the first event
+	file     io.ReaderAt
+	header   header
+	settings settings
+	modules  []tracedModule
+	cut      bool   // the file is shorter than the recorder made it
+	start    uint64 // the time of the first event
 }
 
 // openTrace reads everything but the events. That takes a pass of its own,
@@ -97,10 +106,27 @@ func openTrace(file io.ReaderAt) (*trace, error) {
 	if err != nil && !isEnd(err) {
 		return nil, err
 	}
-	if string(t.header.Magic[:]) != magic {
+	if !isTrace(t.header.Magic[:]) {
 		return nil, errors.New("not a trace from calltrace.c")
 	}
 	return t, t.blocks(t.noteBlock)
+}
+
+func isTrace(head []byte) bool { return string(head) == magic || string(head) == magicWithSettings }
+
+// knows reports whether a trace like t can have blocks of that kind.
+func (t *trace) knows(kind uint32) bool {
+	switch kind {
+	case moduleBlock:
+		return true
+	case eventBlock:
+		return !t.settings.summary
+	case settingsBlock:
+		return string(t.header.Magic[:]) == magicWithSettings
+	case threadBlock, siteBlock, functionBlock:
+		return t.settings.summary
+	}
+	return false
 }
 
 // noteBlock takes from a block what must be known before the events are replayed.
@@ -111,6 +137,8 @@ func (t *trace) noteBlock(kind uint32, body []byte) error {
 		if first != 0 && (t.start == 0 || first < t.start) {
 			t.start = first
 		}
+	case kind == settingsBlock:
+		return t.settings.decode(body)
 	case kind == moduleBlock && len(body) >= moduleSize:
 		if len(t.modules) == maxModules {
 			return fmt.Errorf("more modules than the limit of %d", maxModules)
@@ -133,8 +161,7 @@ func (t *trace) blocks(visit func(kind uint32, body []byte) error) error {
 			return t.stopReading(err)
 		}
 		kind, size := le.Uint32(head[:]), le.Uint32(head[4:])
-		knownKind := kind == moduleBlock || kind == eventBlock
-		if !knownKind || size < blockHeadSize || size > maxBlockBytes {
+		if !t.knows(kind) || size < blockHeadSize || size > maxBlockBytes {
 			return fmt.Errorf("damaged block at byte %d: kind %d, %d bytes (the limit is %d)", offset, kind, size, maxBlockBytes)
 		}
 		bodySize := int(size - blockHeadSize)
@@ -163,6 +190,7 @@ func (t *trace) stopReading(err error) error {
 
 // events calls visit with each event. Those of one thread come in order.
 func (t *trace) events(visit func(*threadID, event) error) error {
+	size := eventSize + 8*len(t.settings.counters)
 	return t.blocks(func(kind uint32, body []byte) error {
 		if kind != eventBlock || len(body) < eventsHeadSize {
 			return nil
@@ -170,8 +198,11 @@ func (t *trace) events(visit func(*threadID, event) error) error {
 		id := &threadID{serial: le.Uint32(body), tid: le.Uint32(body[4:]), name: cString(body[8:24])}
 		pause := le.Uint64(body[24:])
 		// The rest of a block that is not full holds zeros.
-		for b := body[eventsHeadSize:]; len(b) >= eventSize && le.Uint64(b) != 0; b = b[eventSize:] {
+		for b := body[eventsHeadSize:]; len(b) >= size && le.Uint64(b) != 0; b = b[size:] {
 			e := decodeEvent(b)
+			for i := range t.settings.counters {
+				e.counts[i] = le.Uint64(b[eventSize+8*i:])
+			}
 			e.pause = pause
 			pause = 0 // it came before the block's first event only
 			if err := visit(id, e); err != nil {
@@ -220,6 +251,8 @@ func (t *trace) notices() []string {
 		notices = append(notices, "the capture stopped early: "+fmt.Sprintf(format, args...))
 	}
 	switch h := t.header; {
+	case h.Stopped == overBudget && t.settings.summary:
+		early("the summary filled the %d bytes that could be mapped", h.Budget)
 	case h.Stopped == overBudget:
 		early("it reached its budget of %d bytes; raise CALLTRACE_BUDGET", h.Budget)
 	case h.Stopped == writeFailed:
@@ -233,5 +266,5 @@ func (t *trace) notices() []string {
 	if n := t.header.Dropped; n > 0 {
 		notices = append(notices, fmt.Sprintf("%d events were dropped because they interrupted the recorder, as a signal handler may", n))
 	}
-	return notices
+	return append(notices, t.settings.notices()...)
 }

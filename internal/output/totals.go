@@ -122,7 +122,7 @@ func sampleCount(st *stacks.Stack) uint64 {
 
 // isInNanoseconds reports whether the weight of st is time.
 func isInNanoseconds(st *stacks.Stack) bool {
-	isClock := strings.HasPrefix(st.Event, "cpu-clock") || strings.HasPrefix(st.Event, "task-clock")
+	isClock := strings.HasPrefix(st.Event, "cpu-clock") || strings.HasPrefix(st.Event, "task-clock") || st.Event == "wall-clock"
 	return isClock && st.Weight != 0
 }
 
