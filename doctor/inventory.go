@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -142,9 +143,10 @@ func (x *fileExaminer) examineFile(e treeEntry) verdict {
 	}
 
 	m := x.store.Module(module.Ref{Path: e.path})
-	var isDebugFile bool
+	var isDebugFile, isLibrary bool
 	err = bridge.HandleOf(m).Use(func(open *objfile.OpenModule) error {
 		isDebugFile = open.Main.DebugOnly
+		isLibrary = open.Main.Type == elf.ET_DYN && !slices.ContainsFunc(open.Main.Segments, isInterpreter)
 		// A file that has lost its section headers still runs, but is not what was built.
 		return open.Main.SectionErr
 	})
@@ -157,9 +159,29 @@ func (x *fileExaminer) examineFile(e treeEntry) verdict {
 		if x.prepare != nil {
 			x.prepare(m)
 		}
-		x.inventory.Modules = append(x.inventory.Modules, Examine(m))
+		facts := Examine(m)
+		if isLibrary {
+			excuseIfOnlyData(&facts)
+		}
+		x.inventory.Modules = append(x.inventory.Modules, facts)
 	}
 	return v
+}
+
+func isInterpreter(p elf.ProgHeader) bool { return p.Type == elf.PT_INTERP }
+
+// excuseIfOnlyData keeps a library such as ICU's data from failing a check. Its only
+// code is what the linker adds to every library, to which no flag would give tables.
+func excuseIfOnlyData(m *Module) {
+	hasOwnCode := m.Symbols != NoFunctions || m.FramePointers.Of > 0 || m.UnwindTables.Of > startUpBytes
+	if hasOwnCode {
+		return
+	}
+	m.Lines = Share{}
+	m.UnwindTables = Share{}
+	m.Findings = slices.DeleteFunc(m.Findings, func(f Finding) bool {
+		return f.Problem == NoSymbols || f.Problem == NoLines || f.Problem == NoUnwindTables
+	})
 }
 
 func (x *fileExaminer) skip(path, reason string) {

@@ -127,7 +127,7 @@ func TestExamineFilesPassesNothingInSilence(t *testing.T) {
 
 func TestExamineFilesOnCompiledLibraries(t *testing.T) {
 	gcc, objcopy := testenv.Tool(t, "gcc"), testenv.Tool(t, "objcopy")
-	enterTree(t, map[string]string{"lib.c": "int g(int);\nint f(int x) { return g(x) + g(x + 1); }\n"})
+	enterTree(t, map[string]string{"lib.c": "int g(int);\nint f(int x) { return g(x) + g(x + 1); }\n", "data.c": "int table[9] = {1};\n"})
 	for name, flags := range map[string]string{
 		"whole.so":     "-g -fno-omit-frame-pointer",
 		"no-fp.so":     "-fomit-frame-pointer",
@@ -135,9 +135,10 @@ func TestExamineFilesOnCompiledLibraries(t *testing.T) {
 	} {
 		testenv.Run(t, "", append([]string{gcc, "-O2", "-shared", "-fPIC", "-o", name, "lib.c"}, strings.Fields(flags)...)...)
 	}
+	testenv.Run(t, "", gcc, "-shared", "-fPIC", "-o", "data.so", "data.c")
 	testenv.Run(t, "", objcopy, "--only-keep-debug", "whole.so", "whole.debug")
 	v, err := doctor.ExamineFiles([]string{"."}, nil, nil)
-	if err != nil || len(v.Modules) != 3 || len(v.Skipped) != 1 {
+	if err != nil || len(v.Modules) != 4 || len(v.Skipped) != 1 {
 		t.Fatalf("%v: %+v", err, v)
 	}
 	wantFound(t, v, doctor.NoFramePointers, "./no-fp.so")

@@ -156,12 +156,13 @@ func (s *survey) readSFrame() {
 	s.covered = merge(s.covered, 0)
 }
 
+// startUpBytes is the most that crtbegin.o and crti.o add without tables.
+const startUpBytes = 256
+
 func (s *survey) measureTables() {
 	// What lies between two functions and is shorter than their alignment is
 	// padding. A function that small is a leaf, which needs no table.
 	const padding = 15
-	// startUpBytes is the most that crtbegin.o and crti.o add without tables.
-	const startUpBytes = 256
 
 	file := s.module.Main
 	s.tables = coverage(s.code, merge(slices.Clone(s.covered), padding))
