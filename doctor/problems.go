@@ -10,7 +10,7 @@ import (
 var allProblems = []Problem{
 	NoFramePointers, NoUnwindTables, BadUnwindTables, NoSymbols, NoLines,
 	MissingFile, WrongFile, BadFile, BadDebugFile,
-	NoJITSymbols, NoJITUnwinding, NoKernelSymbols, UnmappedCode, InterpretedFrames, PythonFrames,
+	NoJITSymbols, NoJITUnwinding, NoKernelSymbols, UnmappedCode, InterpretedFrames, PythonFrames, Goroutines,
 	NoCallGraph, ShortStackCopy, OtherStack, MissingMemory, MissingRegisters, CorruptStack, FrameLimit, TooFewMethods,
 }
 

@@ -126,7 +126,7 @@ func TestErrorsAreOneLine(t *testing.T) {
 		{[]string{"stack", "--pid", "0"}, exitUsage, "not a process ID"},
 		{[]string{"stack", "--pid", "me"}, exitUsage, "--pid"},
 		{[]string{"stack", "--bogus", f.Snapshot}, exitUsage, "--bogus (see 'unspool stack --help')"},
-		{[]string{"stack", "--format", "xml", f.Snapshot}, exitUsage, "text, json, folded or pprof"},
+		{[]string{"stack", "--format", "xml", f.Snapshot}, exitUsage, "text, json, folded, pprof, top or flamegraph"},
 		{[]string{"doctor", "--format", "folded", f.Snapshot}, exitUsage, "text or json"},
 		{[]string{"stack", "--methods", "cfi,guess", f.Snapshot}, exitUsage, `"guess" is not`},
 		{[]string{"stack", "--methods", "", f.Snapshot}, exitUsage, "frame-pointer"},
