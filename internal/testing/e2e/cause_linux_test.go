@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -69,5 +70,34 @@ func TestProcessThatHangsInItsCrashHandler(t *testing.T) {
 		c.await("State", "S")
 		r, err := capture.Process(t.Context(), c.pid, opts.Store, nil)
 		w.wantSameReportFromSnapshot(stacks, r, err)
+	}
+}
+
+// A mutex has its owner's ID in the container, and the report has the host's.
+func TestDeadlockInAPIDNamespace(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t)
+	w.build("gcc -pthread locks.c")
+	unshare := []string{testenv.Tool(t, "unshare"), "--map-root-user", "--pid", "--mount-proc", "--kill-child"}
+	if err := testenv.Command(t, w.dir, append(unshare, "true")...).Run(); err != nil {
+		testenv.Missing(t, "permission to make a PID namespace")
+	}
+	parent := w.start(append(unshare, "./prog")...).pid
+	pid, err := strconv.Atoi(strings.TrimSpace(w.run(fmt.Sprint("pgrep -P ", parent))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	deadlocked, behindMain := 0, 0
+	for _, s := range collectStacks(t, unspool.Process(t.Context(), pid, reportOptions(t))) {
+		switch {
+		case s.WaitsFor == nil:
+		case s.WaitsFor.Deadlock:
+			deadlocked++
+		case s.WaitsFor.Owner == pid:
+			behindMain++
+		}
+	}
+	if deadlocked != 4 || behindMain != 3 {
+		t.Errorf("%d threads are deadlocked and %d wait for the main thread, want 4 and 3", deadlocked, behindMain)
 	}
 }

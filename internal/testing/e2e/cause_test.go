@@ -378,3 +378,31 @@ func TestDetailsAgreeWithOtherTools(t *testing.T) {
 		t.Errorf("got %+v, want\n%s", s.Modules, listed)
 	}
 }
+
+// musl records the owner of only some kinds of mutex.
+func TestWaitsOnMusl(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t)
+	w.build("musl-gcc locks.c")
+	stacks := w.report(w.crash("./prog abort"))
+	written, _ := os.ReadFile(w.path("waits"))
+	waiting, owned := 0, 0
+	for _, s := range stacks {
+		if s.WaitsFor == nil {
+			continue
+		}
+		waiting++
+		line := fmt.Sprintf("%d %d ", s.TID, s.WaitsFor.Mutex)
+		if s.WaitsFor.Owner != 0 {
+			owned++
+			line += fmt.Sprintf("%d blocked\n", s.WaitsFor.Owner)
+		}
+		if !strings.Contains(string(written), line) || s.WaitsFor.Deadlock || s.WaitsFor.OwnerGone {
+			t.Errorf("thread %d waits for %+v, where it wrote\n%s", s.TID, *s.WaitsFor, written)
+		}
+	}
+	// The wait for the mutex that inherits priority is not found.
+	if waiting != 10 || owned != 2 {
+		t.Errorf("%d threads wait, and %d for a known owner", waiting, owned)
+	}
+}

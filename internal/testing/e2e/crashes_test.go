@@ -28,7 +28,7 @@ var crashes = []struct {
 		want:  "lib_fault lib_entry outer main",
 	},
 	{name: "vDSO", build: "gcc vdso.c", want: "... ask_time outer main"},
-	{name: "generated code", build: "gcc generated.c", want: "fault ?? outer main"},
+	{name: "generated code", build: "gcc anonymous_code.c", want: "fault ?? outer main"},
 
 	// Where the tables are.
 	{name: "only a compressed .debug_frame", build: "gcc -fno-asynchronous-unwind-tables -gz=zlib chain.c", want: chain},

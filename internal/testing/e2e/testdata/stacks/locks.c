@@ -16,15 +16,21 @@ static int owners[LOCKS];
 static pthread_barrier_t held;
 static FILE *waits;
 static int tids[64], started;
+static char *awaited[64]; // the mutex of each, or null
 
 static int tid(void) { return syscall(SYS_gettid); }
 static void hold(int i) { pthread_mutex_lock(&locks[i]); owners[i] = tid(); }
-static void check_in(void) { __atomic_store_n(&tids[__atomic_fetch_add(&started, 1, __ATOMIC_SEQ_CST)], tid(), __ATOMIC_SEQ_CST); }
+
+static void check_in(void *mutex) {
+    int i = __atomic_fetch_add(&started, 1, __ATOMIC_SEQ_CST);
+    awaited[i] = mutex;
+    __atomic_store_n(&tids[i], tid(), __ATOMIC_SEQ_CST);
+}
 
 static void announce(int i, const char *kind) {
     pthread_barrier_wait(&held);
     dprintf(fileno(waits), "%d %lu %d %s\n", tid(), (unsigned long)&locks[i], owners[i], kind);
-    check_in();
+    check_in(&locks[i]);
 }
 
 static void *await(int i, const char *kind) { announce(i, kind); pthread_mutex_lock(&locks[i]); return 0; }
@@ -46,7 +52,7 @@ static void *idle(void *arg) {
     static pthread_cond_t c = PTHREAD_COND_INITIALIZER;
     pthread_setname_np(pthread_self(), "idle");
     pthread_mutex_lock(&m);
-    check_in();
+    check_in(0);
     for (;;) pthread_cond_wait(&c, &m);
 }
 
@@ -60,13 +66,15 @@ static void start(void *(*f)(void *), long arg) {
     if (f == leave) pthread_join(t, 0); else count++;
 }
 
-static int in_futex(int tid) {
+static int in_futex(int i) {
     char path[64];
     int number = -1;
-    sprintf(path, "/proc/self/task/%d/syscall", tid);
+    unsigned long address = 0, operation = 0;
+    sprintf(path, "/proc/self/task/%d/syscall", __atomic_load_n(&tids[i], __ATOMIC_SEQ_CST));
     FILE *f = fopen(path, "r");
-    if (f) fscanf(f, "%d", &number), fclose(f);
-    return number == 202; // the host's number, also under an emulator
+    if (f) fscanf(f, "%d %lx %lx", &number, &address, &operation), fclose(f);
+    // 202 is the host's number, also under an emulator, which has locks of its own. Operation 1 only wakes.
+    return number == 202 && (operation & 127) != 1 && (!awaited[i] || address - (unsigned long)awaited[i] < 8);
 }
 
 int main(int argc, char **argv) {
@@ -84,7 +92,7 @@ int main(int argc, char **argv) {
     start(self, 0), start(behind, RING), start(behind, ORPHAN), start(timed, 0), start(untimed, 0);
     for (int i = 0; i < 5; i++) start(idle, 0);
     for (int i = 0; i < count; i++)
-        while (!in_futex(__atomic_load_n(&tids[i], __ATOMIC_SEQ_CST))) usleep(1000);
+        while (!in_futex(i)) usleep(1000);
     if (argc > 1) abort();
     puts("ready");
     fflush(stdout);
