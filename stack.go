@@ -103,9 +103,13 @@ const (
 	// the machine frame that runs it, which follows. If the native stack ended before that
 	// frame, its PC and SP are zero.
 	Interpreted
+	// TailCall is a function that has left no machine frame, as it ended in a jump to another.
+	// Its place is that jump or, if it may be one of several, the function's entry with no Line.
+	// It has the SP and Method of the next machine frame. There are none without [Options.TailCalls].
+	TailCall
 )
 
-// String returns "call", "inlined", "signal-trampoline" or "interpreted".
+// String returns "call", "inlined", "signal-trampoline", "interpreted" or "tail-call".
 func (k Kind) String() string {
 	switch k {
 	case Call:
@@ -116,6 +120,8 @@ func (k Kind) String() string {
 		return "signal-trampoline"
 	case Interpreted:
 		return "interpreted"
+	case TailCall:
+		return "tail-call"
 	}
 	return "Kind(" + strconv.Itoa(int(k)) + ")"
 }

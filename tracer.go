@@ -26,6 +26,9 @@ type Options struct {
 	Symbols symbol.Options
 	// NoSymbols leaves frames without function, file and line.
 	NoSymbols bool
+	// TailCalls adds the functions that were left by a tail call, where DWARF's call sites
+	// leave no doubt. Where several chains of them are possible, it adds what they share.
+	TailCalls bool
 	// Guess goes on where a file is missing or the stack is damaged, by frame pointer
 	// and then by scanning. Such frames have [Place.Guess] set.
 	Guess bool
@@ -80,6 +83,7 @@ func NewTracer(opts *Options) *Tracer {
 		stages.Symbolizer = symbol.New(&symbols)
 		stages.FunctionAddr = funcstart.Find
 	}
+	stages.TailCalls = opts.TailCalls
 	stages.Selection = stacks.Selection{Crashed: opts.OnlyCrashed, Threads: slices.Clone(opts.OnlyThreads)}
 	stages.Extras = stacks.Extras{Registers: opts.Registers, Modules: opts.Modules}
 	if opts.SourceLines > 0 {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"example.com/unspool/internal/elf/elfdwarf"
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/elf/symtab"
@@ -47,7 +48,7 @@ func (e unknownName) Unwrap() error { return ErrNotFound }
 // then as Go's table does, and only then demangled.
 func findAddress(o *objfile.OpenModule, name string) (uint64, error) {
 	if o.Main.Type == elf.ET_REL {
-		return 0, errNotLinked(o.Main)
+		return 0, elfdwarf.ErrNotLinked(o.Main)
 	}
 	table, err := symtab.Of(o)
 	if err != nil {

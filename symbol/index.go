@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"example.com/unspool/internal/elf/elfdwarf"
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/objfile/bridge"
 	"example.com/unspool/internal/tables/gsym"
@@ -91,7 +92,7 @@ func buildIndex(ctx context.Context, m *module.Module, opts *IndexOptions) (data
 	err = bridge.HandleOf(m).Use(func(o *objfile.OpenModule) error {
 		switch {
 		case o.Main.Type == elf.ET_REL:
-			return errNotLinked(o.Main)
+			return elfdwarf.ErrNotLinked(o.Main)
 		case o.Main.Type == elf.ET_CORE:
 			return fmt.Errorf("%s: it is a core, and not a program or a library", o.Main.Path)
 		case o.Main.IsSaved:

@@ -5,6 +5,7 @@ import (
 	"debug/elf"
 	"fmt"
 
+	"example.com/unspool/internal/elf/elfdwarf"
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/internal/lang/demangle"
@@ -43,7 +44,7 @@ func (s *Symbolizer) resolve(dst []Location, o *objfile.OpenModule, q query) ([]
 func (l *lookup) appendAnswer(dst []Location, isOffset bool) ([]Location, error) {
 	o := l.module
 	if o.Main.Type == elf.ET_REL {
-		return append(dst, Location{}), errNotLinked(o.Main)
+		return append(dst, Location{}), elfdwarf.ErrNotLinked(o.Main)
 	}
 	saved, err := o.Saved()
 	l.note(err)
@@ -102,10 +103,6 @@ func (l *lookup) appendFromFiles(dst []Location) ([]Location, error) {
 	return dst, l.err
 }
 
-func errNotLinked(f *objfile.ELF) error {
-	return fmt.Errorf("%s: it is an object file, whose code has no addresses until it is linked", f.Path)
-}
-
 func (l *lookup) appendGo(dst []Location) []Location {
 	table, err := pclntab.Of(l.module)
 	if table != nil && l.walk != nil {
@@ -118,20 +115,20 @@ func (l *lookup) appendGo(dst []Location) []Location {
 }
 
 func (l *lookup) appendDWARF(dst []Location) []Location {
-	info, err := lazyDebugInfo.Get(l.module)
+	info, err := elfdwarf.Of(l.module)
 	l.note(err)
-	if info.table == nil {
+	if info.Table == nil {
 		return dst
 	}
 	addr := l.addr
-	if info.shifted != nil {
+	if info.Shifted != nil {
 		var isCode bool
-		addr, isCode = info.shifted.FromModule(addr)
+		addr, isCode = info.Shifted.FromModule(addr)
 		if !isCode {
 			return dst
 		}
 	}
-	err = info.table.Lookup(addr, func(f dwarf.Frame) {
+	err = info.Table.Lookup(addr, func(f dwarf.Frame) {
 		dst = append(dst, Location{})
 		loc := &dst[len(dst)-1]
 		loc.File = f.File
@@ -148,7 +145,7 @@ func (l *lookup) appendDWARF(dst []Location) []Location {
 		}
 	})
 	if err != nil {
-		l.note(fmt.Errorf("%s: %w", info.path, err))
+		l.note(fmt.Errorf("%s: %w", info.Path, err))
 	}
 	return dst
 }

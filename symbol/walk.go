@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"example.com/unspool/internal/elf/elfdwarf"
 	"example.com/unspool/internal/elf/objfile"
 	"example.com/unspool/internal/elf/symtab"
 	"example.com/unspool/internal/lang/demangle"
@@ -23,8 +24,8 @@ type walk struct {
 	goTable *pclntab.Walker // these three may be nil
 	dwarf   *dwarf.Table
 	symbols *symtab.Table
-	info    debugInfo // holds dwarf
-	edges   []uint64  // of the symbols
+	info    elfdwarf.Info // holds dwarf
+	edges   []uint64      // of the symbols
 
 	shown   []*demangle.Name // the names that the last lookup showed
 	problem error            // the first error that cost an answer
@@ -49,8 +50,8 @@ func newWalk(o *objfile.OpenModule) *walk {
 	if table, _ := pclntab.Of(o); table != nil {
 		w.goTable = table.NewWalker()
 	}
-	info, _ := lazyDebugInfo.Get(o)
-	w.info, w.dwarf = info, info.table
+	info, _ := elfdwarf.Of(o)
+	w.info, w.dwarf = info, info.Table
 	w.symbols, _ = symtab.Of(o)
 	if w.symbols != nil {
 		w.edges = w.symbols.Edges()
@@ -114,7 +115,7 @@ func (w *walk) nextChange(addr uint64, noLines bool) uint64 {
 		next, inGo = w.goTable.NextChange(addr, !noLines)
 	}
 	if w.dwarf != nil && !inGo && !noLines {
-		next = min(next, w.info.nextChange(addr))
+		next = min(next, w.info.NextChange(addr))
 	}
 	return next
 }

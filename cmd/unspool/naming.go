@@ -13,6 +13,7 @@ type namingFlags struct{ style *choice }
 func (n *namingFlags) register(flags *pflag.FlagSet, opts *unspool.Options) {
 	flags.BoolVar(&opts.NoSymbols, "no-symbols", false, "print addresses only")
 	flags.BoolVar(&opts.Symbols.NoLines, "no-lines", false, "print names without lines or inlined calls; DWARF is not read")
+	flags.BoolVar(&opts.TailCalls, "tail-calls", false, "also the functions left by a tail call, where DWARF leaves no doubt")
 	n.style = newChoice(flags, "names", "C++ and Rust names", "full", "short", "mangled")
 }
 

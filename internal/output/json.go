@@ -129,5 +129,6 @@ func appendSourceFields(b []byte, f *stacks.Frame) []byte {
 	b = jsonfield.Int(b, "line", int64(f.Line))
 	b = jsonfield.Int(b, "column", int64(f.Column))
 	b = jsonfield.Int(b, "start_line", int64(f.StartLine))
+	b = jsonfield.Flag(b, "tail_call", f.Kind == stacks.TailCall)
 	return jsonfield.Flag(b, "inlined", inlined)
 }

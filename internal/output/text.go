@@ -217,6 +217,8 @@ func (t *textWriter) appendRemark(b []byte, f *stacks.Frame) []byte {
 		return t.Paint(b, ansi.Faint, " ["+textio.Clean(f.Language)+"]")
 	case f.Kind == stacks.SignalTrampoline:
 		return t.Paint(b, ansi.Red, " <signal handler called>")
+	case f.Kind == stacks.TailCall:
+		return t.Paint(b, ansi.Faint, " [tail call]")
 	case f.Method == unwind.Instructions:
 		return t.Paint(b, ansi.Faint, " [by instructions]")
 	case f.Method == unwind.FramePointer:

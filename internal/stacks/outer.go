@@ -23,5 +23,6 @@ func (t *Tracer) traceOuter(ctx context.Context, s *capture.Sample, known int) *
 	st := MachineStack{Sample: s, Frames: outer.Frames, End: outer.End}
 	t.prepareModules(ctx, &st)
 	t.name(&st, s.Thread.Space)
-	return &Outer{Skipped: outer.Skipped, Frames: st.appendFrames(nil), End: outer.End}
+	frames := t.spliceTailCalls(st.appendFrames(nil), &st, s.Thread.Space)
+	return &Outer{Skipped: outer.Skipped, Frames: frames, End: outer.End}
 }

@@ -123,7 +123,7 @@ func (n *namer) run() error {
 			machine.Frames = b.frames[next.firstFrame:next.endFrame]
 			machine.End = next.stack.End
 			n.tracer.name(&machine, next.space)
-			frames := machine.appendFrames(stack.Frames[:0])
+			frames := n.tracer.spliceTailCalls(machine.appendFrames(stack.Frames[:0]), &machine, next.space)
 			stack = next.stack
 			interpreted := b.interpreted[next.firstInterpreted:next.endInterpreted]
 			stack.Frames = n.tracer.spliceInterpreted(frames, interpreted, stack.End.Reason)

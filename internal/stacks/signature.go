@@ -48,7 +48,7 @@ var terminators = []string{"std::terminate", "__cxxabiv1::__terminate", "std::__
 
 // Signature is the root package's method of that name.
 func (s *Stack) Signature() string {
-	frames := s.Frames[s.FaultingFrame():]
+	frames := withoutTailCalls(s.Frames[s.FaultingFrame():])
 	frames = frames[:min(len(frames), maxHandlerFrames)]
 	if s.Fault != nil && s.Fault.Region == cause.StackOverflow {
 		if names := recurring(frames); len(names) > 0 {

@@ -18,8 +18,9 @@ import (
 type Site struct {
 	// places has one Place for each location. They refer to no module, so that
 	// a Stack that its caller keeps holds no file open.
-	places []Place
-	Exact  bool // as in unwind.Frame
+	places        []Place
+	wholeFunction []Place // see withoutLine
+	Exact         bool    // as in unwind.Frame
 
 	// Mapping and Addr are those of the first frame that was seen here.
 	// Mapping is zero for an address that is not mapped.

@@ -73,6 +73,7 @@ const (
 	Inlined
 	SignalTrampoline
 	Interpreted
+	TailCall
 )
 
 // A Place is a place in code.

@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"example.com/unspool/capture"
+	"example.com/unspool/internal/elf/tailcall"
 	"example.com/unspool/internal/source"
 	"example.com/unspool/internal/source/postmortem"
 	"example.com/unspool/module"
@@ -17,6 +18,8 @@ type Options struct {
 	Unwinder *unwind.Unwinder
 	// OuterWalk, if set, has the options with which Trace finds a Stack's Outer.
 	OuterWalk *unwind.Options
+	// TailCalls adds the functions that were left by a tail call.
+	TailCalls bool
 	// Guess goes on past the end of a stack, by Unwinder.AppendGuesses.
 	Guess bool
 	// Symbolizer names the frames. Nil leaves them unnamed.
@@ -39,6 +42,7 @@ type Tracer struct {
 	opts        Options
 	stack       MachineStack // the result of Unwind, reused
 	sites       siteCache
+	tailCalls   tailcall.Finder
 	examiner    postmortem.Examiner
 	loaded      loadedModules
 	skipped     skippedCommand
@@ -48,7 +52,7 @@ type Tracer struct {
 	sawShortage bool // a file of the site being made could not be opened for want of descriptors
 
 	interpreted map[unwind.InterpretedFrame]*Place // by frames without their anchors
-	native      []Frame                            // reused while interpreted frames are spliced in
+	native      []Frame                            // reused while other frames are spliced in
 }
 
 // maxModules bounds what a Tracer remembers of modules, which come and go for as
@@ -67,7 +71,7 @@ func NewTracer(opts Options) *Tracer {
 // Trace overwrites dst with the stack of s, and reuses the memory of its frames.
 func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	st := t.Unwind(ctx, s)
-	frames := st.appendFrames(dst.Frames[:0])
+	frames := t.spliceTailCalls(st.appendFrames(dst.Frames[:0]), st, s.Thread.Space)
 	*dst = stackWithoutFrames(s, st.End)
 	dst.Frames = t.spliceInterpreted(frames, s.Interpreted, st.End.Reason)
 	dst.CreatedBy = t.creatorOf(s)
@@ -149,6 +153,7 @@ func (t *Tracer) prepareModules(ctx context.Context, st *MachineStack) (prepared
 		}
 		t.prepared[m.Module] = true
 		preparedAny = true
+		t.tailCalls = tailcall.Finder{} // Its new files may have call sites.
 		if t.modules[m.Module] != nil {
 			// An earlier attempt was put off, and frames were named without its files.
 			delete(t.modules, m.Module)

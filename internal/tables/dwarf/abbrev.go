@@ -38,6 +38,7 @@ const (
 	kindSubprogram      // DW_TAG_subprogram
 	kindCode            // DW_TAG_subprogram with DW_AT_low_pc or DW_AT_ranges
 	kindCall            // DW_TAG_inlined_subroutine
+	kindCallSite        // DW_TAG_call_site or DW_TAG_GNU_call_site
 	kindScope           // its name qualifies those of its children
 	// kindSkippable marks an entry whose children a walk may jump over: they are
 	// not code of the function around it, and DW_AT_sibling says where they end.
@@ -52,6 +53,8 @@ func kindOf(tag uint16, specs []attrSpec) kind {
 	case tagLexicalBlock, tagTryBlock, tagCatchBlock, tagWithStmt:
 		// A block may hold inlined calls, so it is never skippable.
 		return k
+	case tagCallSite, tagGNUCallSite:
+		k |= kindCallSite
 	case tagNamespace, tagModule, tagClassType, tagInterfaceType, tagStructureType, tagUnionType, tagEnumerationType:
 		k |= kindScope
 	case tagSubprogram:

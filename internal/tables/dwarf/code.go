@@ -25,6 +25,7 @@ type unitCode struct {
 	mu      sync.Mutex
 	trees   map[uint32]*callTree      // of functions with several ranges, by their offsets
 	callees map[uint32]*foundFunction // by call.origin
+	sites   map[uint32]*CallSites     // by the offsets of their functions
 }
 
 // A functionList is the functions of a unit that have code of their own.

@@ -36,8 +36,10 @@ const (
 	tagInterfaceType     = 0x38
 	tagNamespace         = 0x39
 	tagSharedType        = 0x40
+	tagCallSite          = 0x48
 	tagSkeletonUnit      = 0x4a
 	tagImmutableType     = 0x4b
+	tagGNUCallSite       = 0x4109
 )
 
 // An attribute is one of the DW_AT_* that this package reads. They are numbered
@@ -71,6 +73,9 @@ const (
 	atGNURangesBase
 	atGNUDiscriminator
 	atZigParent
+	atCallPC
+	atCallTailCall
+	atCallAllTailCalls
 	attributeCount
 )
 
@@ -97,6 +102,11 @@ var standardAttributes = [0x80]attribute{
 	0x73: atAddrBase,
 	0x74: atRnglistsBase,
 	0x76: atDwoName,
+	0x7a: atCallAllTailCalls, // DW_AT_call_all_calls implies it,
+	0x7b: atCallAllTailCalls, // and so does DW_AT_call_all_source_calls
+	0x7c: atCallAllTailCalls,
+	0x7d: atLowPC,          // DW_AT_call_return_pc, for which DWARF 4 has that
+	0x7f: atAbstractOrigin, // DW_AT_call_origin, likewise
 }
 
 // attributeOf returns the attribute with a standard or a vendor's encoding.
@@ -105,6 +115,12 @@ func attributeOf(encoding uint64) attribute {
 		return standardAttributes[encoding]
 	}
 	switch encoding {
+	case 0x81:
+		return atCallPC
+	case 0x82, 0x2115: // the second is DW_AT_GNU_tail_call
+		return atCallTailCall
+	case 0x2116, 0x2117, 0x2118: // DW_AT_GNU_all_tail_call_sites, and the two that imply it
+		return atCallAllTailCalls
 	case 0x2007: // DW_AT_MIPS_linkage_name
 		return atLinkageName
 	case 0x2130: // DW_AT_GNU_dwo_name

@@ -20,6 +20,8 @@
 // the way (sections, headers, abbreviations, scopes) has locks of its own. Nothing
 // that holds one of those asks for a unit's, so that there is no cycle (shared.go).
 //
+// The calls that a function makes are read only for tail calls (callsite.go).
+//
 // The encoding is decoded by section.go, unit.go, abbrev.go, form.go, entry.go,
 // walk.go and ranges.go. Entries may also lie in other files: in a supplement,
 // which holds what dwz found common to several programs, or in a split unit,

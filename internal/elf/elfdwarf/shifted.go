@@ -1,4 +1,4 @@
-package symbol
+package elfdwarf
 
 import (
 	"fmt"
@@ -41,17 +41,17 @@ func dwarfIsShifted(o *objfile.OpenModule, f *objfile.ELF, opts dwarf.Options) (
 	return shiftedHits >= plainHits, nil
 }
 
-// nextChange is the table's NextChange for addresses of the module.
-func (info debugInfo) nextChange(addr uint64) uint64 {
-	if info.shifted == nil {
-		return info.table.NextChange(addr)
+// NextChange is the table's NextChange for addresses of the module.
+func (info Info) NextChange(addr uint64) uint64 {
+	if info.Shifted == nil {
+		return info.Table.NextChange(addr)
 	}
-	toEdge := info.shifted.NextCodeEdge(addr) - addr
-	old, isCode := info.shifted.FromModule(addr)
+	toEdge := info.Shifted.NextCodeEdge(addr) - addr
+	old, isCode := info.Shifted.FromModule(addr)
 	if !isCode {
 		return addr + toEdge
 	}
-	return addr + min(toEdge, info.table.NextChange(old)-old)
+	return addr + min(toEdge, info.Table.NextChange(old)-old)
 }
 
 // A prober compares DWARF with symbols.

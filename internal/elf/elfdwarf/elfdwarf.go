@@ -1,7 +1,9 @@
-package symbol
+// Package elfdwarf opens the DWARF of a module, in whichever of its files that is.
+package elfdwarf
 
 import (
 	"debug/elf"
+	"fmt"
 	"iter"
 	"math"
 	"strings"
@@ -13,23 +15,26 @@ import (
 	"example.com/unspool/internal/tables/dwarf"
 )
 
-// debugInfo is the DWARF of a module, wherever it was found.
-type debugInfo struct {
-	table *dwarf.Table // nil if there is none
-	path  string
-	// shifted is the file, if the table has other addresses than the module.
-	shifted *objfile.ELF
+// Info is the DWARF of a module, wherever it was found.
+type Info struct {
+	Table *dwarf.Table // nil if there is none
+	Path  string
+	// Shifted is the file, if the table has other addresses than the module.
+	Shifted *objfile.ELF
 }
 
-var lazyDebugInfo = objfile.NewLazy(openDebugInfo)
+var lazyInfo = objfile.NewLazy(open)
 
-func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
+// Of returns the DWARF of o. It reads none of it yet.
+func Of(o *objfile.OpenModule) (Info, error) { return lazyInfo.Get(o) }
+
+func open(o *objfile.OpenModule) (Info, error) {
 	f, err := o.DWARF()
 	if f == nil {
-		return debugInfo{}, err
+		return Info{}, err
 	}
 	if f.Type == elf.ET_REL {
-		return debugInfo{}, errNotLinked(f)
+		return Info{}, ErrNotLinked(f)
 	}
 	opts := dwarf.Options{
 		CodeStart: codeStart(f),
@@ -52,14 +57,14 @@ func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 			}
 		},
 	}
-	info := debugInfo{path: f.Path}
+	info := Info{Path: f.Path}
 	if f.Shifts() != nil {
 		isShifted, err := dwarfIsShifted(o, f, opts)
 		if err != nil {
-			return debugInfo{}, err
+			return Info{}, err
 		}
 		if isShifted {
-			info.shifted = f
+			info.Shifted = f
 			// Rename returns an address of the module, so Frame.Start is one too.
 			opts.Rename = func(fn *dwarf.Function, start uint64) (*dwarf.Function, uint64) {
 				return preferSymbol(o, fn, f.ToModule(start))
@@ -68,8 +73,13 @@ func openDebugInfo(o *objfile.OpenModule) (debugInfo, error) {
 			opts.CodeStart = codeStart(o.Main)
 		}
 	}
-	info.table = dwarf.New(f, opts)
+	info.Table = dwarf.New(f, opts)
 	return info, nil
+}
+
+// ErrNotLinked returns the error for an object file.
+func ErrNotLinked(f *objfile.ELF) error {
+	return fmt.Errorf("%s: it is an object file, whose code has no addresses until it is linked", f.Path)
 }
 
 // A splitFile is a .dwo or .dwp. GCC gives each type unit a .debug_info.dwo of
