@@ -130,7 +130,7 @@ func formatOfName(path string) (format unspool.Format, known bool) {
 func (c *recordCommand) record(ctx context.Context, out *destination, child *child) error {
 	status := newStatus(c.env)
 	store := c.in.newStore()
-	defer func() { _ = store.Close() }()
+	defer closeStore(store, c.env.warn)
 	c.in.checkDebugDirs(c.env)
 	c.opts.Capture.Warn = status.warn
 	c.opts.Capture.Name = c.title(1)

@@ -22,6 +22,8 @@ const (
 	copyCost = 8 << 10
 )
 
+const systemDebugDir = "/usr/lib/debug"
+
 // A Store is the inside of a module.Store. It keeps one OpenModule for each file
 // in recent use. The zero value has the default options.
 type Store struct {
@@ -53,17 +55,19 @@ type victim struct {
 // NewStore returns an empty Store. Nil debugDirs and zero maxBytes mean the
 // defaults, and negative maxBytes means no limit on bytes or on open files.
 func NewStore(debugDirs []string, maxBytes int64) *Store {
+	// The system's directory keeps to its layout, and is too large to search for nothing.
+	chosen := slices.DeleteFunc(slices.Clone(debugDirs), func(dir string) bool { return dir == systemDebugDir })
 	return &Store{
 		debugDirs:  slices.Clone(debugDirs),
 		maxBytes:   maxBytes,
-		looseDebug: newCatalog(debugDirs, maxDebugDirEntries, ".build-id"),
+		looseDebug: newCatalog(chosen, maxDebugDirEntries, ".build-id"),
 	}
 }
 
 // DebugDirs returns the directories in which debug files are looked for.
 func (s *Store) DebugDirs() []string {
 	if s.debugDirs == nil {
-		return []string{"/usr/lib/debug"}
+		return []string{systemDebugDir}
 	}
 	return s.debugDirs
 }

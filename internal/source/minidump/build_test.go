@@ -34,6 +34,8 @@ type dump struct {
 	bias     uint64
 	segments []elf.ProgHeader
 
+	full bool // the stack is only in the 64-bit list of memory, in two parts
+
 	signal, code int32
 	address      uint64
 	sender       uint64 // as Crashpad records it
@@ -154,6 +156,12 @@ func (d *dump) bytes() []byte {
 	inHandler := b.add(d.context(machine.NewRegs(d.arch, 0x1234, 0x8000)))
 	atFault := b.add(d.context(d.regs))
 	stack := pack(d.stack.Addr, b.add(d.stack.Data))
+	if d.full {
+		const part = 24
+		at, size := b.add(d.stack.Data)[1], uint64(len(d.stack.Data))
+		b.stream(9, uint64(2), uint64(at), d.stack.Addr, uint64(part), d.stack.Addr+part, size-part)
+		stack = zeros(len(stack))
+	}
 	b.stream(3, uint32(2), uint32(idleTID), zeros(20), stack, atFault, uint32(crashedTID), zeros(20), stack, inHandler)
 
 	id, _ := hex.DecodeString(d.id)

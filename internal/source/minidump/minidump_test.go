@@ -95,6 +95,13 @@ func TestBreakpadAndCrashpad(t *testing.T) {
 	}
 }
 
+func TestMemory64List(t *testing.T) {
+	f := testbins.Get(t, machine.AMD64, "calls-gcc")
+	d := dumpOf(t, f, crashpad)
+	d.full = true
+	read(d.bytes(), unspool.Options{}).check(t, "a full dump", f)
+}
+
 func TestEveryRegisterIsRead(t *testing.T) {
 	for _, arch := range architectures {
 		for _, w := range []writer{breakpad, crashpad} {
