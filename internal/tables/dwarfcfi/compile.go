@@ -8,7 +8,8 @@ import (
 // Compile sets dst to the rule that the unwinder applies for r. It copies the
 // expressions, so dst outlives the section.
 func (r *Row) Compile(dst *rule.Rule, a machine.Arch) {
-	*dst = rule.Rule{Interrupted: r.Signal}
+	*dst = rule.Rule{}
+	dst.Interrupted = r.Signal
 	abi := rule.ABIOf(a)
 	ret := r.Cell(r.ReturnReg)
 	switch ret.Kind {
