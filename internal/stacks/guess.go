@@ -39,6 +39,18 @@ func (s *Site) asGuess() *Site {
 	return s.guessed
 }
 
+// markBeyondGuess marks the frames that were spliced in beyond the first guess, such as
+// an interpreter's. Their places are shared with frames that are certain.
+func markBeyondGuess(frames []Frame) {
+	for i := 1; i < len(frames); i++ {
+		if frames[i-1].Guess && !frames[i].Guess {
+			place := *frames[i].Place
+			place.Guess = true
+			frames[i].Place = &place
+		}
+	}
+}
+
 // certainFrames returns the frames of st before any that were guessed.
 func (st *MachineStack) certainFrames() []unwind.Frame {
 	n := len(st.Frames)

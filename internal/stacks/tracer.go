@@ -74,6 +74,9 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 	frames := t.spliceTailCalls(st.appendFrames(dst.Frames[:0]), st, s.Thread.Space)
 	*dst = stackWithoutFrames(s, st.End)
 	dst.Frames = t.spliceInterpreted(frames, s.Interpreted, st.End.Reason)
+	if t.opts.Guess {
+		markBeyondGuess(dst.Frames)
+	}
 	dst.CreatedBy = t.creatorOf(s)
 	dst.Fault, dst.Message = t.examiner.Explain((*source.Sample)(s), st.certainFrames())
 	if st.End.Reason == unwind.FrameLimit && t.opts.OuterWalk != nil {
