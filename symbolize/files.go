@@ -37,6 +37,7 @@ type file struct {
 	module   *module.Module
 	name     string // as the input or the user gave it
 	prepared bool   // what it lacks has been fetched
+	used     bool   // the input has an address in it
 }
 
 // newFinder fails if the executable cannot be used. Otherwise it must be closed.
@@ -168,8 +169,16 @@ func (f *finder) warnMissing(name string) {
 	}
 }
 
+// warnOfUnusedExecutable is for the end of the input.
+func (f *finder) warnOfUnusedExecutable() {
+	if exe := f.executable; exe != nil && !exe.used {
+		f.warn(exe.name, fmt.Errorf("%s is not used: the input has no address in it, or is of another build", exe.name))
+	}
+}
+
 // usable prepares a file and reports whether it can name code. If not, it warns.
 func (f *finder) usable(ctx context.Context, found *file) bool {
+	found.used = true
 	f.prepare(ctx, found)
 	_, err := found.buildID()
 	if err != nil && !isVDSO(found.name) {

@@ -44,6 +44,7 @@ func Log(ctx context.Context, w io.Writer, r io.Reader, opts *Options) error {
 			return err
 		}
 		if errors.Is(readErr, io.EOF) {
+			files.warnOfUnusedExecutable()
 			return nil
 		}
 		if readErr != nil {

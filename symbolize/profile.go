@@ -47,6 +47,7 @@ func Profile(ctx context.Context, w io.Writer, r io.Reader, opts *Options) error
 		functions.fill(q.location, q.found)
 	}
 	relistFunctions(p)
+	files.warnOfUnusedExecutable()
 
 	compressed := gzip.NewWriter(w)
 	return cmp.Or(p.WriteUncompressed(compressed), compressed.Close())
@@ -114,9 +115,9 @@ func (f *finder) ofMapping(m *profile.Mapping, isFirst bool) *file {
 
 // answer looks the queries up. Each processor takes a run of neighbours at a time.
 func answer(ctx context.Context, symbolizer *symbol.Symbolizer, queries []query) {
-	const runLength = 256
-	runs := make(chan []query, len(queries)/runLength+1)
-	for run := range slices.Chunk(queries, runLength) {
+	ordered := interleave(queries)
+	runs := make(chan []query, len(ordered))
+	for _, run := range ordered {
 		runs <- run
 	}
 	close(runs)
@@ -131,6 +132,29 @@ func answer(ctx context.Context, symbolizer *symbol.Symbolizer, queries []query)
 		})
 	}
 	workers.Wait()
+}
+
+// interleave cuts the queries into runs, and takes the files in turn. While one processor
+// waits for a file's DWARF to be decompressed, the others then have other files to work on.
+func interleave(queries []query) [][]query {
+	const runLength = 128
+	var rounds [][][]query
+	for len(queries) > 0 {
+		length := slices.IndexFunc(queries, func(q query) bool { return q.file != queries[0].file })
+		if length < 0 {
+			length = len(queries)
+		}
+		round := 0
+		for run := range slices.Chunk(queries[:length], runLength) {
+			if round == len(rounds) {
+				rounds = append(rounds, nil)
+			}
+			rounds[round] = append(rounds[round], run)
+			round++
+		}
+		queries = queries[length:]
+	}
+	return slices.Concat(rounds...)
 }
 
 // lookUp takes the address as it is: the format has that of a caller point into its call.

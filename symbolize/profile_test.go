@@ -129,6 +129,10 @@ func TestProfileFindsFilesByBuildID(t *testing.T) {
 	if got := symbolizeProfile(t, encode(t, p), Options{}); got.Location[0].Line != nil || got.Mapping[0].HasFunctions {
 		t.Errorf("a file of another build was used:\n%v", got)
 	}
+	other := Options{Executable: p.Mapping[0].File}
+	if _, warnings := symbolizeLog(t, s.sanitizerFrame(), other); len(warnings) != 1 {
+		t.Errorf("an executable of another build gives the warnings %v", warnings)
+	}
 	store := module.NewStore(&module.Options{Files: []string{s.path}})
 	defer store.Close()
 	for _, opts := range []Options{{Store: store}, {Executable: s.path}, {Fetcher: shelf{s}}} {

@@ -100,6 +100,9 @@ func checkFrames(t *testing.T, table *Table, addr uint64) {
 			t.Fatalf("%#x: frame %d of %d is %+v", addr, i, len(frames), f)
 		}
 	}
+	if calls := table.CallSites(addr); calls != nil && len(frames) == 0 {
+		t.Fatalf("%#x is in no function, yet has the call sites %+v", addr, calls)
+	}
 }
 
 func boundaries(table *Table, addr uint64) (all []uint64) {
