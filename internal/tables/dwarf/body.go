@@ -15,6 +15,9 @@ const maxInlineDepth = 1024
 // A body gathers all that a lookup in one range of a function needs. Lookups
 // wait on memory more than they compute, so it saves them following pointers.
 type body struct {
+	low      uint64 // with size, the range as its funcRange gives it
+	size     uint32
+	code     *unitCode
 	function *Function // nil if it has no name
 	start    uint64    // of its symbol
 	rows     rowRange  // empty if no one sequence covers the range
@@ -41,7 +44,7 @@ func (c *unitCode) readBody(r *funcRange) *body {
 	u := c.entries
 	t := u.file.table
 	found := t.findFunction(entryRef{u, r.offset})
-	b := &body{function: found.named(), start: r.start, calls: c.callsOf(r.offset), err: found.err}
+	b := &body{low: r.start, size: r.size, code: c, function: found.named(), start: r.start, calls: c.callsOf(r.offset), err: found.err}
 	if b.calls != nil {
 		b.err = cmp.Or(b.err, b.calls.err)
 	}

@@ -13,7 +13,8 @@
 //     (linefiles.go) of each frame.
 //
 // Each part is then published through an atomic pointer. A lookup that finds its
-// parts ready takes no lock, reads no section and allocates nothing.
+// parts ready takes no lock, reads no section and allocates nothing. After many
+// lookups, most go straight to step 3 (shortcut.go).
 //
 // Units are decoded in parallel: steps 2 to 4 hold only the lock of the unit that
 // covers the address. Their entries may refer to any other unit, so what is read on

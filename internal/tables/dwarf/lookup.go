@@ -8,16 +8,31 @@ func (t *Table) Lookup(addr uint64, yield func(Frame)) error {
 	if addr < t.opts.CodeStart {
 		return nil // this spares a search of the units that .debug_aranges leaves out
 	}
-	code, err := t.codeAt(addr)
-	if code == nil {
-		return err
+	var l lookup
+	b := t.shortcuts.Load().find(addr)
+	if b != nil {
+		l.code = b.code
+	} else {
+		var err error
+		l.code, err = t.codeAt(addr)
+		if l.code == nil {
+			return err
+		}
+		b = l.findBody(addr)
+		if b != nil {
+			t.addShortcut(addr, b)
+		}
 	}
-	l := lookup{code: code}
-	l.run(addr, yield)
-	if code.err == nil && l.err != nil {
-		return unitError(code.offset, l.err)
+	if b != nil {
+		l.yieldFrames(b, addr, yield)
+	} else if at := l.code.lines.find(rowRange{}, addr); at.file != noFile {
+		// Assembly code can have lines and no function.
+		yield(l.frame(at, nil))
 	}
-	return code.err
+	if l.code.err == nil && l.err != nil {
+		return unitError(l.code.offset, l.err)
+	}
+	return l.code.err
 }
 
 // A lookup is the search for one address in one unit.
@@ -34,21 +49,22 @@ func (l *lookup) note(err error) {
 	}
 }
 
-func (l *lookup) run(addr uint64, yield func(Frame)) {
+// findBody returns the body of the function at addr, or nil.
+func (l *lookup) findBody(addr uint64) *body {
 	code := l.code
 	r, err := code.rangeAt(addr)
 	if r == nil {
-		// Assembly code can have lines and no function.
 		l.note(err)
-		if at := code.lines.find(rowRange{}, addr); at.file != noFile {
-			yield(l.frame(at, nil))
-		}
-		return
+		return nil
 	}
-	b := r.body.Load()
-	if b == nil {
-		b = buildOnce(&code.mu, &r.body, func() *body { return code.readBody(r) })
+	if b := r.body.Load(); b != nil {
+		return b
 	}
+	return buildOnce(&code.mu, &r.body, func() *body { return code.readBody(r) })
+}
+
+func (l *lookup) yieldFrames(b *body, addr uint64, yield func(Frame)) {
+	code := l.code
 	l.note(b.err)
 	// These load while the rows are searched.
 	if b.function != nil {

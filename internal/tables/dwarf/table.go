@@ -67,6 +67,9 @@ type Table struct {
 	unlisted atomic.Pointer[unitMap] // the other units
 	mapping  sync.Mutex              // held while either is built
 
+	shortcuts atomic.Pointer[shortcuts]
+	lookups   atomic.Int64 // how many have been made before there were shortcuts
+
 	sup     atomic.Pointer[foundFile]
 	opening sync.Mutex // held while the supplement is opened
 
