@@ -116,6 +116,24 @@ func TestTraceEachStopsReadingWhenUseFails(t *testing.T) {
 	}
 }
 
+func TestTraceEachEndsAsUseDoes(t *testing.T) {
+	snapshot := testbins.Get(t, machine.AMD64, "calls-gcc").Snapshot
+	for want, leave := range map[any]func(){"broken": func() { panic("broken") }, nil: runtime.Goexit} {
+		samples, recovered := profileOf(t, snapshot, 5, 100, goOn), make(chan any)
+		go func() {
+			defer func() { recovered <- recover() }()
+			err := NewTracer(nil).TraceEach(t.Context(), samples, func(*Stack) error {
+				leave()
+				return nil
+			})
+			t.Errorf("it returned %v", err)
+		}()
+		if got := <-recovered; got != want {
+			t.Errorf("recovered %v, want %v", got, want)
+		}
+	}
+}
+
 // On a quiet pipe the next sample may be long in coming. Here it comes only once the
 // last has been used, so holding that back would hang.
 func TestTraceEachHoldsNoStackBack(t *testing.T) {

@@ -112,7 +112,7 @@ func (t *Tracer) Trace(ctx context.Context, dst *Stack, s *capture.Sample) {
 // On a profile it is faster than a loop over Trace, as it names stacks on a second
 // goroutine while this one reads and unwinds. So use and Options.Capture.Warn may be
 // called from that goroutine, while samples runs on. Calls of use never overlap, and
-// are all over when TraceEach returns.
+// are all over when TraceEach returns. If use panics, so does TraceEach.
 func (t *Tracer) TraceEach(ctx context.Context, samples iter.Seq2[*capture.Sample, error], use func(*Stack) error) error {
 	return t.tracer.TraceEach(ctx, samples, func(s *stacks.Stack) error { return use(publicStack(s)) })
 }

@@ -82,21 +82,41 @@ type namer struct {
 	tracer *Tracer
 	use    func(*Stack) error
 	queue  *queue
-	result chan error // nil while the goroutine is not running
+	result chan outcome // nil while the goroutine is not running
+}
+
+// An outcome is how the namer's goroutine ended. If use panicked or called
+// runtime.Goexit, the caller's goroutine does the same, as if it had made the call.
+type outcome struct {
+	returned bool
+	err      error
+	panicked any
 }
 
 // add queues a stack, and returns the error of use if an earlier one had any.
 func (n *namer) add(s *capture.Sample, frames []unwind.Frame, end unwind.End) error {
 	if n.result == nil {
-		result := make(chan error, 1)
-		n.result = result
-		n.queue.open()
-		go func() { result <- n.run() }()
+		n.start()
 	}
 	if !n.queue.put(unwound{stack: stackWithoutFrames(s, end), space: s.Thread.Space}, frames, s.Interpreted) {
 		return n.catchUp()
 	}
 	return nil
+}
+
+func (n *namer) start() {
+	result := make(chan outcome, 1)
+	n.result = result
+	n.queue.open()
+	go func() {
+		var end outcome
+		defer func() {
+			end.panicked = recover()
+			result <- end
+		}()
+		end.err = n.run()
+		end.returned = true
+	}()
 }
 
 // catchUp waits until every stack in the queue has been used, or use has failed.
@@ -105,9 +125,15 @@ func (n *namer) catchUp() error {
 		return nil
 	}
 	n.queue.close()
-	err := <-n.result
+	end := <-n.result
 	n.result = nil
-	return err
+	if end.panicked != nil {
+		panic(end.panicked)
+	}
+	if !end.returned {
+		runtime.Goexit()
+	}
+	return end.err
 }
 
 // stop keeps the goroutine from outliving a panic of the sequence of samples.
