@@ -13,12 +13,16 @@ import (
 // childGrace is how long the command gets to exit, after Ctrl-C and again after SIGTERM.
 const childGrace = 2 * time.Second
 
+// collectTime is enough to collect a command that has already exited.
+const collectTime = 100 * time.Millisecond
+
 // A child is the command that record runs.
 type child struct {
 	env *environment
 	cmd *exec.Cmd
-	// outlived says that sampling ended first, and interrupted that a signal ended it.
-	outlived, interrupted bool
+	// endedSampling says that the command's exit is known to have ended the sampling,
+	// and interrupted that a signal came.
+	endedSampling, interrupted bool
 }
 
 // An exitStatus ends the command with that status, and with no message.
@@ -56,22 +60,24 @@ func (c *child) finish() error {
 		defer close(exited)
 		_ = c.cmd.Wait() // ProcessState has the result.
 	}()
-	exitsInTime := func() bool {
+	exitsWithin := func(limit time.Duration) bool {
 		select {
 		case <-exited:
 			return true
-		case <-time.After(childGrace):
+		case <-time.After(limit):
 			return false
 		}
 	}
 	switch {
-	case !c.outlived:
+	case c.endedSampling:
 		<-exited
-	case c.interrupted && exitsInTime():
+	case c.interrupted && exitsWithin(childGrace):
 		// The terminal has sent it Ctrl-C too.
+	case exitsWithin(collectTime):
+		// It exited by itself, and --duration passed while its last stacks were being named.
 	default:
 		_ = c.cmd.Process.Signal(syscall.SIGTERM) // It may have exited just now.
-		if !exitsInTime() {
+		if !exitsWithin(childGrace) {
 			c.env.warnf("process %d has not ended at SIGTERM, and runs on", c.cmd.Process.Pid)
 		}
 		return nil

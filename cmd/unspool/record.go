@@ -75,7 +75,7 @@ func (c *recordCommand) parse(args []string) error {
 	format := newChoice(flags, "format", "the form of the output", "top", "flamegraph", "pprof", "folded", "json", "text")
 	c.to.register(flags)
 	flags.IntVar(&c.opts.Capture.StackBytes, "stack-bytes", 0, "copy at most `N` bytes of each stack, not 64 KiB")
-	flags.BoolVar(&c.opts.Capture.Python, "python", false, "also Python's frames. Each thread is then traced, and stopped at each sample for about 0.1 ms, which slows it by about 1% for each 100 HZ")
+	flags.BoolVar(&c.opts.Capture.Python, "python", false, "also Python's frames. Each thread is then traced, and stopped at each sample for about 0.2 ms, which slows it by about 2% for each 100 HZ, and by more if no CPU is free")
 	c.in.registerFiles(flags)
 	c.in.registerDebugDirs(flags)
 	unwinding.register(flags)
@@ -132,16 +132,12 @@ func (c *recordCommand) record(ctx context.Context, out *destination, child *chi
 	store := c.in.newStore()
 	defer closeStore(store, c.env.warn)
 	c.in.checkDebugDirs(c.env)
-	c.opts.Capture.Warn = status.warn
+	c.opts.Capture.Warn = func(err error) { status.warn(withRecordAdvice(err)) }
 	c.opts.Capture.Name = c.title(1)
 	c.opts.Fetcher = newFetcher(c.env, status.clear)
 
-	sampling := ctx
-	if c.duration > 0 {
-		var cancel context.CancelFunc
-		sampling, cancel = context.WithTimeout(ctx, c.duration)
-		defer cancel()
-	}
+	sampling, endSampling := context.WithCancel(ctx)
+	defer endSampling()
 	w, err := unspool.NewWriter(out, c.format, &unspool.WriterOptions{
 		Color:  wantsColor(out),
 		Title:  c.title(len(c.command)),
@@ -160,6 +156,10 @@ func (c *recordCommand) record(ctx context.Context, out *destination, child *chi
 	if err != nil {
 		return err
 	}
+	if c.duration > 0 {
+		// It counts from here, since attaching to thousands of threads takes a while.
+		defer time.AfterFunc(c.duration, endSampling).Stop()
+	}
 	if child == nil && c.duration == 0 && !c.to.quiet && isTerminal(c.env.stderr) {
 		fmt.Fprintf(c.env.stderr, "unspool: sampling process %d until Ctrl-C\n", c.in.pid)
 	}
@@ -170,7 +170,7 @@ func (c *recordCommand) record(ctx context.Context, out *destination, child *chi
 		return w.Write(stack)
 	})
 	if child != nil {
-		child.outlived = err != nil || sampling.Err() != nil
+		child.endedSampling = err == nil && sampling.Err() == nil
 		child.interrupted = ctx.Err() != nil
 	}
 	if err := cmp.Or(err, reader.Close(), w.Close()); err != nil {
@@ -178,6 +178,14 @@ func (c *recordCommand) record(ctx context.Context, out *destination, child *chi
 	}
 	c.summarize(summary)
 	return nil
+}
+
+// withRecordAdvice takes the place of the usual advice, which names flags that record lacks.
+func withRecordAdvice(err error) error {
+	if errors.Is(err, unspool.ErrNoModule) {
+		return errors.New(err.Error() + " (see --files)")
+	}
+	return err
 }
 
 // title names what is recorded, a command by its first words.

@@ -89,6 +89,13 @@ faults: 1 sample
 	}
 }
 
+func TestTopRoundsTheTime(t *testing.T) {
+	stack := &stacks.Stack{Event: "cpu-clock", Weight: 141_414_140, Frames: []stacks.Frame{call("main", 1)}}
+	if got := writeAll(t, NewTop, []*stacks.Stack{stack}); !strings.HasPrefix(got, "cpu-clock: 1 sample, 141ms\n") {
+		t.Error(got)
+	}
+}
+
 func TestPythonFunctionsOfDifferentFilesStayApart(t *testing.T) {
 	module := func(file string) stacks.Frame {
 		return stacks.Frame{Kind: stacks.Interpreted, Place: &stacks.Place{Function: "<module>", File: file, Line: 1}}

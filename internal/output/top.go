@@ -75,7 +75,7 @@ func (e *eventTotals) describe() string {
 	switch {
 	case e.inNanoseconds:
 		total := time.Duration(e.weight)
-		if total > time.Second {
+		if total > 10*time.Millisecond {
 			total = total.Round(time.Millisecond)
 		}
 		text += ", " + total.String()
