@@ -59,13 +59,16 @@ func (f *files) chooseModule(file *mappedFile) *module.Module {
 		return f.in.FailedModule(ref, c.refusal)
 	}
 	file.status = c.status
-	if f.isStream() && c.status.modified.After(f.opened) {
-		// The module that the Input has for this path may be of earlier contents.
-		return bridge.ModuleOf(bridge.StoreOf(f.in.Store).Handle(ref))
-	}
 	if c.livePath != "" {
 		ref.First = []string{c.livePath}
 		ref.Root = source.ProcessRoot(r.PID) // its debug files are there too
+	}
+	if f.isLive() {
+		return f.openAtOnce(ref)
+	}
+	if f.isStream() && c.status.modified.After(f.opened) {
+		// The module that the Input has for this path may be of earlier contents.
+		return bridge.ModuleOf(bridge.StoreOf(f.in.Store).Handle(ref))
 	}
 	return f.in.Module(ref)
 }
@@ -174,7 +177,11 @@ func (f *files) withoutIDOf(path string, ids []string) []string {
 
 // buildIDAt returns the build ID of this machine's file at path, or "".
 func (f *files) buildIDAt(path string) string {
-	id, _ := source.BuildIDOf(f.in.Module(objfile.Ref{Path: path}))
+	open := f.in.Module
+	if f.isLive() {
+		open = f.openAtOnce
+	}
+	id, _ := source.BuildIDOf(open(objfile.Ref{Path: path}))
 	return id
 }
 

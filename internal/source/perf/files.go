@@ -26,6 +26,8 @@ type files struct {
 	firstTime uint64     // of the first mapping that has a time
 	cacheDir  string     // perf's build ID cache
 
+	liveClock func() uint64 // reads the records' clock; nil unless they come straight from the kernel
+
 	listedIDs   map[string][]string                // the recording's list of build IDs, by path
 	mapped      map[string]map[fileKey]*mappedFile // the choices made so far, by path
 	mappedCount int                                // how many there have been

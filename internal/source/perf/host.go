@@ -69,7 +69,9 @@ func liveFile(r *perfdata.Mmap) string {
 	inItsRoot := source.ProcessRoot(r.PID) + r.Path
 	// This link leads even to a deleted file, but following it takes a capability.
 	byAddress := fmt.Sprintf("/proc/%d/map_files/%x-%x", r.PID, r.Start, r.Start+r.Len)
-	for _, path := range []string{inItsRoot, byAddress} {
+	// This one takes none, and serves if the file is the program's own.
+	program := fmt.Sprintf("/proc/%d/exe", r.PID)
+	for _, path := range []string{inItsRoot, byAddress, program} {
 		if hasInode(path, r.Inode) {
 			return path
 		}

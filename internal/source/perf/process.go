@@ -50,7 +50,7 @@ func (proc *process) reset(space addressSpace) {
 // stays until another is laid over it.
 func (p *replay) mmap(proc *process, r *perfdata.Mmap) {
 	m := module.Mapping{Start: r.Start, End: source.RangeEnd(r.Start, r.Len), Name: r.Path}
-	if m.Start == m.End {
+	if m.Start == m.End || (r.Restated && proc.hasFileOf(r)) {
 		return
 	}
 	switch {
@@ -70,6 +70,13 @@ func (p *replay) mmap(proc *process, r *perfdata.Mmap) {
 		proc.restoreMovedText(m)
 	}
 	p.tasks.checkMappingLimit(proc)
+}
+
+// hasFileOf reports whether the process already has the file that r maps, at that place.
+// Its module is then worth keeping, since the file may have been deleted after it was opened.
+func (proc *process) hasFileOf(r *perfdata.Mmap) bool {
+	old, _ := proc.space.Find(r.Start)
+	return old.Module != nil && old.Name == r.Path && old.Start-old.Offset == r.Start-r.Offset
 }
 
 // restoreMovedText maps the program's file again if m lies within its code, which it

@@ -57,16 +57,18 @@ func (f *files) moduleAt(file *mappedFile, r *perfdata.Mmap) *module.Module {
 	if written.IsZero() {
 		return file.module
 	}
+	if f.isLive() {
+		if f.wasWrittenAfter(written, r.Time) {
+			return f.overwrittenModule(file)
+		}
+		return file.module
+	}
 	earliest, latest := f.wallTimeOf(r.Time)
 	if !written.After(earliest) {
 		return file.module
 	}
 	if !latest.IsZero() && written.After(latest) {
-		if file.overwritten == nil {
-			refusal := wrongFileError{r.Path, "it was rewritten during the recording"}
-			file.overwritten = f.in.FailedModule(f.in.Ref(r.Path, ""), refusal)
-		}
-		return file.overwritten
+		return f.overwrittenModule(file)
 	}
 	writtenOnce := file.status.knowsCreation && written.Sub(file.status.created) < maxFirstWrite
 	if !writtenOnce && !file.warned {
@@ -75,4 +77,13 @@ func (f *files) moduleAt(file *mappedFile, r *perfdata.Mmap) *module.Module {
 			"record with --buildid-mmap", r.Path)
 	}
 	return file.module
+}
+
+// overwrittenModule returns the module that stands for a file's earlier contents.
+func (f *files) overwrittenModule(file *mappedFile) *module.Module {
+	if file.overwritten == nil {
+		refusal := wrongFileError{file.mmap.Path, "it was rewritten during the recording"}
+		file.overwritten = f.in.FailedModule(f.in.Ref(file.mmap.Path, ""), refusal)
+	}
+	return file.overwritten
 }

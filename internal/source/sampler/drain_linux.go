@@ -42,6 +42,8 @@ type drainer struct {
 	// inherited and one of its own. It holds the one whose samples are taken.
 	counterOf map[threadOnCPU]uint64
 
+	restater restater
+
 	waiting []waitingRecord // drained, but not yet known to be in order
 	batches chan []waitingRecord
 	samples sync.Pool // of *perfdata.Sample, for their storage
@@ -142,12 +144,14 @@ func (d *drainer) add(decoded perfdata.Decoded, cpu int) {
 		return
 	case *perfdata.Lost:
 		d.lostInKernel.Add(r.Records + r.Samples)
+		d.restater.lastLoss = monotonicNow()
 		return
 	case *perfdata.Mmap:
 		if d.onMapping != nil {
 			d.onMapping(r.PID)
 		}
 	case *perfdata.Exit:
+		delete(d.restater.restatedAt, r.TID)
 		if d.counterOf != nil {
 			for _, ring := range d.rings {
 				delete(d.counterOf, threadOnCPU{r.TID, ring.cpu})
@@ -158,6 +162,7 @@ func (d *drainer) add(decoded perfdata.Decoded, cpu int) {
 			d.samples.Put(r)
 			return
 		}
+		d.waiting = append(d.waiting, d.restater.recordsAfter(r)...)
 	}
 	d.waiting = append(d.waiting, waitingRecord{Decoded: decoded})
 }

@@ -29,8 +29,16 @@ func describeExisting(pid int) (records []waitingRecord, err error) {
 			living = tid
 		}
 	}
+	mappings, err := describeCode(pid, living)
+	for _, m := range mappings {
+		add(m)
+	}
+	return records, err
+}
 
-	maps, err := os.Open(fmt.Sprintf("/proc/%d/task/%d/maps", pid, living))
+// describeCode returns a record for each executable mapping that a thread has now.
+func describeCode(pid, tid int) (mappings []*perfdata.Mmap, err error) {
+	maps, err := os.Open(fmt.Sprintf("/proc/%d/task/%d/maps", pid, tid))
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +51,7 @@ func describeExisting(pid int) (records []waitingRecord, err error) {
 		if !row.Executable() {
 			continue
 		}
-		add(&perfdata.Mmap{
+		mappings = append(mappings, &perfdata.Mmap{
 			Mode:   perfdata.User,
 			PID:    pid,
 			Time:   now,
@@ -55,7 +63,7 @@ func describeExisting(pid int) (records []waitingRecord, err error) {
 			Inode:  perfdata.Inode{Major: row.Major, Minor: row.Minor, Number: row.Inode},
 		})
 	}
-	return records, nil
+	return mappings, nil
 }
 
 // descendantsOf returns the children of a process, their children and so on. It

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -66,6 +67,9 @@ func Attach(ctx context.Context, in *source.Input, pid int) (Source, error) {
 	if group, err := strconv.Atoi(ptrace.Status(pid, "Tgid")); err == nil {
 		pid = group // It may be the ID of any of the threads.
 	}
+	if strings.HasPrefix(ptrace.Status(pid, "State"), "Z") && ptrace.Exited(pid) {
+		return nil, errors.New("it has exited, and is only waiting for its parent to collect it")
+	}
 	return begin(ctx, in, func(s *sampler) (int, error) { return pid, s.attachFamily(pid) })
 }
 
@@ -94,7 +98,7 @@ func begin(ctx context.Context, in *source.Input, open func(*sampler) (pid int, 
 	if in.Options.Python {
 		s.stopper = newStopper(s)
 	}
-	if s.Source, err = perf.ReplayLive(in, s.drainer); err != nil {
+	if s.Source, err = perf.ReplayLive(in, s.drainer, monotonicNow); err != nil {
 		return nil, err
 	}
 	ctx, s.cancel = context.WithCancel(ctx)

@@ -81,6 +81,9 @@ type Mmap struct {
 	Path               string
 	Inode              Inode
 	BuildID            string // hexadecimal; read by the kernel from the mapped file
+
+	// Restated marks a record that a sampler made up, in case the kernel's was lost.
+	Restated bool
 }
 
 // A Comm names a thread.

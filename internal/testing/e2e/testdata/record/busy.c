@@ -2,9 +2,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -98,6 +100,26 @@ int main(int argc, char **argv) {
 		in_new_child(0);
 	if (!strcmp(argv[1], "kernel"))
 		in_kernel();
+	if (!strcmp(argv[1], "late")) {
+		/* The library's code first runs once the input has ended. */
+		void *(*in_library)(void *) = dlsym(dlopen("./library.so", RTLD_NOW), "in_library");
+		in_depth(0);
+		await_end_of_input();
+		in_library(0);
+	}
+	if (!strcmp(argv[1], "unheard")) {
+		/* Its parent, the profiler, is stopped while its buffers fill and the library is loaded. */
+		kill(getppid(), SIGSTOP);
+		in_old_thread(0);
+		for (int i = 0; i < 10000; i++)
+			prctl(PR_SET_NAME, "busy"); /* These small records fill the room that samples leave. */
+		void *(*in_library)(void *) = dlsym(dlopen("./library.so", RTLD_NOW), "in_library");
+		kill(getppid(), SIGCONT);
+		puts("ready");
+		fflush(stdout);
+		for (;;)
+			in_library(0);
+	}
 	if (!strcmp(argv[1], "long")) {
 		in_depth(0);
 		puts("ready");
