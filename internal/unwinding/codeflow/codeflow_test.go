@@ -152,8 +152,13 @@ func TestWorkIsBounded(t *testing.T) {
 	// of them may start another at each of its steps.
 	const slack = 400 * 400
 	spent, rows = a.AnalyseWithin(limit)
-	if spent > limit+slack || rows != 0 {
-		t.Errorf("with a limit of %d: %d instructions and %d rows; want no row", limit, spent, rows)
+	if spent > limit+slack || rows != 1 {
+		t.Errorf("with a limit of %d: %d instructions and %d rows; want the first function's row", limit, spent, rows)
+	}
+	// This budget lasts for the decoding, and ends within the first trial.
+	pushes := slices.Concat([]byte{0x53, 0xff, 0xd6}, bytes.Repeat([]byte{0x74, 0x00}, 1000)) // push %rbx; call *%rsi; jz 1f; 1:
+	if _, rows := analyzerOf(machine.AMD64, pushes, 0).AnalyseWithin(5000); rows != 0 {
+		t.Errorf("%d rows from a trial that was cut short", rows)
 	}
 }
 

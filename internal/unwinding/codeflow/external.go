@@ -102,10 +102,7 @@ func (a *Analyzer) exitsOf(b Bounds) *exits {
 	work := newBudget(allowance)
 	u := a.analyse(b, work, forExits)
 	x := &exits{states: map[uint64]*state{}, cost: allowance - work.left}
-	size := int64(unsafe.Sizeof(*x))
-	if !work.exhausted() { // a trial that was cut short may claim too much
-		size += x.collect(u)
-	}
+	size := int64(unsafe.Sizeof(*x)) + x.collect(u)
 	a.exits[b] = x
 	a.src.Charge(size)
 	return x

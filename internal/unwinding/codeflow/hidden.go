@@ -67,8 +67,9 @@ func (u *unit) isCovered(pc uint64) bool {
 // proveHiddenEntry reports whether a function begins at n. Any bytes may decode as a
 // few instructions and a return, so it takes more than that, and a return of its own
 // that the listing has too. The last byte of mov %rax,%rbx is one that it has not.
+// Long code may instead join a return that is settled already.
 func (u *unit) proveHiddenEntry(n *node) bool {
-	const minInstructions = 8
+	const minInstructions, manyInstructions = 8, 200
 	if n.Padding || u.ownConventionVerdict(n.pc) != surelyEntry {
 		return false
 	}
@@ -83,7 +84,7 @@ func (u *unit) proveHiddenEntry(n *node) bool {
 			returns = returns || (c.node.Flow == insn.Return && u.isListed(c.node))
 		}
 	}
-	n.isEntry = u.endTrial(outcome == confirmed && returns && count >= minInstructions)
+	n.isEntry = u.endTrial(outcome == confirmed && ((returns && count >= minInstructions) || count >= manyInstructions))
 	return n.isEntry
 }
 

@@ -37,7 +37,8 @@ func (u *unit) reach(n *node, s *state) {
 func (u *unit) runBlock(n *node) {
 	s := *n.in
 	for {
-		if !n.settled {
+		isNew := !n.settled
+		if isNew {
 			u.trial.willChange(n)
 			n.settled = true
 			n.frame = s.frame
@@ -55,6 +56,11 @@ func (u *unit) runBlock(n *node) {
 		n = u.nodeAt(n.next())
 		if n.in != nil || n.isJumpTarget() {
 			u.reach(n, &s)
+			return
+		}
+		// Only bytes that are decoded out of step run into the middle of a settled block.
+		if isNew && n.settled && n.frame != s.frame {
+			u.trial.note(refuted)
 			return
 		}
 	}

@@ -66,14 +66,13 @@ func (t *table) size() int64 {
 // table interprets each block once more, from its final state, and keeps the rows.
 func (u *unit) table() *table {
 	t := &table{}
-	if u.work.exhausted() { // a trial that was cut short may claim too much
-		return t
-	}
 	rowOfByte := make([]rowID, len(u.byOffset))
 	assign := func(n *node, id rowID) {
-		end := min(n.next(), u.End)
-		for pc := n.pc; pc < end; pc++ {
-			rowOfByte[pc-u.Start] = id
+		// Where instructions overlap, each keeps at least its first byte.
+		for offset := n.pc - u.Start; offset < min(n.next(), u.End)-u.Start; offset++ {
+			if other := u.byOffset[offset]; other == n || other == nil || !other.settled {
+				rowOfByte[offset] = id
+			}
 		}
 	}
 
@@ -199,13 +198,14 @@ func (u *unit) replay(visit func(*node, *state)) {
 func (u *unit) replayBlock(n *node, visit func(*node, *state)) {
 	s := *n.in
 	for {
+		previous := n
 		visit(n, &s)
 		s.step(&n.Effect, n.pc)
 		if !u.replayTransfer(n, &s) || !u.holds(n.next()) {
 			return
 		}
 		n = u.nodeAt(n.next())
-		if n.in != nil || !n.settled {
+		if n.in != nil || !n.settled || (n.frame != s.frame && !u.isListed(previous)) {
 			return
 		}
 	}

@@ -80,7 +80,7 @@ func (u *unit) forceState(n *node, s *state) {
 	if outcome == undecided {
 		u.unproven = true
 	}
-	u.commit()
+	u.endTrial(true)
 }
 
 // runTrial propagates s from n. If that is refuted only because it went on after a
@@ -122,8 +122,10 @@ func (u *unit) beginTrial(n *node, s *state) {
 
 func (u *unit) hasWork() bool { return len(u.trial.worklist) > 0 && !u.work.exhausted() }
 
-// endTrial keeps or undoes the trial, and returns keep.
+// endTrial keeps or undoes the trial, and reports whether it kept it. One that the
+// budget cut short may claim too much, and is never kept.
 func (u *unit) endTrial(keep bool) bool {
+	keep = keep && !u.work.exhausted()
 	if keep {
 		u.commit()
 	} else {

@@ -97,7 +97,7 @@ const (
 )
 
 func (w riscvWord) uncompressed(e *Effect, pc uint64) {
-	const doubleword = 3 // the funct3 of ld and sd
+	const word, doubleword = 2, 3 // the funct3 of lw, and of ld and sd
 	rd, rs1, rs2 := w.reg(7), w.reg(15), w.reg(20)
 	funct3 := w.field(12, 3, 0)
 	imm := int64(int32(w) >> 20)
@@ -142,6 +142,8 @@ func (w riscvWord) uncompressed(e *Effect, pc uint64) {
 	case riscvLoad:
 		if funct3 == doubleword {
 			e.load(rd, rs1, imm)
+		} else if funct3 == word { // a jump to 32 bits is a switch, in code that is not position-independent
+			e.index(rd)
 		} else {
 			e.clobber(rd)
 		}
@@ -230,7 +232,7 @@ func (w riscvWord) compressed(e *Effect, pc uint64) {
 			e.trap(w == 0)
 		}
 	case 0o02: // c.lw
-		e.clobber(w.shortReg(2))
+		e.index(w.shortReg(2))
 	case 0o03: // c.ld
 		e.load(w.shortReg(2), w.shortReg(7), offset)
 	case 0o04: // c.lbu, c.lh, c.lhu, and their stores

@@ -89,7 +89,7 @@ const (
 		"BBBBmmm.mmmmmmmm" + // 70
 		"dddddddddddddddd" + // 80
 		"mmmmmmmmmmmmmmmm" + // 90
-		"...mBmxx...mBmmm" + // A0
+		"...mBmmm...mBmmm" + // A0, with VIA's PadLock
 		"mmmmmmmmmmBmmmmm" + // B0
 		"mmBmBBBm........" + // C0
 		"mmmmmmmmmmmmmmmm" + // D0

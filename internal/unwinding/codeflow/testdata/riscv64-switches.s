@@ -61,3 +61,17 @@ unit
 1:	jr t0                          // => x2+16 ra=x5
 	addi sp, sp, -16
 	j 1b
+
+// A table of 32-bit addresses makes a switch of what follows the call, and no thunk.
+unit
+	addi sp, sp, -32
+	sd ra, 24(sp)
+	jalr a1
+	lw a5, 0(a0)                   // => x2+32
+	jr a5
+unit
+	addi sp, sp, -32
+	sd ra, 24(sp)
+	jalr a1
+	lw t1, 0(a0)                   // => x2+32
+	jr t1

@@ -409,3 +409,37 @@ unit
 	.endr
 	mov %r10, %rsp
 	ret
+
+// This one's return is the target of a branch, and is settled before its start is found.
+unit
+	.p2align 4
+	.fill 14, 1, 0xcc
+	.byte 0x5b, 0xbb
+	mov %esi, %eax                 // => rsp+8
+	mov %esi, %eax
+	jz 1f
+	push %rbx
+	.rept 500
+	inc %ebx
+	.endr
+	pop %rbx
+1:	ret
+
+// Constants after a function decode as a jump into one of its instructions.
+unit
+	push %rbx
+	call *%rsi
+	mov $0x90909090, %eax
+1:	mov %eax, %ebx                 // => rsp+16
+	inc %eax                       // => rsp+16
+	pop %rbx
+	ret
+	jz 1b-2
+	ret
+
+// VIA's instructions have an operand byte.
+unit
+	push %rbx
+	xcryptecb
+	pop %rbx                       // => rsp+16
+	ret
