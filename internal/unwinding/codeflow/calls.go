@@ -27,15 +27,15 @@ func (u *unit) returnsTo(s *state, pc uint64) callReturns {
 		return no
 	}
 	v := u.verdictFor(s, n.pc)
-	padded := n.pc != pc
 	// What looks like a thunk is a computed goto, if a symbol says that the function
 	// goes on, or if it has others.
-	isThunk := v == likelyEntry && !u.Whole && (padded || !hasSwitch(u.shapesOf(s.frame)))
+	isThunk := v == likelyEntry && !u.Whole && !hasSwitch(u.shapesOf(s.frame))
 	if v == surelyEntry || isThunk {
 		return no
 	}
 	// Padding comes before a function, but also before a loop. A jump's target would
 	// be there whether or not the call returns.
+	padded := n.pc != pc
 	if padded || n.isJumpTarget() || v == likelyEntry {
 		return maybe
 	}
@@ -185,13 +185,17 @@ func (u *unit) resumeCall(call *node, r round) {
 
 // isRiskyToResume reports whether next would get a wrong rule, and perhaps not
 // refute it, if the call did not return. Arguments on the stack would be taken for
-// part of the frame, or a function that follows padding for part of this one.
+// part of the frame, or a function that follows padding for part of this one. Cold
+// parts come before their functions, and one may be followed by that of a later function
+// in the unit, which has not yet jumped to it.
 func (u *unit) isRiskyToResume(call, next *node) bool {
 	if u.hasStackArguments(call.out) {
 		return true
 	}
 	padded := next.pc != call.next()
-	return padded && !u.Whole && !next.localJumpTarget
+	mayBeFunction := padded && !next.localJumpTarget
+	inColdPart := call.out.frame != noFrame && call.out.frame.openedAt() > call.pc
+	return !u.Whole && (mayBeFunction || (inColdPart && next.localJumpTarget))
 }
 
 // coldPartRejoins reports whether the jump from another unit to next, just after a

@@ -82,3 +82,11 @@ func (u *unit) followsSettledCall(o *orphan) bool {
 	before := u.listing[o.index-1]
 	return before.Flow == insn.Call && before.settled
 }
+
+// withOwnConvention returns the state of a shape, for a function that may keep to no ABI.
+func (shape *frameShape) withOwnConvention() *state {
+	s := shape.frameOnly()
+	s.ownConvention = true
+	s.guessed = true
+	return s
+}

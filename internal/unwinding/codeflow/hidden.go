@@ -105,3 +105,9 @@ func (u *unit) relist() {
 	}
 	slices.SortFunc(u.listing, byAddress)
 }
+
+// wentOutOfStep reports whether the current trial has jumped into the middle of an
+// instruction, as text does when it is read as code: many letters are branches.
+func (u *unit) wentOutOfStep() bool {
+	return slices.ContainsFunc(u.trial.log, func(c change) bool { return !u.isListed(c.node) })
+}

@@ -1,6 +1,9 @@
 package codeflow
 
-import "example.com/unspool/internal/unwinding/insn"
+import (
+	"example.com/unspool/internal/unwinding/insn"
+	"example.com/unspool/machine"
+)
 
 // This file works out a state backwards, from what the code does on its way to a
 // return. Here the CFA must have been rsp+48, with rbx saved at CFA-16:
@@ -13,21 +16,30 @@ import "example.com/unspool/internal/unwinding/insn"
 // riscv64's routines that restore registers, and a piece of a function whose start
 // is not in sight.
 
-// stateFromEpilogue tries the state that the code ahead of n implies, and reports
+// stateFromEpilogue tries the state that the code ahead of o implies, and reports
 // whether it stood. The answer depends on no other state, so it is sought once.
-func (u *unit) stateFromEpilogue(n *node) bool {
-	if n.inferTried {
+func (u *unit) stateFromEpilogue(o *orphan) bool {
+	if o.inferTried {
 		return false
 	}
-	n.inferTried = true
-	s, ok := u.infer(n.pc)
-	return ok && u.tryState(n, &s)
+	o.inferTried = true
+	s, ok := u.infer(o.pc, false)
+	return ok && u.tryState(o.node, &s)
+}
+
+// guessFromEpilogue is stateFromEpilogue for code that may keep to no ABI. OCaml
+// enters an exception handler with less on the stack than any call of its try block has.
+func (u *unit) guessFromEpilogue(o *orphan) bool {
+	s, ok := u.infer(o.pc, true)
+	s.guessed = true
+	return ok && u.tryState(o.node, &s)
 }
 
 // infer returns the state at pc that would make some path from it return cleanly.
-func (u *unit) infer(pc uint64) (s state, ok bool) {
+func (u *unit) infer(pc uint64, ownConvention bool) (s state, ok bool) {
 	// In this walk, values are relative to the registers at pc and not on entry.
 	w := u.newWalk(pc, blankState(u.arch))
+	w.ownConvention = ownConvention
 	w.run(func(e *insn.Effect) walkAction {
 		if returnAddress, leaves := u.leaveFunction(&w.state, e); leaves {
 			s, ok = w.startingState(returnAddress)
@@ -67,7 +79,7 @@ func (u *unit) leaveFunction(s *state, e *insn.Effect) (returnAddress value, lea
 func (u *unit) isTailCall(s *state, jump *insn.Effect) bool {
 	if target, fixed := s.target(jump); fixed {
 		withinFunction := u.Whole && u.holds(target)
-		return !withinFunction && u.verdictAt(target) == surelyEntry
+		return !withinFunction && u.verdictFor(s, target) == surelyEntry
 	}
 	// Only an epilogue before it tells a tail call from a computed goto.
 	poppedNothing := s.fromCFA(s.sp()) && s.sp().off <= 0
@@ -82,6 +94,7 @@ func (w *walk) startingState(returnAddress value) (state, bool) {
 		return state{}, false
 	}
 	s := blankState(w.arch)
+	s.ownConvention = w.ownConvention
 	clear(s.regs[:insn.Temp])
 	s.regs[cfa.reg] = s.cfa(-cfa.off)
 	for r := range members(s.owed) {
@@ -96,7 +109,7 @@ func (w *walk) startingState(returnAddress value) (state, bool) {
 			s.saved[r] = slotAt(s.cfa(v.off - cfa.off))
 		case fromRegister:
 			s.regs[v.reg] = original(r)
-		default:
+		case s.demanded().Has(machine.Reg(r)):
 			return state{}, false
 		}
 	}

@@ -174,7 +174,7 @@ func (u *unit) isCertainEntry(o *orphan) bool {
 	switch {
 	case o.verdict == surelyEntry:
 		return true // A prologue, or a leaf that returns cleanly.
-	case o.called && o.verdict != notEntry:
+	case o.called && (o.verdict != notEntry || u.ownConventionVerdict(o.pc) == surelyEntry):
 		return true // The call outweighs any frame around it.
 	case o.named && o.verdict == likelyEntry:
 		return true // A thunk. A symbol alone is not enough, as a cold part has one too.
@@ -216,8 +216,12 @@ func (u *unit) prove(o *orphan, r round) bool {
 	if o.externalJumpTarget && u.stateFromExternalJump(o.node) {
 		return true
 	}
+	// A case of a function whose own convention the path to its switch did not show.
+	if hasSwitch(o.shapes) && u.proveState(o.node, o.shapes[0].withOwnConvention()) {
+		return true
+	}
 	// Code that is entered with a frame which only its epilogue shows.
-	return u.stateFromEpilogue(o.node)
+	return u.stateFromEpilogue(o)
 }
 
 // proveShape gives o the first of its shapes that the code confirms, and reports
@@ -301,22 +305,32 @@ func (u *unit) guess(o *orphan) {
 		return
 	}
 	// The function has a convention of its own, which the paths so far did not show.
-	if hasSwitch(o.shapes) || u.followsSettledCall(o) {
-		u.guessShape(o, true)
+	if (hasSwitch(o.shapes) || u.followsSettledCall(o)) && u.guessShape(o, true) {
+		return
+	}
+	if len(o.shapes) > 0 {
+		u.guessFromEpilogue(o)
 	}
 }
 
 // guessShape gives o the first of its shapes that the code does not refute, and
 // reports whether there was one.
 func (u *unit) guessShape(o *orphan, ownConvention bool) bool {
+	amidSwitch := ownConvention && u.isAmidSwitch(o)
 	for _, shape := range o.shapes {
 		s := shape.frameOnly()
 		s.guessed = true
-		s.ownConvention = s.ownConvention || ownConvention
+		if ownConvention {
+			s = shape.withOwnConvention()
+		}
 		outcome := u.runTrial(o.node, s)
 		// Code that goes on to cases of its own is no landing pad of a frame with no switch.
 		stood := outcome != refuted && (hasSwitch(o.shapes) || !u.madeSwitch())
-		if u.endTrial(stood && (outcome == confirmed || !ownConvention)) {
+		// With no register to lose, little is refuted, so it takes more than that.
+		if ownConvention && outcome != confirmed && !amidSwitch {
+			stood = false
+		}
+		if u.endTrial(stood) {
 			return true
 		}
 	}
@@ -334,13 +348,14 @@ func (u *unit) enterUnlessInFrame(o *orphan) {
 	entry := u.entryStateAt(o.pc)
 	if !o.called && !o.named {
 		outcome := u.runTrial(o.node, &entry)
+		isData := outcome == refuted && u.wentOutOfStep()
 		if u.endTrial(outcome != refuted) {
 			o.isEntry = true
 			u.unproven = u.unproven || outcome == undecided
 			return
 		}
 		o.shapes = u.shapesNear(o.index)
-		if u.proveShape(o) {
+		if u.proveShape(o) || isData {
 			return
 		}
 	}

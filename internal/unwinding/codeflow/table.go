@@ -198,14 +198,13 @@ func (u *unit) replay(visit func(*node, *state)) {
 func (u *unit) replayBlock(n *node, visit func(*node, *state)) {
 	s := *n.in
 	for {
-		previous := n
 		visit(n, &s)
 		s.step(&n.Effect, n.pc)
 		if !u.replayTransfer(n, &s) || !u.holds(n.next()) {
 			return
 		}
 		n = u.nodeAt(n.next())
-		if n.in != nil || !n.settled || (n.frame != s.frame && !u.isListed(previous)) {
+		if n.in != nil || !n.settled {
 			return
 		}
 	}

@@ -114,6 +114,9 @@ func (u *unit) decodeAll() {
 	for pc := u.Start; u.holds(pc); {
 		u.work.spend(1)
 		n := u.nodeAt(pc)
+		if u.isLoneZero(n) {
+			n.Effect = insn.Effect{Size: 1, Flow: insn.Trap, Via: insn.Zero, Padding: true}
+		}
 		u.listing = append(u.listing, n)
 		if isIndirectJump(n) {
 			u.cutUnreachableDefault(len(u.listing) - 1)
@@ -125,6 +128,15 @@ func (u *unit) decodeAll() {
 			u.nodeAt(n.Target).localJumpTarget = true
 		}
 	}
+}
+
+// isLoneZero reports whether n, which is next in the listing, is one byte of padding
+// before a function. Free Pascal fills with zeros, and the decoder knows only two or more.
+func (u *unit) isLoneZero(n *node) bool {
+	if u.code[n.pc-u.Start] != 0 || n.Padding || u.arch.MinSize > 1 || len(u.listing) == 0 {
+		return false
+	}
+	return (n.pc+1)%u.arch.functionAlignment == 0 && u.listing[len(u.listing)-1].Ends()
 }
 
 // findFirstEntry returns the lowest address at which a function may begin in a piece

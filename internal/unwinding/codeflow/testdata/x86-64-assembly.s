@@ -98,13 +98,14 @@ function moves_anchor
 	dec %ecx                       // => [rsp-8]+8
 	jnz 2b
 	jc 3f
-	lea 448(%rsp), %rsp
+	jo 4f
+	lea 400(%rsp), %rsp
+	inc %eax                       // => none
+	lea 48(%rsp), %rsp
 	inc %eax                       // => [rsp+88]+8
 	jbe 1b
-	jmp 4f                         // => none
-3:	jz 4f
-	call *%rsi                     // => none
-4:	inc %eax                       // => none
+3:	ud2                            // => none
+4:	call *%rsi                     // => none
 	ud2
 endfunction moves_anchor
 
@@ -322,7 +323,7 @@ unit
 	call *%rsi                     // => rsp+16
 	ud2
 
-// To excuse a lost register takes a clean return, and a switch or a call before it.
+// To excuse a lost register takes a confirmation, and a switch or a call before it.
 unit
 	push %rbx
 	jmp *(%rdx,%rax,8)
@@ -331,8 +332,29 @@ unit
 unit
 	sub $8, %rsp
 	call *%rsi
-	ud2
+1:	ud2
 	mov (%rdi), %rbx               // => none
+	jmp 1b
+
+// Or else the code of the frame on both sides.
+unit
+	push %rbx
+	jz 1f
+	jmp *(%rdx,%rax,8)
+	mov (%rdi), %r12               // => rsp+16 guessed
+	ud2
+1:	pop %rbx
+	ret
+
+// An exception handler of OCaml's has less on the stack than the call that raises.
+unit
+	sub $8, %rsp
+	push %r11
+	push 16(%r14)
+	call *%rsi
+	add $24, %rsp
+	ret
+	mov (%rdi), %rbx               // => rsp+16 guessed
 	add $8, %rsp
 	ret
 
@@ -342,6 +364,7 @@ unit
 	call *%rsi
 	jmp *(%rdx,%rax,8)
 	mov (%rsi), %rbx               // => rsp+32 guessed
+	call *%rsi
 	add $24, %rsp
 	ret
 
@@ -425,16 +448,23 @@ unit
 	pop %rbx
 1:	ret
 
-// Constants after a function decode as a jump into one of its instructions.
+// Constants after a function decode as a jump into one of its instructions, from
+// which they run on into the next, or cover its first byte.
 unit
 	push %rbx
 	call *%rsi
 	mov $0x90909090, %eax
-1:	mov %eax, %ebx                 // => rsp+16
-	inc %eax                       // => rsp+16
-	pop %rbx
-	ret
+1:	inc %eax                       // => rsp+16
+	ud2
 	jz 1b-2
+	ret
+unit
+	push %rbx
+	call *%rsi
+	mov $0xb0909090, %eax
+1:	mov %eax, %ebx                 // => rsp+16
+	ud2
+	jz 1b-1
 	ret
 
 // VIA's instructions have an operand byte.
@@ -443,3 +473,64 @@ unit
 	xcryptecb
 	pop %rbx                       // => rsp+16
 	ret
+
+// Text before a function reads as a return, and as a branch into that function.
+unit
+	jz 1f-2
+	ret
+	sub $8, %rsp
+	mov $0x90909090, %eax
+1:	inc %eax                       // => rsp+16
+	add $8, %rsp
+	ret
+
+// One byte of zero padding is no instruction, and does not swallow a push.
+unit
+	.p2align 4
+	.fill 14, 1, 0xcc
+	ret
+	.byte 0
+	push %rbx                      // => rsp+8 proven
+	push %r12                      // => rsp+16
+	pop %r12
+	pop %rbx
+	ret
+
+// A function with its own convention is entered as soon as any other that is called.
+// Else its blocks would be tried first, in the frame of the one before it.
+linked_unit
+	sub $8, %rsp
+	call called_early
+	ud2
+called_early:
+	sub $24, %rsp
+	mov (%rdi), %rbx
+	jz 1f
+	call *%rsi
+	jmp called_early+4
+1:	call *%rsi                     // => rsp+32 proven
+	ud2
+	jmp called_early
+	jmp 1b
+
+// What follows a call shows the convention, and returns in no way that implies a state.
+unit
+	sub $8, %rsp
+	jz 1f
+	call *%rsi
+2:	mov (%rdi), %rbx               // => rsp+16 guessed
+	jz 2b
+	call *%rsi
+1:	ud2
+
+// The end of the first case would imply a frame of its own, with rbx kept in rax, and
+// hide the switch from the second.
+unit
+	sub $24, %rsp
+	call *%rsi
+1:	jmp *(%rdx,%rax,8)
+	mov %rax, %rbx
+	add $24, %rsp
+	ret
+	mov (%rsi), %rbx               // => rsp+32
+	jmp 1b

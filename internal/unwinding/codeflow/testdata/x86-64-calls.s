@@ -333,3 +333,22 @@ unit
 	nop
 	pop %rbx
 	jmp *%rax
+
+// Two cold parts come before their functions in one unit, each ending in a call that
+// does not return.
+unit
+1:	call *%rsi
+2:	mov %rax, %rdi                 // => rsp+32
+	call *%rsi
+	ud2
+	push %rbx
+	jz 1b
+	call *%rsi
+	pop %rbx
+	ret
+	sub $24, %rsp
+	call *%rsi
+	jz 3f
+	add $24, %rsp
+	ret
+3:	jmp 2b
