@@ -19,25 +19,43 @@ type interpreterFolder struct {
 	roles map[*stacks.Place]role
 
 	// These are reused from one stack to the next.
-	stack stacks.Stack
-	outer stacks.Outer
-	kept  []stacks.Frame
+	stack   stacks.Stack
+	outer   stacks.Outer
+	shown   []int
+	kept    []stacks.Frame
+	details []stacks.Detail
 }
 
 func (w *interpreterFolder) Write(st *stacks.Stack) error {
 	if firstInterpreted(st.Frames) < 0 {
 		return w.Writer.Write(st)
 	}
-	w.kept = w.appendKept(w.kept[:0], st.Frames, hasFaulted(st))
+	w.shown = w.appendShown(w.shown[:0], st.Frames, hasFaulted(st))
+	w.kept = appendAt(w.kept[:0], st.Frames, w.shown)
 	w.stack = *st
 	w.stack.Frames = w.kept
+	if st.Details != nil {
+		w.details = appendAt(w.details[:0], st.Details, w.shown)
+		w.stack.Details = w.details
+	}
 	if st.Outer != nil {
-		frames := w.appendKept(w.outer.Frames[:0], st.Outer.Frames, false)
+		w.shown = w.appendShown(w.shown[:0], st.Outer.Frames, false)
+		frames := appendAt(w.outer.Frames[:0], st.Outer.Frames, w.shown)
 		w.outer = *st.Outer
 		w.outer.Frames = frames
 		w.stack.Outer = &w.outer
 	}
 	return w.Writer.Write(&w.stack)
+}
+
+// appendAt appends the elements of all that are at those indexes, as far as it has them.
+func appendAt[T any](dst, all []T, indexes []int) []T {
+	for _, i := range indexes {
+		if i < len(all) {
+			dst = append(dst, all[i])
+		}
+	}
+	return dst
 }
 
 // hasFaulted is false for the SIGSTOP that a debugger's core records.
@@ -65,17 +83,14 @@ func recursionKey(f *stacks.Frame) uint64 {
 	return f.PC
 }
 
-// appendKept appends the frames that are to be shown.
+// appendShown appends the indexes of the frames that are to be shown.
 //
 // Beyond the innermost interpreted frame, the interpreter's code only leads from one call
 // to the next, and all of it goes. Within that frame it says what the thread is doing, such
 // as sleeping or collecting garbage, so only the code that makes calls goes. A thread that
 // crashed keeps that too, as the fault may be there.
-func (w *interpreterFolder) appendKept(kept, frames []stacks.Frame, crashed bool) []stacks.Frame {
+func (w *interpreterFolder) appendShown(shown []int, frames []stacks.Frame, crashed bool) []int {
 	innermost := firstInterpreted(frames)
-	if innermost < 0 {
-		return append(kept, frames...)
-	}
 	next := 0
 	var hostSP uint64 // that of the latest interpreted frame
 	for chain := range stacks.Chains(frames) {
@@ -84,6 +99,8 @@ func (w *interpreterFolder) appendKept(kept, frames []stacks.Frame, crashed bool
 		f := chain.Outermost()
 		var isShown bool
 		switch {
+		case innermost < 0:
+			isShown = true
 		case f.Kind == stacks.Interpreted:
 			isShown = true
 			hostSP = f.SP
@@ -96,11 +113,11 @@ func (w *interpreterFolder) appendKept(kept, frames []stacks.Frame, crashed bool
 		default:
 			isShown = w.roleOf(f.Place) == notInterpreter
 		}
-		if isShown {
-			kept = append(kept, chain...)
+		for i := next - len(chain); isShown && i < next; i++ {
+			shown = append(shown, i)
 		}
 	}
-	return kept
+	return shown
 }
 
 // A role is what a native function is to CPython.
