@@ -156,7 +156,9 @@ func openInput(in *source.Input, r io.Reader) (*Reader, error) {
 	if err != nil {
 		return nil, errors.Join(in.Named(cmp.Or(in.Halted(), err)), in.Close())
 	}
-	if format != Core && format != Snapshot {
+	if format == Snapshot {
+		src = runtimes.Saved(in, src)
+	} else if format != Core {
 		runtimes.WarnOfNoHeap(in, format.String())
 	}
 	return newReader(in, format, src), nil

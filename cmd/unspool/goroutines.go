@@ -32,11 +32,11 @@ func (h *goroutineHint) add(stack *unspool.Stack) {
 // serve, a warning has said why.
 func (h *goroutineHint) line(format capture.Format, hasFlag bool) string {
 	switch {
-	case h.hasGoroutines:
+	case !h.hasGo || h.hasGoroutines || hasFlag:
 		return ""
-	case format == capture.Snapshot && (h.hasGo || hasFlag):
+	case format == capture.Snapshot:
 		return "goroutines are not shown: a snapshot has them if it is taken of a core or a process with --goroutines"
-	case h.hasGo && !hasFlag && (format == capture.Core || format == capture.Live):
+	case format == capture.Core || format == capture.Live:
 		return "goroutines that are on no thread are not shown: --goroutines"
 	}
 	return ""

@@ -46,12 +46,10 @@ func (h *pythonHint) add(stack *unspool.Stack) {
 func (h *pythonHint) line(format capture.Format, hasFlag bool) string {
 	const start = "Python frames are not shown: "
 	switch {
-	case !h.hasLoop || h.hasNames:
+	case !h.hasLoop || h.hasNames || hasFlag:
 		return ""
 	case format == capture.Snapshot:
 		return start + "a snapshot has them if it is taken of a core or a process with --python"
-	case hasFlag:
-		return ""
 	case format == capture.PerfData:
 		return start + pythonProfileAdvice
 	case format == capture.Core || format == capture.Live:

@@ -437,5 +437,13 @@ func TestCommand(t *testing.T) {
 
 	threadsOnly := filepath.Join(t.TempDir(), "snapshot")
 	run("snapshot", core, "-o", threadsOnly)
-	want(run("stack", "--goroutines", threadsOnly), "a snapshot has them if it is taken .* with --goroutines")
+	want(run("stack", threadsOnly), "a snapshot has them if it is taken .* with --goroutines")
+	for _, command := range []string{"stack", "snapshot"} {
+		want(run(command, "-q", "--goroutines", "--python", threadsOnly), "the snapshot has no goroutines", "the snapshot has no Python frames")
+	}
+	whole := filepath.Join(t.TempDir(), "snapshot")
+	run("snapshot", "--goroutines", core, "-o", whole)
+	if text := run("stack", "--goroutines", "--thread", "nobody", whole); strings.Contains(text, "goroutines") {
+		t.Errorf("the snapshot has its goroutines, but got\n%s", text)
+	}
 }

@@ -8,6 +8,7 @@ package runtimes
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"example.com/unspool/internal/lang"
 	"example.com/unspool/internal/lang/goroutines"
@@ -22,6 +23,8 @@ type row struct {
 	what     string
 	isWanted func(*source.Options) bool
 	create   func() lang.Runtime
+	// isIn reports whether a sample has that which the runtime adds.
+	isIn func(*source.Sample) bool
 }
 
 var table = []row{
@@ -29,6 +32,7 @@ var table = []row{
 		what:     "goroutines",
 		isWanted: func(o *source.Options) bool { return o.Goroutines },
 		create:   goroutines.New,
+		isIn:     func(s *source.Sample) bool { return s.Goroutine != nil },
 	},
 	{
 		isWanted: func(o *source.Options) bool { return !o.Goroutines },
@@ -38,6 +42,7 @@ var table = []row{
 		what:     "Python frames",
 		isWanted: func(o *source.Options) bool { return o.Python },
 		create:   func() lang.Runtime { return new(python.Runtime) },
+		isIn:     func(s *source.Sample) bool { return len(s.Interpreted) > 0 },
 	},
 }
 
@@ -76,6 +81,41 @@ func WarnOfNoHeap(in *source.Input, kind string) {
 			in.Warnf("%s are read from the heap, which a %s does not hold: a core, the running process or a snapshot of either would serve", r.what, kind)
 		}
 	}
+}
+
+// Saved returns the samples of a snapshot. At their end it warns of each runtime that
+// was asked for, and of which they had nothing.
+func Saved(in *source.Input, snapshot source.Source) source.Source {
+	s := &saved{Source: snapshot, in: in}
+	for _, r := range table {
+		if r.what != "" && r.isWanted(&in.Options) {
+			s.awaited = append(s.awaited, r)
+		}
+	}
+	if s.awaited == nil {
+		return snapshot
+	}
+	return s
+}
+
+type saved struct {
+	source.Source
+	in      *source.Input
+	awaited []row
+}
+
+func (s *saved) Next(sample *source.Sample) error {
+	err := s.Source.Next(sample)
+	switch err { //nolint:errorlint // a wrapped io.EOF is a failure
+	case nil:
+		s.awaited = slices.DeleteFunc(s.awaited, func(r row) bool { return r.isIn(sample) })
+	case io.EOF:
+		for _, r := range s.awaited {
+			s.in.Warnf("the snapshot has no %s: it keeps them only if they are asked for when it is taken of a core or a process", r.what)
+		}
+		s.awaited = nil
+	}
+	return err
 }
 
 // Join returns a Source of the samples of each of sources in turn.
