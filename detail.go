@@ -29,7 +29,7 @@ type LoadedModule struct {
 // Signature names a crash, so that reports of the same one can be grouped. It is the
 // program's three innermost functions at the first fault, as in "parse < load < main",
 // without signal handlers and without the frames by which a runtime aborts, throws or
-// panics. For a stack overflow it is the functions that recur.
+// panics, or calls the program back. For a stack overflow it is the functions that recur.
 //
 // It has no address that changes between runs, and no line, so it outlasts most edits. A
 // frame without a name is its module and offset, which hold for one build. It is made of

@@ -32,7 +32,8 @@ func (g *Grouper) Add(s *Stack) { g.grouper.Add(s.internal()) }
 
 // Stacks returns each distinct stack once, with its Group: any that crashed first, and
 // then the rarest first. Each is the first of its kind that was added, with the
-// Weight of them all. A later Add may change them.
+// Weight of them all. The first stack of a process has its Command. A later Add may
+// change them.
 func (g *Grouper) Stacks() []*Stack {
 	var all []*Stack
 	for _, s := range g.grouper.Stacks() {

@@ -45,6 +45,10 @@ func (t *Tracer) addRegisters(dst *Stack, thread *unwind.Thread) {
 	type position struct{ pc, sp uint64 }
 	framesAt := map[position][]int{}
 	for i, f := range dst.Frames {
+		// It has the position of the interpreter's frame, whose registers are not its own.
+		if f.Kind == Interpreted {
+			continue
+		}
 		at := position{f.PC, f.SP}
 		framesAt[at] = append(framesAt[at], i)
 	}

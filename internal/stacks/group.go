@@ -112,5 +112,21 @@ func (g *Grouper) Stacks() []*Stack {
 		}
 		return s.Group.Count
 	}
-	return slices.SortedStableFunc(slices.Values(g.groups), func(a, b *Stack) int { return cmp.Compare(rank(a), rank(b)) })
+	sorted := slices.SortedStableFunc(slices.Values(g.groups), func(a, b *Stack) int { return cmp.Compare(rank(a), rank(b)) })
+	moveCommandsFirst(sorted)
+	return sorted
+}
+
+// moveCommandsFirst gives each process's command line to the first of its stacks.
+func moveCommandsFirst(all []*Stack) {
+	firstOf := map[int]*Stack{}
+	for _, s := range all {
+		first := firstOf[s.PID]
+		switch {
+		case first == nil:
+			firstOf[s.PID] = s
+		case first.Command == nil:
+			first.Command, s.Command = s.Command, nil
+		}
+	}
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"example.com/unspool/cause"
+	"example.com/unspool/machine"
+	"example.com/unspool/unwind"
 )
 
 func writeFile(t *testing.T, path, text string) string {
@@ -146,5 +148,46 @@ func TestGrouper(t *testing.T) {
 		if s.Frames[0].Function != want[i].function || !slices.Equal(tids, want[i].tids) || s.Group.Count != len(tids) || s.Weight != uint64(10*len(tids)) {
 			t.Errorf("group %d is in %s, with %+v and weight %d", i, s.Frames[0].Function, s.Group, s.Weight)
 		}
+	}
+}
+
+func TestGrouperGivesTheCommandLineFirst(t *testing.T) {
+	var g Grouper
+	g.Add(&Stack{PID: 1, TID: 1, Frames: framesOf("idle main"), Command: []string{"app"}})
+	g.Add(&Stack{PID: 1, TID: 2, Frames: framesOf("idle main")})
+	g.Add(&Stack{PID: 1, TID: 3, Frames: framesOf("busy main")})
+	groups := g.Stacks()
+	if groups[0].TID != 3 || len(groups[0].Command) != 1 || groups[1].Command != nil {
+		t.Errorf("got the command lines %q and %q", groups[0].Command, groups[1].Command)
+	}
+}
+
+func TestSignatureSkipsTheRuntimeBetweenAProgramsFrames(t *testing.T) {
+	for frames, want := range map[string]string{
+		"boom runtime.asmcgocall runtime.cgocall main._Cfunc_boom main.main runtime.main": "boom < main._Cfunc_boom < main.main",
+		"less std::__introsort_loop std::__introsort_loop std::sort rank main":            "less < rank < main",
+		"fail main __libc_start_main _start":                                              "fail < main < __libc_start_main",
+	} {
+		s := Stack{Frames: framesOf(frames)}
+		if got := s.Signature(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestSignatureOfACrashInATimersHandler(t *testing.T) {
+	s := Stack{Frames: framesOf("tick __restore_rt anywhere main")}
+	s.Frames[1].Kind = SignalTrampoline
+	if got := s.Signature(); got != "tick < __restore_rt" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestInterpretedFramesHaveNoRegisters(t *testing.T) {
+	const pc, sp = 0x1000, 0x2000
+	s := &Stack{Frames: []Frame{{PC: pc, SP: sp, Kind: Interpreted}, {PC: pc, SP: sp}}, Details: make([]Detail, 2)}
+	NewTracer(Options{Unwinder: unwind.New(nil)}).addRegisters(s, &unwind.Thread{Regs: machine.NewRegs(machine.AMD64, pc, sp)})
+	if s.Details[0].Regs.Arch() != 0 || s.Details[1].Regs.PC() != pc {
+		t.Errorf("got %+v", s.Details)
 	}
 }

@@ -59,10 +59,7 @@ func (s *Stack) Signature() string {
 	if s.Signal == source.SIGABRT && len(frames) > 0 && frames[0].Function == "" && !isOfRuntime(frames[0]) {
 		depth = unnamedAbortFrames
 	}
-	frames = withoutHandlers(frames)
-	if own := slices.IndexFunc(frames, func(f Frame) bool { return !isOfRuntime(f) }); own >= 0 {
-		frames = frames[own:]
-	}
+	frames = withoutInnerRuntime(withoutInterrupted(withoutHandlers(frames)))
 	var names []string
 	for _, f := range frames[:min(len(frames), depth)] {
 		names = append(names, stableName(f))
@@ -91,6 +88,31 @@ func withoutHandlers(frames []Frame) []Frame {
 		}
 	}
 	return frames[start:]
+}
+
+// withoutInterrupted ends a crash in the program's handler of a signal such as SIGALRM at
+// the trampoline. What that signal interrupted is a matter of chance.
+func withoutInterrupted(frames []Frame) []Frame {
+	sawOwn := false
+	for i, f := range frames {
+		if sawOwn && f.Kind == SignalTrampoline {
+			return frames[:i+1]
+		}
+		sawOwn = sawOwn || !isOfRuntime(f)
+	}
+	return frames
+}
+
+// withoutInnerRuntime drops the runtime's frames that the program has called. Those of
+// cgo, or of a sort with a callback, would crowd out the callers that tell crashes apart,
+// and their number may differ from run to run. Those that started the thread stay.
+func withoutInnerRuntime(frames []Frame) []Frame {
+	for i, f := range slices.Backward(frames) {
+		if !isOfRuntime(f) && f.Function != "_start" {
+			return append(slices.DeleteFunc(slices.Clone(frames[:i]), isOfRuntime), frames[i:]...)
+		}
+	}
+	return frames
 }
 
 // isAborting reports whether the runtime's frames with which frames start include abort.
