@@ -9,6 +9,7 @@ import (
 
 // Linux's numbers of signals, which the three architectures share and the host may not.
 const (
+	SIGQUIT = 3
 	SIGILL  = 4
 	SIGTRAP = 5
 	SIGABRT = 6
@@ -54,9 +55,9 @@ func codeName(signal, code int) string {
 
 // DumpsCore reports whether a signal dumps core by default, which is what makes it a fault.
 func DumpsCore(signal int) bool {
-	const sigquit, sigxcpu, sigxfsz = 3, 24, 25
+	const sigxcpu, sigxfsz = 24, 25
 	switch signal {
-	case sigquit, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, sigxcpu, sigxfsz, SIGSYS:
+	case SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, sigxcpu, sigxfsz, SIGSYS:
 		return true
 	}
 	return false

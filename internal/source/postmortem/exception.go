@@ -9,7 +9,8 @@ import (
 )
 
 // The Itanium C++ ABI puts a header before each thrown object. These are offsets from
-// its last member, the _Unwind_Exception, and are the same in libstdc++ and libc++abi.
+// its last member, the _Unwind_Exception, and are the same in libstdc++ and libc++abi
+// (unwind-cxx.h and cxa_exception.h).
 const (
 	exceptionType = -80
 	handlerCount  = -40

@@ -27,18 +27,23 @@ func (e *Examiner) firstFault() (fault cause.Fault, ok bool) {
 	if len(e.frames) == 0 {
 		return fault, ok
 	}
-	// Whoever says where the fault was knew it to be the first, and may have had more to go on.
+	handled, interrupted := e.handledFault()
+	// Whoever says where the fault was took it to be the first, and may have had more to go
+	// on. But for want of a file, their stack may have ended before it left a handler.
 	if fault.PC != 0 {
 		i := slices.IndexFunc(e.frames, func(f unwind.Frame) bool { return f.PC == fault.PC })
-		if i >= 0 && fault.Region == "" {
-			fault.Region = e.regionOf(&fault, e.frames[i:])
+		isInHandler := handled != nil && i >= 0 && i < interrupted && e.frames[interrupted].PC != fault.PC
+		if !isInHandler {
+			if i >= 0 && fault.Region == "" {
+				fault.Region = e.regionOf(&fault, e.frames[i:])
+			}
+			return fault, true
 		}
-		return fault, true
 	}
 
 	frame := 0 // the one that the fault interrupted
-	if handled, i := e.handledFault(); handled != nil {
-		fault, frame, ok = *handled, i, true
+	if handled != nil {
+		fault, frame, ok = *handled, interrupted, true
 	} else if ok && e.mayBeRaisedAgain(&fault) {
 		if first := e.faultOfReturnedHandler(); first != nil {
 			fault = *first
@@ -63,7 +68,7 @@ func (e *Examiner) handledFault() (*cause.Fault, int) {
 		if i == 0 || !wasInterrupted(f) {
 			continue
 		}
-		if fault := e.faultInSignalFrame(e.frames[i-1].SP); fault != nil {
+		if fault := e.faultInSignalFrame(e.frames[i-1].SP); fault != nil && !e.isRequestForStacks(fault) {
 			return fault, i
 		}
 		nested++
@@ -72,6 +77,13 @@ func (e *Examiner) handledFault() (*cause.Fault, int) {
 		}
 	}
 	return nil, 0
+}
+
+// isRequestForStacks reports whether a handled signal is a SIGQUIT that the thread has
+// lived through. That is how a JVM is asked for its stacks, and how Go's runtime stops
+// every other thread when one has crashed.
+func (e *Examiner) isRequestForStacks(handled *cause.Fault) bool {
+	return handled.Signal == source.SIGQUIT && !source.DumpsCore(e.sample.Signal)
 }
 
 // mayBeRaisedAgain reports whether the process may have sent itself the last signal.

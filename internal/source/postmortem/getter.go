@@ -9,8 +9,9 @@ import "example.com/unspool/machine"
 //	ret                      ret                     ret
 //
 // So it is interpreted. The interpreter knows only moves, additions, calls and jumps,
-// which is enough for such code without optimization too. At any other instruction,
-// or at memory that the capture lacks, it gives up.
+// which is enough for such code without optimization too, and the test of one bit by which
+// libc++ tells a short string from a long one. At any other instruction, or at memory
+// that the capture lacks, it gives up.
 
 const (
 	maxGetterSteps = 100
@@ -27,6 +28,9 @@ type interpreter struct {
 	regs   [32]uint64 // by their numbers in instructions
 	stores map[uint64]uint64
 	failed bool
+
+	// The condition flags are known only from a test until the next arithmetic.
+	hasFlags, zeroFlag bool
 }
 
 // callGetter returns the result of the method at function for an object.
@@ -61,6 +65,17 @@ func (in *interpreter) load(addr uint64) uint64 {
 	}
 	in.failed = in.failed || !ok
 	return v
+}
+
+func (in *interpreter) loadByte(addr uint64) uint64 { return in.load(addr) & 0xff }
+
+// test sets the flags by the result of an AND.
+func (in *interpreter) test(result uint64) { in.hasFlags, in.zeroFlag = true, result == 0 }
+
+// wasZero reports whether the last test gave zero.
+func (in *interpreter) wasZero() bool {
+	in.failed = in.failed || !in.hasFlags
+	return in.zeroFlag
 }
 
 // store writes to the made-up stack. Code that writes elsewhere is no getter.

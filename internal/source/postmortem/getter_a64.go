@@ -51,6 +51,16 @@ func (in *interpreter) stepARM64() {
 		if mode == postIndex || mode == preIndex {
 			*rn = moved
 		}
+	case insn&0xffc00000 == 0x39400000 && !usesZero(0): // ldrb wt, [xn, #imm]
+		*rd = in.loadByte(*rn + imm12)
+	case insn&0xfffffc1f == 0x7200001f && !usesZero(5): // tst wn, #1
+		in.test(*rn & 1)
+	case insn&0xffe0ec00 == 0x9a800000 && !usesZero(0) && !usesZero(5) && !usesZero(16): // csel xd, xn, xm, eq or ne
+		chosen := rm
+		if onZero := field(insn, 12, 1) == 0; in.wasZero() == onZero {
+			chosen = rn
+		}
+		*rd = *chosen
 	case insn&0xfc000000 == 0x94000000: // bl
 		in.regs[arm64LR] = in.pc
 		fallthrough

@@ -24,6 +24,15 @@ func (in *interpreter) stepRISCV64() {
 		result = pc + signExtend(value(1)<<12, 32)
 	case riscv64asm.LD:
 		result = in.load(value(1))
+	case riscv64asm.LBU:
+		result = in.loadByte(value(1))
+	case riscv64asm.ANDI:
+		result = value(1) & value(2)
+	case riscv64asm.BEQ, riscv64asm.BNE:
+		if isEqual := value(0) == value(1); isEqual == (insn.Op == riscv64asm.BEQ) {
+			in.pc = pc + value(2)
+		}
+		return
 	case riscv64asm.SD:
 		in.store(value(1), value(0))
 		return

@@ -25,7 +25,8 @@ func (in *interpreter) stepAMD64() {
 		return
 	}
 	insn, err := x86asm.Decode(code, 64)
-	if err != nil || (insn.MemBytes != 0 && insn.MemBytes != wordSize && insn.Op != x86asm.NOP) {
+	hasKnownWidth := insn.MemBytes == 0 || insn.MemBytes == wordSize || insn.Op == x86asm.NOP || insn.Op == x86asm.TEST
+	if err != nil || !hasKnownWidth {
 		in.failed = true
 		return
 	}
@@ -39,8 +40,17 @@ func (in *interpreter) stepAMD64() {
 		in.setAMD64(first, in.addressAMD64(second))
 	case x86asm.ADD:
 		in.setAMD64(first, in.valueAMD64(first)+in.valueAMD64(second))
+		in.hasFlags = false
 	case x86asm.SUB:
 		in.setAMD64(first, in.valueAMD64(first)-in.valueAMD64(second))
+		in.hasFlags = false
+	case x86asm.TEST:
+		in.failed = insn.MemBytes != 1
+		in.test(in.loadByte(in.addressAMD64(first)) & in.valueAMD64(second))
+	case x86asm.JE, x86asm.JNE:
+		if in.wasZero() == (insn.Op == x86asm.JE) {
+			in.pc = in.valueAMD64(first)
+		}
 	case x86asm.PUSH:
 		in.push(in.valueAMD64(first))
 	case x86asm.POP:

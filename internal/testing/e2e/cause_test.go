@@ -242,6 +242,34 @@ func TestFaultBehindAGoPanic(t *testing.T) {
 	d.check(t, w.report(w.crash("./prog"))[0], 16)
 }
 
+// Go's runtime sends SIGQUIT to every other thread, whose handlers are running in the core.
+func TestOneThreadOfAGoProgramCrashes(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t)
+	testenv.Tool(t, "gcc")
+	testenv.Run(t, testenv.Root(t), "env", "CGO_ENABLED=1", "go", "build", "-o", w.path("prog"), "internal/testing/e2e/testdata/stacks/cgo_null.go")
+	stacks := w.report(w.crash("./prog"))
+	d := death{signal: 11, code: "SEGV_MAPERR", region: cause.NearNull, signature: "store < *"}
+	d.check(t, stacks[0], 24)
+	for _, s := range stacks[1:] {
+		if s.Crashed() {
+			t.Errorf("this thread has not crashed:\n%v", s)
+		}
+	}
+}
+
+func TestFirstFaultInASnapshotTakenWithoutTheProgram(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t)
+	w.build("gcc -pthread causes.c")
+	core := w.crash("./prog unmapped aborts")
+	w.run("mv prog hidden")
+	w.report(core)
+	w.run("mv hidden prog")
+	s := collectStacks(t, unspool.File(t.Context(), w.path("saved.jsonl"), reportOptions(t)))[0]
+	death{signal: 11, code: "SEGV_MAPERR", region: cause.Unmapped, signature: inStore}.check(t, s, w.announced())
+}
+
 func TestCommandLine(t *testing.T) {
 	t.Parallel()
 	w := newWorkshop(t)
@@ -296,6 +324,34 @@ func TestUncaughtException(t *testing.T) {
 				}
 				if got := s.Signature(); way.arg == "handler" && got != "fail < run < main" {
 					t.Errorf("the signature under a terminate handler is %q", got)
+				}
+			}
+		})
+	}
+}
+
+func TestExceptionWithAShortString(t *testing.T) {
+	for _, c := range []struct {
+		target testenv.Target
+		flags  string
+	}{
+		{testenv.Targets[0], "-stdlib=libc++"},
+		{arm64, "--target=aarch64-linux-gnu -static"},
+		{riscv64, "--target=riscv64-linux-gnu -static"},
+	} {
+		t.Run(c.flags, func(t *testing.T) {
+			t.Parallel()
+			w := newWorkshop(t)
+			if c.target.QEMU != "" {
+				testenv.Tool(t, compiler(c.target, "g++"))
+			} else if _, err := os.Stat("/usr/lib/llvm-19/lib/libc++.so"); err != nil {
+				testenv.Missing(t, "libc++-19-dev")
+			}
+			w.build("clang++-19 -O2 " + c.flags + " short_string.cc")
+			for _, text := range []string{"short", "too-long-to-be-kept-within-the-string"} {
+				s := w.report(w.crashAs(c.target, text))[0]
+				if want := "uncaught exception of type Error: " + text; s.Message != want {
+					t.Errorf("got %q, want %q", s.Message, want)
 				}
 			}
 		})
