@@ -133,6 +133,10 @@ func TestInterpreterIsFoldedAway(t *testing.T) {
 		t.Errorf("%v\n%v", err, p)
 	}
 
+	if got := formatted(t, unspool.Folded, pythonStack("f", "python3.12:", "python3.12:_start")); got != "_start;f 1\n" {
+		t.Errorf("the root is lost: %q", got)
+	}
+
 	stack.Signal = 19
 	if text := stack.String(); strings.Contains(text, "cfunction_vectorcall_O") {
 		t.Errorf("a thread that a debugger stopped has not crashed:\n%s", text)

@@ -62,7 +62,7 @@ func TestGlibcBacktraceFromElsewhere(t *testing.T) {
 	supplied := t.TempDir()
 	testenv.Run(t, supplied, host.Tool(t, "objcopy"), "--only-keep-debug", p.path, "prog.debug")
 	store := module.NewStore(&module.Options{Files: []string{supplied}})
-	defer store.Close()
+	defer func() { _ = store.Close() }()
 	p.wantBacktrace(moved, Options{Store: store})
 
 	rebuilt := build(t, host, host.Tool(t, "gcc"), "backtrace.c", "-rdynamic", "-O0")
@@ -75,7 +75,7 @@ func TestGlibcBacktraceFromElsewhere(t *testing.T) {
 	}
 
 	both := module.NewStore(&module.Options{Files: []string{p.dir, rebuilt.dir}})
-	defer both.Close()
+	defer func() { _ = both.Close() }()
 	if named, warnings := symbolizeLog(t, moved, Options{Store: both}); p.placesIn(named) != nil || len(warnings) != 1 {
 		t.Errorf("with two builds: %v\n%s", warnings, named)
 	}

@@ -30,7 +30,7 @@ func subjectOf(t testing.TB, arch machine.Arch) subject {
 	s := subject{path: testbins.Get(t, arch, "calls-gcc").Program}
 	f, err := elf.Open(s.path)
 	must(t, err)
-	defer f.Close()
+	defer func() { _ = f.Close() }()
 	symbols, err := f.Symbols()
 	must(t, err)
 	for _, sym := range symbols {
@@ -184,7 +184,7 @@ func TestLinesAreWrittenAsTheyArrive(t *testing.T) {
 		}
 		out.CloseWithError(err)
 	}()
-	defer feed.Close()
+	defer func() { _ = feed.Close() }()
 	reader := bufio.NewReader(results)
 	for _, line := range []string{"a\n", "b\r", "c\r\n"} {
 		_, err := io.WriteString(feed, line)
@@ -210,7 +210,7 @@ func FuzzLog(f *testing.F) {
 	s := subjectOf(f, machine.AMD64)
 	// The root keeps what the fuzzer makes up from naming this host's files.
 	opts := &Options{Store: module.NewStore(nil), Root: f.TempDir(), Executable: s.path}
-	defer opts.Store.Close()
+	defer func() { _ = opts.Store.Close() }()
 	s.path = filepath.Base(s.path)
 	context, main := s.markup()
 	f.Add(fmt.Sprintf("%s{{{bt:0:%#x:pc}}} {{{data:0x1}}}{{{symbol:_Z1fv}}}\r\n", context, main))

@@ -134,7 +134,7 @@ func TestProfileFindsFilesByBuildID(t *testing.T) {
 		t.Errorf("an executable of another build gives the warnings %v", warnings)
 	}
 	store := module.NewStore(&module.Options{Files: []string{s.path}})
-	defer store.Close()
+	defer func() { _ = store.Close() }()
 	for _, opts := range []Options{{Store: store}, {Executable: s.path}, {Fetcher: shelf{s}}} {
 		if got := symbolizeProfile(t, encode(t, p), opts); !strings.HasPrefix(strings.Join(linesOf(got.Location[0]), ""), "main:") {
 			t.Errorf("with %+v:\n%v", opts, got)
@@ -211,7 +211,7 @@ func TestDamagedProfileIsRefused(t *testing.T) {
 func FuzzProfile(f *testing.F) {
 	s := subjectOf(f, machine.AMD64)
 	opts := &Options{Store: module.NewStore(nil), Root: f.TempDir(), Executable: s.path}
-	defer opts.Store.Close()
+	defer func() { _ = opts.Store.Close() }()
 	var seed bytes.Buffer
 	must(f, s.profileOf(s.main).WriteUncompressed(&seed))
 	f.Add(seed.Bytes())

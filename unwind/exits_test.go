@@ -96,7 +96,7 @@ func TestBuiltinsThatMoveTheirReturnAddress(t *testing.T) {
 		thread.Regs.Set(rbp, 0x7010)
 		frames, end := unwind.New(nil).Append(nil, &thread)
 		if (len(frames) > 1) != test.hasCaller || (test.hasCaller && frames[1].PC != back) {
-			t.Errorf("%s: got %x (%v)", test.name, frames, end)
+			t.Errorf("%s: got %+v (%v)", test.name, frames, end)
 		}
 	}
 }
@@ -121,6 +121,6 @@ func TestGeneratedCodeThatPreservesNoRegister(t *testing.T) {
 	}
 	frames, end := unwind.New(nil).Append(nil, &thread)
 	if len(frames) < 2 || frames[1] != (unwind.Frame{PC: 0x1002, SP: 0x7010, Method: unwind.Instructions}) {
-		t.Errorf("got %x (%v)", frames, end)
+		t.Errorf("got %+v (%v)", frames, end)
 	}
 }

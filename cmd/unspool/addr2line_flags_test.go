@@ -22,7 +22,7 @@ func TestAddr2lineTakesWhatGNUTakes(t *testing.T) {
 	} {
 		args := slices.Concat(flags, []string{"-e", f.Program, addr})
 		want := testenv.Run(t, ".", append([]string{testenv.Tool(t, "addr2line")}, args...)...)
-		if got := succeed(t, append([]string{"addr2line"}, args...)...); got != string(want) {
+		if got := succeed(t, append([]string{"addr2line"}, args...)...); got != want {
 			t.Errorf("%q: got\n%swant\n%s", flags, got, want)
 		}
 	}

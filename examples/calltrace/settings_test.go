@@ -67,7 +67,7 @@ func TestCountedProgram(t *testing.T) {
 	}
 	t.Run("mistakes", func(t *testing.T) {
 		for _, setting := range []string{
-			"CALLTRACE_MODE=sumary", "CALLTRACE_COUNTERS=faults", "CALLTRACE_COUNTERS=cycles,cycles",
+			"CALLTRACE_MODE=totals", "CALLTRACE_COUNTERS=faults", "CALLTRACE_COUNTERS=cycles,cycles",
 			"CALLTRACE_COUNTERS=page-faults,task-clock,cycles,branches,instructions", "CALLTRACE_EXCLUDE=" + strings.Repeat("f,", 65),
 		} {
 			trace, messages := b.with(setting).recordWithMessages(t, "1", "1", "0")

@@ -104,6 +104,8 @@ func (w *interpreterFolder) appendShown(shown []int, frames []stacks.Frame, cras
 		case f.Kind == stacks.Interpreted:
 			isShown = true
 			hostSP = f.SP
+		case f.Function == "_start":
+			isShown = true // Stacks with and without interpreted frames must have one root.
 		case crashed && (isWithin || f.Exact):
 			isShown = true
 		case f.SP == hostSP && hostSP != 0:

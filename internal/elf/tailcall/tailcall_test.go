@@ -68,7 +68,7 @@ func buildAndRun(t *testing.T, target testenv.Target, compiler []string) string 
 // findChains returns the functions of the jumps before each leaf that the program has printed.
 func findChains(t *testing.T, printed string) map[string]string {
 	store := module.NewStore(&module.Options{DebugDirs: []string{}})
-	defer store.Close()
+	defer func() { _ = store.Close() }()
 	var space *module.Space
 	var finder Finder
 	symbolizer := symbol.New(nil)

@@ -24,7 +24,7 @@ func (p *signalPanic) faultAt(h *heap, cursor *unwind.Cursor) *cause.Fault {
 	}
 	interrupted := p.wasSigpanic
 	p.wasSigpanic = name == "runtime.sigpanic"
-	fields := &h.layout.g
+	fields := &h.g
 	// The g has only the last signal, which a deferred function may have caused.
 	if !interrupted || p.g == 0 || h.word(p.g+fields.sigPC) != frame.PC {
 		return nil

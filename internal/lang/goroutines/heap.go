@@ -18,7 +18,7 @@ func (h *heap) read(p []byte, addr uint64) bool {
 	if _, err := h.mem.ReadMemory(p, addr); err == nil {
 		return true
 	}
-	_, err := h.image.ReadMemory(p, addr)
+	_, err := h.ReadMemory(p, addr)
 	return err == nil
 }
 

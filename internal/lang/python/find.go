@@ -28,7 +28,7 @@ func Find(p *lang.Process) *Reader {
 			return err
 		})
 		if err != nil {
-			p.Warn(fmt.Errorf("Python frames are not shown: %s: %w", file.Name, err))
+			p.Warn(fmt.Errorf("the Python frames are not shown: %s: %w", file.Name, err))
 		}
 	}
 	if len(r.interpreters) == 0 {

@@ -26,7 +26,7 @@ func (rt *Runtime) Find(p *lang.Process) bool {
 	}
 	rt.reader = Find(&watched)
 	if rt.reader == nil && !hasRefused {
-		p.Warn(errors.New("Python frames are not shown: there is no CPython interpreter among the files that are at hand"))
+		p.Warn(errors.New("the Python frames are not shown: there is no CPython interpreter among the files that are at hand"))
 	}
 	return rt.reader != nil
 }
@@ -93,7 +93,7 @@ func summarize(problems []error, isLive bool) error {
 	if _, isMissing := errors.AsType[missingError](problems[0]); isMissing && !isLive {
 		remarks += "; the heap is damaged, or the core leaves it out (see /proc/PID/coredump_filter)"
 	}
-	return fmt.Errorf("Python frames are incomplete: %w%s", problems[0], remarks)
+	return fmt.Errorf("the Python frames are incomplete: %w%s", problems[0], remarks)
 }
 
 // A span is a stretch of stack that consecutive native frames of one thread take up. A

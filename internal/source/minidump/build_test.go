@@ -169,7 +169,7 @@ func (d *dump) bytes() []byte {
 	name, codeView := b.text(d.path), b.add(append([]byte("LEpB"), id...))
 	b.stream(4, uint32(1), d.bias+first.Vaddr, uint32(last.Vaddr+last.Memsz-first.Vaddr), zeros(8), name, zeros(52), codeView, zeros(24))
 	b.stream(5, uint32(1), zeros(4), stack)
-	b.stream(6, uint64(crashedTID), d.signal, d.code, zeros(8), d.address, uint64(min(d.sender, 1)), d.sender, zeros(14*8), atFault)
+	b.stream(6, uint64(crashedTID), d.signal, d.code, zeros(8), d.address, min(d.sender, 1), d.sender, zeros(14*8), atFault)
 	if d.writer == breakpad {
 		b.stream(7, system)
 		b.stream(0x47670004, fmt.Appendf(nil, "Name:\tapp\nTgid:\t%d\nPid:\t%d\n", pid, crashedTID))

@@ -108,9 +108,10 @@ func TestEveryRegisterIsRead(t *testing.T) {
 			d := dumpOf(t, testbins.Get(t, arch, "calls-gcc"), w)
 			d.regs = machine.NewRegs(arch, 0x999, 0)
 			first, last := machine.Reg(0), machine.Reg(31)
-			if arch == machine.AMD64 {
+			switch arch {
+			case machine.AMD64:
 				last = 15
-			} else if arch == machine.RISCV64 {
+			case machine.RISCV64:
 				first = 1
 			}
 			for r := first; r <= last; r++ {
@@ -147,7 +148,10 @@ func TestFaults(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for s := range r.Samples() {
+		for s, err := range r.Samples() {
+			if err != nil {
+				t.Fatal(err)
+			}
 			if diff := cmp.Diff(c.want, s.Fault); diff != "" || s.TID != crashedTID || s.Signal != max(int(c.signal), 0) {
 				t.Errorf("%s: thread %d, signal %d\n%s", name, s.TID, s.Signal, diff)
 			}

@@ -47,7 +47,7 @@ func TestPythonTrampolines(t *testing.T) {
 			for _, s := range []*capture.Sample{recorded, saved} {
 				frames, _ := perfUnwinder.Append(nil, &s.Thread)
 				if len(frames) < 2 || frames[1] != (unwind.Frame{PC: returnAddress, SP: cfa, Method: unwind.Custom}) {
-					t.Errorf("%s, byte %d of %d: got %x", test.arch, m.offset, test.size, frames)
+					t.Errorf("%s, byte %d of %d: got %+v", test.arch, m.offset, test.size, frames)
 				}
 			}
 		}

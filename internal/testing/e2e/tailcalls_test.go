@@ -19,12 +19,12 @@ func TestTailCallsInEveryFormat(t *testing.T) {
 	source := filepath.Join(testenv.Root(t), "internal", "testing", "e2e", "testdata", "stacks", "tailcalls.c")
 	testenv.Run(t, w.dir, testenv.Tool(t, "gcc"), "-g", "-O2", "-o", "prog", source)
 	store := module.NewStore(nil)
-	defer store.Close()
+	defer func() { _ = store.Close() }()
 	reader, err := capture.Open(w.crash("./prog"), store, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer reader.Close()
+	defer func() { _ = reader.Close() }()
 
 	var with, without unspool.Stack
 	tracer := unspool.NewTracer(&unspool.Options{TailCalls: true})

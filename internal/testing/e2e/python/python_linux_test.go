@@ -150,7 +150,7 @@ func checkCore(t *testing.T, pid int, truth account) {
 
 	r, err := capture.Open(core, nil, &options(t).Capture)
 	check(t, err)
-	defer r.Close()
+	defer func() { _ = r.Close() }()
 	snapshot, err := os.Create(filepath.Join(dir, "snapshot"))
 	check(t, err)
 	w := capture.NewWriter(snapshot)
@@ -174,7 +174,7 @@ func checkSampling(t *testing.T, pid int, truth account) {
 	check(t, err)
 	file, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid))
 	check(t, err)
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	reader := python.Find(&lang.Process{Space: space, Warn: func(err error) { t.Error(err) }})
 	for stack, err := range unspool.Process(t.Context(), pid, &unspool.Options{NoSymbols: true}) {
 		check(t, err)
