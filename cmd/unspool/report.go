@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -16,6 +17,7 @@ type reportFlags struct {
 
 	grouper           unspool.Grouper
 	sawAny, sawSource bool
+	guessed           int // stacks
 }
 
 func (r *reportFlags) register(flags *pflag.FlagSet, opts *unspool.Options) {
@@ -52,11 +54,22 @@ func (r *reportFlags) check(flags *pflag.FlagSet, format unspool.Format) error {
 func (r *reportFlags) write(w *unspool.Writer, stack *unspool.Stack) error {
 	r.sawAny = true
 	r.sawSource = r.sawSource || slices.ContainsFunc(stack.Details, func(d unspool.Detail) bool { return d.Source != nil })
+	if n := len(stack.Frames); n > 0 && stack.Frames[n-1].Guess {
+		r.guessed++
+	}
 	if r.group {
 		r.grouper.Add(stack)
 		return nil
 	}
 	return w.Write(stack)
+}
+
+// caveat returns what to add to the summary, in which a guessed stack may count as complete.
+func (r *reportFlags) caveat() string {
+	if r.guessed == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; %d with guessed frames", r.guessed)
 }
 
 // finish writes the groups, and warns of a flag that found nothing.

@@ -58,7 +58,7 @@ func runStack(env *environment, args []string) error {
 		return err
 	}
 	if !c.to.quiet {
-		fmt.Fprintf(env.stderr, "unspool: %v\n", summary)
+		fmt.Fprintf(env.stderr, "unspool: %v%s\n", summary, c.report.caveat())
 		if hint := c.goroutines.line(src.reader.Format(), c.in.goroutines); hint != "" {
 			fmt.Fprintf(env.stderr, "unspool: %s\n", hint)
 		}

@@ -19,7 +19,9 @@ func (sel *Selection) allows(s *capture.Sample) bool {
 	if sel.Crashed && s.Event != "" && s.Signal == 0 {
 		return false
 	}
-	return len(sel.Threads) == 0 || slices.Contains(sel.Threads, s.Name) || slices.Contains(sel.Threads, strconv.Itoa(s.TID))
+	// A goroutine that is on no thread has the ID zero.
+	hasID := s.TID != 0 && slices.Contains(sel.Threads, strconv.Itoa(s.TID))
+	return len(sel.Threads) == 0 || hasID || slices.Contains(sel.Threads, s.Name)
 }
 
 // A skippedCommand is the command line that came with a thread which was not wanted.

@@ -443,7 +443,7 @@ func TestCommand(t *testing.T) {
 	}
 	whole := filepath.Join(t.TempDir(), "snapshot")
 	run("snapshot", "--goroutines", core, "-o", whole)
-	if text := run("stack", "--goroutines", "--thread", "nobody", whole); strings.Contains(text, "goroutines") {
-		t.Errorf("the snapshot has its goroutines, but got\n%s", text)
+	if text := run("stack", "--goroutines", "--thread", "0", whole); strings.Contains(text, "oroutine") {
+		t.Errorf("the snapshot has its goroutines, and none is on that thread, but got\n%s", text)
 	}
 }
