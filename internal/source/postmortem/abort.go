@@ -31,7 +31,7 @@ func (e *Examiner) abortMessage() string {
 			continue
 		}
 		saved := e.mem.pointer(variable)
-		if saved == 0 || e.calledAbortItself(libc) {
+		if saved == 0 || !e.abortedWithMessage(libc) {
 			return ""
 		}
 		return strings.TrimRight(e.mem.text(saved+msgOffset), "\n")
@@ -39,20 +39,25 @@ func (e *Examiner) abortMessage() string {
 	return ""
 }
 
-// calledAbortItself reports whether each call of abort came from outside libc. The saved
-// text is then another thread's, or that of an earlier abort which a handler jumped out of.
-func (e *Examiner) calledAbortItself(libc module.Mapping) bool {
+// abortedWithMessage reports whether one of the two functions that save a text has called
+// abort in this thread. If not, the text is another thread's, or that of an earlier abort
+// which a handler jumped out of.
+func (e *Examiner) abortedWithMessage(libc module.Mapping) bool {
+	space := e.sample.Thread.Space
 	start, end, _ := findSymbol(libc, "abort")
-	frames := e.innerFrames()
-	called := false
-	for i := 1; i < len(frames); i++ {
-		if callee := frames[i-1].Addr(); callee < start || callee >= end {
+	for i := 1; i < len(e.frames); i++ {
+		if callee := e.frames[i-1].Addr(); callee < start || callee >= end {
 			continue
 		}
-		if caller, _ := e.sample.Thread.Space.Find(frames[i].Addr()); caller.Module == libc.Module {
-			return false
+		caller := e.frames[i].Addr()
+		if m, _ := space.Find(caller); m.Module != libc.Module {
+			continue
 		}
-		called = true
+		// A stripped libc names neither. A static program's own functions are in the same module.
+		name := functionAt(space, caller)
+		if name == "" || strings.Contains(name, "__assert_fail") || strings.Contains(name, "__libc_message") {
+			return true
+		}
 	}
-	return called
+	return false
 }

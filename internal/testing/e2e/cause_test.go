@@ -112,6 +112,8 @@ var deathsAnywhere = []death{
 	{"assert", 6, "*", "", asserted, inCheck},
 	{"assert plain-raises", 6, "*", "", asserted, inCheck},
 	{"free", 6, "*", "", "double free", "free_twice < run < main"},
+	// What is left of an earlier crash, which the program survived, is not this one's.
+	{"abort-later escapes", 6, "*", "", "", inGiveUp},
 }
 
 var deathsOnHost = []death{
@@ -132,8 +134,7 @@ var deathsOnHost = []death{
 	{"abort", 6, "SI_TKILL", "", "", inGiveUp},
 	{"killed", 6, "SI_USER", "", "", "*"},
 	{"killed raises", 6, "SI_USER", "", "", "*"},
-	// What is left of an earlier crash, which the program survived, is not this one's.
-	{"abort-later escapes", 6, "SI_TKILL", "", "", inGiveUp},
+	{"raise-later escapes", 6, "SI_TKILL", "", "", "run < *"},
 	{"alarm escapes", 11, "SEGV_MAPERR", cause.NearNull, "", "store < alarmed < *"},
 }
 

@@ -84,6 +84,10 @@ KEEP void run(const char *way) {
         if (!sigsetjmp(out, 1)) check(1);
         give_up();
     }
+    WAY("raise-later") {
+        if (!sigsetjmp(out, 1)) check(1);
+        raise(SIGABRT);
+    }
     WAY("alarm") {
         if (!sigsetjmp(out, 1)) store((char *)0x18);
         signal(SIGALRM, alarmed);
