@@ -25,8 +25,7 @@ type goroutine struct {
 	hasThread        bool // g.m is set
 	isLocked         bool // only one thread may run it, as in a call from C
 
-	// These are the registers with which it left its stack. sp is 0 if it is running,
-	// as the saved ones are then stale.
+	// These are the registers with which it left its stack. sp is 0 if they are stale.
 	pc, sp, link, framePointer uint64
 	atEntry                    bool // it has not begun, so pc is no return address
 
@@ -175,7 +174,7 @@ func (r *gReader) append(all []goroutine, addr uint64) []goroutine {
 	switch {
 	case word(fields.syscallSP) != 0:
 		g.pc, g.sp = word(fields.syscallPC), word(fields.syscallSP)
-	case state != stateRunning:
+	case state != stateRunning || r.isAboutToRun(word(fields.schedPC), word(fields.syscallPC)):
 		g.pc, g.sp = word(fields.schedPC), word(fields.schedSP)
 		g.link, g.framePointer = word(fields.schedLR), word(fields.schedBP)
 		g.atEntry = g.pc == word(fields.startPC)
@@ -188,6 +187,14 @@ func (r *gReader) append(all []goroutine, addr uint64) []goroutine {
 		g.sp = 0
 	}
 	return append(all, g)
+}
+
+// isAboutToRun reports whether the saved registers of a running goroutine hold, if it
+// has any. The scheduler marks a goroutine as running before it loads them, and then
+// clears the stack pointer. But a system call and a call of C leave theirs behind.
+func (r *gReader) isAboutToRun(savedPC, syscallPC uint64) bool {
+	name, _ := r.functionAt(savedPC)
+	return savedPC != syscallPC && name != "runtime.systemstack_switch"
 }
 
 func (r *gReader) problems() (problems []error) {

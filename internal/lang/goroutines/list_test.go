@@ -29,6 +29,7 @@ const (
 	madeSize   = stackAt + 0x40 - base
 	mainPC     = 0x400000
 	closurePC  = 0x400100
+	switchPC   = 0x400200
 	madeLayout = 4
 )
 
@@ -73,7 +74,7 @@ type madeImage struct{}
 func (madeImage) variablesOf(...string) []uint64 { return []uint64{allgsAt, allglenAt, reasonsAt} }
 
 func (madeImage) functionAt(pc uint64) (string, uint64) {
-	return map[uint64]string{mainPC: "runtime.main", closurePC: "runtime.throw.func1"}[pc], pc
+	return map[uint64]string{mainPC: "runtime.main", closurePC: "runtime.throw.func1", switchPC: "runtime.systemstack_switch"}[pc], pc
 }
 
 func (madeImage) ReadMemory([]byte, uint64) (int, error) { return 0, io.EOF }
@@ -132,11 +133,15 @@ func TestCycleOfPanics(t *testing.T) {
 	}
 }
 
-func TestRunningGoroutineHasNoSavedRegisters(t *testing.T) {
-	m := newMadeHeap()
-	m.put(firstG+layouts[madeLayout].g.status, stateRunning)
-	if all, _ := newHeap(madeProgram(), m).goroutines(); all[0].sp != 0 || all[1].sp == 0 {
-		t.Errorf("got the stack pointers %#x and %#x, want only the second", all[0].sp, all[1].sp)
+func TestRunningGoroutineHasNoStaleRegisters(t *testing.T) {
+	m, g := newMadeHeap(), &layouts[madeLayout].g
+	for i := range uint64(madeGs) {
+		m.put(gAt(i)+g.status, stateRunning)
+	}
+	m.put(gAt(0)+g.syscallPC, mainPC+5) // it has come back from a system call
+	m.put(gAt(1)+g.schedPC, switchPC)   // and this one from C
+	if all, _ := newHeap(madeProgram(), m).goroutines(); all[0].sp != 0 || all[1].sp != 0 || all[2].sp == 0 {
+		t.Errorf("got %+v, want only the last to have a stack pointer", all)
 	}
 }
 
