@@ -292,8 +292,9 @@ func (u *unit) guess(o *orphan) {
 	if couldBeEntry && (!likelyInFrame || u.isSwitchOfLeaf(o)) && u.tryState(o.node, &entry) {
 		return
 	}
-	// A cold part's frame is another function's, so the shapes nearby say nothing.
-	if o.externalJumpTarget {
+	// A cold part's frame is another function's, so the shapes nearby say nothing,
+	// unless it lies among the cases of one.
+	if o.externalJumpTarget && !u.isAmidSwitch(o) {
 		return
 	}
 	if u.guessShape(o, false) {

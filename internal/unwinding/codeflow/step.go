@@ -8,7 +8,8 @@ import (
 // step applies what the instruction at pc does to registers and memory. Its flow
 // is left to applyCall, applySyscall and applyBranch.
 func (s *state) step(e *insn.Effect, pc uint64) {
-	if e.Flow != insn.Branch {
+	// LLVM puts the store of its probing loop between the comparison and the branch.
+	if e.Flow != insn.Branch && !e.OnlyStores() {
 		s.compared = noComparison()
 	}
 	s.regs[insn.Temp] = value{}

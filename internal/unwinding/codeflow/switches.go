@@ -68,8 +68,9 @@ func (u *unit) onlySaves(n *node) bool {
 	return len(n.Ops()) > 0 && !slices.ContainsFunc(n.Ops(), isOther)
 }
 
-// findNoReturnBeforeCase looks among the calls of a refuted trial for one that does
-// not return, and is followed by a case of a switch. GCC saves some registers only
+// findNoReturn looks among the calls of a refuted trial for one that does
+// not return, and is followed by a function that tells a probe nothing, or by a case. GCC
+// saves some registers only
 // on the paths that use them, and lets such paths share a call:
 //
 //	bad:  jal  __stack_chk_fail    // s1 is saved, and overwritten
@@ -78,19 +79,22 @@ func (u *unit) onlySaves(n *node) bool {
 //
 // The sequel of a call that returns would restore the register, and so refute the
 // state of the switch. It reports whether it found such a call.
-func (u *unit) findNoReturnBeforeCase(calls []suspectCall) (found bool) {
+func (u *unit) findNoReturn(calls []suspectCall) (found bool) {
 	for _, c := range calls {
 		c.noReturn = true // the case may itself lead to the call
-		c.noReturn = u.proveState(u.nodeAt(c.next()), c.switchState)
+		c.noReturn = u.proveState(u.nodeAt(c.next()), c.nextState)
+		if c.noReturn && c.nextState.frameless() {
+			u.nodeAt(c.next()).isEntry = true
+		}
 		found = found || c.noReturn
 	}
 	return found
 }
 
-// A suspectCall is made with more registers saved than the switch of its frame has.
+// A suspectCall may not return. The code after it would then have nextState.
 type suspectCall struct {
 	*node
-	switchState *state
+	nextState *state
 }
 
 // suspectCalls returns those of the current trial that have not been tried yet.
@@ -111,9 +115,14 @@ func (u *unit) suspectCalls() (calls []suspectCall) {
 		if shapes := u.shapesOf(n.out.frame); hasSwitch(shapes) {
 			switchState = &shapes[0].state
 		}
-		if switchState != nil && n.out.savesMoreThan(switchState) && !u.nodeAt(n.next()).isJumpTarget() {
+		switch {
+		case u.nodeAt(n.next()).isJumpTarget():
+		case !u.arch.hasPush && switchState != nil && n.out.savesMoreThan(switchState):
 			n.triedAsNoReturn = true
 			calls = append(calls, suspectCall{n, switchState.frameOnly()})
+		case !u.Whole && n.out.hasGrown() && u.verdictAt(n.next()) == unclear:
+			n.triedAsNoReturn = true
+			calls = append(calls, suspectCall{n, new(entryState(u.arch))})
 		}
 	}
 	return calls

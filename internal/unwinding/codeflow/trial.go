@@ -86,13 +86,13 @@ func (u *unit) forceState(n *node, s *state) {
 // runTrial propagates s from n. If that is refuted only because it went on after a
 // call that does not return, it starts again.
 func (u *unit) runTrial(n *node, s *state) outcome {
-	for u.propagate(n, s) == refuted && !u.arch.hasPush {
+	for u.propagate(n, s) == refuted {
 		suspects := u.suspectCalls()
 		if len(suspects) == 0 {
 			break
 		}
 		u.undo()
-		if !u.findNoReturnBeforeCase(suspects) {
+		if !u.findNoReturn(suspects) {
 			u.trial.log = u.trial.log[:0] // nothing is left to undo
 			u.trial.numWaiting = len(u.waiting)
 			return refuted

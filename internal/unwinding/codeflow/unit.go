@@ -11,8 +11,8 @@ type node struct {
 	externalJumpTarget bool // one in another unit does; set only if the unit has the jump index
 	isEntry            bool // the analysis has taken this for a function's first instruction
 	inferTried         bool // infer has run from here, with or without success
-	triedAsNoReturn    bool // findNoReturnBeforeCase has tried this call
-	noReturn           bool // it has found that a case follows
+	triedAsNoReturn    bool // findNoReturn has tried this call
+	noReturn           bool // it has found that a case or a function follows
 	excused            bool // it has refuted a state that was kept all the same
 	findings
 }

@@ -102,6 +102,11 @@ func (e *Effect) Writes() rule.RegSet {
 	return written
 }
 
+// OnlyStores reports whether e stores a register, and does nothing else.
+func (e *Effect) OnlyStores() bool {
+	return e.Flow == Next && e.numOps == 1 && e.ops[0].Kind == Store && e.Clobbers == 0
+}
+
 // JumpsDirectly reports whether e is a jump or branch to e.Target.
 func (e *Effect) JumpsDirectly() bool { return e.Via == Zero && (e.Flow == Jump || e.Flow == Branch) }
 

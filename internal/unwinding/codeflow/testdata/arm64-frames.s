@@ -98,3 +98,14 @@ unit
 	ld1 {v8.4s-v10.4s}, [sp], #48  // => sp+64
 	ld2 {v8.2s, v9.2s}, [sp], #16  // => sp+16
 	ret
+
+// LLVM's probing loop stores between its comparison and its branch.
+unit
+	sub x9, sp, #0x8000
+1:	sub sp, sp, #0x1000
+	cmp sp, x9
+	str xzr, [sp]
+	b.ne 1b
+	mov x9, xzr
+	add sp, sp, #0x8000            // => sp+32768
+	ret

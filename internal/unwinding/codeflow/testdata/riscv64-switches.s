@@ -75,3 +75,14 @@ unit
 	jalr a1
 	lw t1, 0(a0)                   // => x2+32
 	jr t1
+
+// A call that does not return is followed by a leaf too long for a probe.
+unit
+	addi sp, sp, -16
+	sd ra, 8(sp)
+	jalr a1
+	addi a0, a0, 1                 // => x2+0
+	.rept 500
+	addi a0, a0, 1
+	.endr
+	ret

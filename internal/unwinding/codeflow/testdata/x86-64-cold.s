@@ -45,6 +45,7 @@ unit
 	mov (%rdi), %rbx               // => none
 	jz after_landing_pad
 	jl tail_called
+	jg shared_handler
 	js after_cold_part
 	jc after_padding
 	jo after_arguments
@@ -160,6 +161,17 @@ linked_unit
 	call die
 after_arguments:
 	call die                       // => none
+
+// Among the handlers of an interpreter, one that another unit jumps to is one more.
+linked_unit
+	push %rbx
+	jz 1f
+	jmp *(%r14,%rbp,8)
+shared_handler:
+	mov (%rdi), %ebx               // => rsp+16
+	jmp *(%r14,%rbp,8)
+1:	pop %rbx
+	ret
 
 // A function that tells nothing is guessed to be one, if nothing is known of the jump to it.
 linked_unit
