@@ -27,9 +27,8 @@ func (u *unit) returnsTo(s *state, pc uint64) callReturns {
 		return no
 	}
 	v := u.verdictFor(s, n.pc)
-	// What looks like a thunk is a computed goto, if a symbol says that the function
-	// goes on, or if it has others.
-	isThunk := v == likelyEntry && !u.Whole && !hasSwitch(u.shapesOf(s.frame))
+	// What looks like a thunk is a computed goto, if a symbol says that the function goes on.
+	isThunk := v == likelyEntry && !u.Whole
 	if v == surelyEntry || isThunk {
 		return no
 	}

@@ -145,9 +145,20 @@ func (s *state) savesMoreThan(t *state) bool {
 // the next: the bytes of an indirect jump, and of the instruction before it.
 type dispatch string
 
-// handlersOf returns, for each indirect jump that ends one of many handlers, all the
-// jumps that have the same dispatch.
-func (u *unit) handlersOf() map[*node][]*node {
+// A handlerGroup is the handlers that have one dispatch.
+type handlerGroup struct {
+	state *state // at the first of their jumps that got one, or nil
+}
+
+// note is told of each of the group's jumps that may have a state. g may be nil.
+func (g *handlerGroup) note(jump *node) {
+	if g != nil && g.state == nil {
+		g.state = jump.out
+	}
+}
+
+// handlersOf returns the group of each indirect jump that ends one of many handlers.
+func (u *unit) handlersOf() map[*node]*handlerGroup {
 	const minHandlers = 8
 	if u.handlers != nil {
 		return u.handlers
@@ -159,12 +170,15 @@ func (u *unit) handlersOf() map[*node][]*node {
 			jumps[code] = append(jumps[code], n)
 		}
 	}
-	u.handlers = map[*node][]*node{}
+	u.handlers = map[*node]*handlerGroup{}
 	for _, alike := range jumps {
+		if len(alike) < minHandlers {
+			continue
+		}
+		group := &handlerGroup{}
 		for _, n := range alike {
-			if len(alike) >= minHandlers {
-				u.handlers[n] = alike
-			}
+			u.handlers[n] = group
+			group.note(n)
 		}
 	}
 	return u.handlers
@@ -174,18 +188,17 @@ func (u *unit) handlersOf() map[*node][]*node {
 // reports whether it stood. An interpreter in assembly may have its handlers before
 // its entry, where the frame nearest to them is another function's.
 func (u *unit) stateFromOtherHandler(o *orphan) bool {
-	if hasSwitch(o.shapes) || o.verdict.favoursEntry() {
+	hasProvenSwitch := hasSwitch(o.shapes) && !o.shapes[0].guessed
+	if hasProvenSwitch || o.verdict.favoursEntry() {
 		return false
 	}
-	for _, jump := range u.handlersOf()[u.endOfRun(o)] {
-		u.work.spend(1)
-		if jump.out != nil {
-			s := jump.out.frameOnly()
-			s.guessed = true
-			return u.tryState(o.node, s)
-		}
+	group := u.handlersOf()[u.endOfRun(o)]
+	if group == nil || group.state == nil {
+		return false
 	}
-	return false
+	s := group.state.frameOnly()
+	s.guessed = true
+	return u.tryState(o.node, s)
 }
 
 // endOfRun returns the first instruction from o on that control does not pass, or nil.

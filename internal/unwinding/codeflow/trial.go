@@ -139,6 +139,7 @@ func (u *unit) commit() {
 	for _, c := range u.trial.log {
 		if c.node.out != nil && c.node.out != c.was.out {
 			u.recordShape(c.node, c.was.out == nil)
+			u.handlers[c.node].note(c.node)
 		}
 	}
 }

@@ -62,9 +62,9 @@ type unit struct {
 
 	firstEntry uint64 // no function begins in the unit before this; see findFirstEntry
 
-	ownVerdicts             map[uint64]verdict // the answers of ownConventionVerdict
-	handlers                map[*node][]*node  // the answer of handlersOf
-	verdicts                map[uint64]verdict // what probe has said of an address
+	ownVerdicts             map[uint64]verdict      // the answers of ownConventionVerdict
+	handlers                map[*node]*handlerGroup // the answer of handlersOf
+	verdicts                map[uint64]verdict      // what probe has said of an address
 	frames                  map[frameID]*frameShapes
 	waiting                 []*node         // calls that may not return, past which no state has gone yet
 	postponed               []*node         // those of them that are left for the next round

@@ -152,14 +152,19 @@ function dispatches
 	jmp *(%rdi)
 endfunction dispatches
 
-// Where a function has a computed goto, one after a call is no thunk.
+// A handler that enters compiled code passes for a function with a switch. That guess
+// does not outweigh the dispatch of the next handler.
 unit
 	push %rbx
-	jz 1f
-	jmp *(%r15)
-1:	call *%rsi
-	nop
-	pop %rbx
-	ret
+	push %rbp
+	sub $40, %rsp
 	call *%rsi
-	jmp *(%r15)                    // => rsp+16
+	handler
+	.rept 7
+	handler
+	.endr
+	ret
+	push %rbx
+	push %rbp
+	jmp *%rax
+	handler                        // => rsp+64
