@@ -20,7 +20,8 @@ func TestSummaryNamesWhatWouldShowPython(t *testing.T) {
 	}{
 		{[]unspool.Frame{loop}, capture.Core, false, ": --python"},
 		{[]unspool.Frame{loop}, capture.PerfData, false, "unspool record --python"},
-		{[]unspool.Frame{loop}, capture.Snapshot, true, "taken of a core or a process with --python"},
+		{[]unspool.Frame{loop}, capture.Snapshot, false, "taken of a core or a process with --python"},
+		{[]unspool.Frame{loop}, capture.Snapshot, true, ""}, // The library has warned.
 		{[]unspool.Frame{loop}, capture.Core, true, ""},
 		{[]unspool.Frame{interpreted, loop}, capture.Snapshot, false, ""},
 		{[]unspool.Frame{loop, trampoline}, capture.PerfData, false, ""},
