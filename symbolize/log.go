@@ -34,6 +34,10 @@ func Log(ctx context.Context, w io.Writer, r io.Reader, opts *Options) error {
 		return err
 	}
 	defer files.close()
+	return copyLog(ctx, w, r, files)
+}
+
+func copyLog(ctx context.Context, w io.Writer, r io.Reader, files *finder) error {
 	c := logCopier{w: w, names: newAnnotator(ctx, files), ending: "\n"}
 	for ctx.Err() == nil {
 		c.pending = slices.Grow(c.pending, max(len(c.pending), c.readSize()))

@@ -209,8 +209,9 @@ func TestNamesAreEscaped(t *testing.T) {
 func FuzzLog(f *testing.F) {
 	s := subjectOf(f, machine.AMD64)
 	// The root keeps what the fuzzer makes up from naming this host's files.
-	opts := &Options{Store: module.NewStore(nil), Root: f.TempDir(), Executable: s.path}
-	defer func() { _ = opts.Store.Close() }()
+	files, err := newFinder(&Options{Root: f.TempDir(), Executable: s.path})
+	must(f, err)
+	defer files.close()
 	s.path = filepath.Base(s.path)
 	context, main := s.markup()
 	f.Add(fmt.Sprintf("%s{{{bt:0:%#x:pc}}} {{{data:0x1}}}{{{symbol:_Z1fv}}}\r\n", context, main))
@@ -220,7 +221,7 @@ func FuzzLog(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var out bytes.Buffer
-		err := Log(t.Context(), &out, strings.NewReader(text), opts)
+		err := copyLog(t.Context(), &out, strings.NewReader(text), files)
 		if err != nil || strings.Contains(text, "{{{") {
 			return
 		}

@@ -88,7 +88,7 @@ func (t *Translator) AnswerArguments(args []string) error {
 
 // AnswerInput answers each line of standard input, without waiting for the next.
 func (t *Translator) AnswerInput(stdin io.Reader) error {
-	in := bufio.NewReaderSize(flushingReader{in: stdin, flush: t.answerBatch}, 512<<10)
+	in := bufio.NewReaderSize(textio.FlushingReader{In: stdin, Flush: t.answerBatch}, 512<<10)
 	for line, err := range textio.AllLines(in, textio.MaxLine) {
 		if err != nil {
 			return cmp.Or(t.finish(), fmt.Errorf("standard input: %w", err))
@@ -98,21 +98,6 @@ func (t *Translator) AnswerInput(stdin io.Reader) error {
 		}
 	}
 	return t.finish()
-}
-
-// A flushingReader sends the answers so far before it waits for more input. A
-// program that drives the command through pipes gets each answer at once, and
-// a long list does not cost a write for each line.
-type flushingReader struct {
-	in    io.Reader
-	flush func() error
-}
-
-func (r flushingReader) Read(p []byte) (int, error) {
-	if err := r.flush(); err != nil {
-		return 0, err
-	}
-	return r.in.Read(p)
 }
 
 func (t *Translator) ask(line []byte) error {

@@ -68,7 +68,7 @@ func (s *Server) Serve(out io.Writer, in io.Reader) error {
 	}
 	w := bufio.NewWriterSize(out, 64<<10)
 	var answer []byte
-	for line, err := range textio.AllLines(flushingReader{in: in, out: w}, textio.MaxLine) {
+	for line, err := range textio.AllLines(textio.FlushingReader{In: in, Flush: w.Flush}, textio.MaxLine) {
 		if err != nil {
 			return errors.Join(w.Flush(), fmt.Errorf("standard input: %w", err))
 		}
@@ -81,19 +81,6 @@ func (s *Server) Serve(out io.Writer, in io.Reader) error {
 		}
 	}
 	return w.Flush()
-}
-
-// A flushingReader sends the answers so far before it waits for more requests.
-type flushingReader struct {
-	in  io.Reader
-	out *bufio.Writer
-}
-
-func (r flushingReader) Read(p []byte) (int, error) {
-	if err := r.out.Flush(); err != nil {
-		return 0, err
-	}
-	return r.in.Read(p)
 }
 
 // answerArguments returns all the answers, which in JSON make one array.

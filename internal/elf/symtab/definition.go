@@ -1,9 +1,6 @@
 package symtab
 
-import (
-	"debug/elf"
-	"slices"
-)
+import "debug/elf"
 
 // A Definition is a function that a name may be bound to.
 type Definition struct {
@@ -15,15 +12,8 @@ type Definition struct {
 
 // Definitions returns every function of that name: each version, and each static one.
 func (t *Table) Definitions(name string) (found []Definition) {
-	index, _ := lazyNameIndex.Get(t.module) // fails only where Of did
-	hash := hashName(name)
-	first, _ := slices.BinarySearch(index, makeNameKey(hash, 0))
-	for _, key := range index[first:] {
-		if key.hash() != hash {
-			break
-		}
-		r := t.tables.at(key.symbol())
-		if t.namesCode(r) && r.name() == name {
+	for r := range t.named(name) {
+		if t.namesCode(r) {
 			found = append(found, Definition{Addr: r.value(), IsGlobal: r.binding() != elf.STB_LOCAL, IsIFunc: r.kind() == elf.STT_GNU_IFUNC})
 		}
 	}

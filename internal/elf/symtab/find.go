@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"debug/elf"
 	"hash/maphash"
+	"iter"
 	"slices"
 	"strings"
 
@@ -54,25 +55,33 @@ func (t *Table) describe(r record) Symbol {
 	return s
 }
 
-// mostVisible returns the symbol that a linker would bind name to. The name may
-// be given with its suffixes or without.
+// mostVisible returns the symbol that a linker would bind name to.
 func (t *Table) mostVisible(name string) (best record, found bool) {
-	index, _ := lazyNameIndex.Get(t.module) // fails only where Of did
-	hash := hashName(name)
-	first, _ := slices.BinarySearch(index, makeNameKey(hash, 0))
-	for _, key := range index[first:] {
-		if key.hash() != hash {
-			break
-		}
-		r := t.tables.at(key.symbol())
-		if r.name() != name && r.rawName(maxNameBytes) != name {
-			continue
-		}
+	for r := range t.named(name) {
 		if !found || r.visibility() > best.visibility() {
 			best, found = r, true
 		}
 	}
 	return best, found
+}
+
+// named yields the symbols of a name, which may be given with its suffixes or without.
+func (t *Table) named(name string) iter.Seq[record] {
+	return func(yield func(record) bool) {
+		index, _ := lazyNameIndex.Get(t.module) // fails only where Of did
+		hash := hashName(name)
+		first, _ := slices.BinarySearch(index, makeNameKey(hash, 0))
+		for _, key := range index[first:] {
+			if key.hash() != hash {
+				return
+			}
+			r := t.tables.at(key.symbol())
+			hasName := r.name() == name || r.rawName(maxNameBytes) == name
+			if hasName && !yield(r) {
+				return
+			}
+		}
+	}
 }
 
 // visibility is higher for a global symbol than for a local one, and among those
