@@ -199,8 +199,10 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 
 // delayCollection puts the first garbage collection off until the heap has 32
 // MiB. Nearly all that a run allocates before then is tables that stay.
-func delayCollection() {
-	const firstCollection = 800 // percent of the runtime's least heap, 4 MiB
+func delayCollection() { delayCollectionUntil(32) }
+
+func delayCollectionUntil(heapMiB int) {
+	firstCollection := 100 * heapMiB / 4 // percent of the runtime's least heap, 4 MiB
 	if os.Getenv("GOGC") != "" {
 		return
 	}

@@ -49,7 +49,6 @@ func runSymbolize(env *environment, args []string) error {
 		defer func() { _ = f.Close() }()
 		name, source = c.in.path, f
 	}
-	delayCollection()
 	c.in.checkDebugDirs(env)
 	c.in.sysroot.warnOfDisplaced(env, "--sysroot")
 	c.opts.Store = c.in.newStore()
@@ -103,6 +102,7 @@ func (c *symbolizeCommand) copy(out *destination, source io.Reader, name string)
 	rewrite := symbolize.Log
 	if isProfile {
 		rewrite = symbolize.Profile
+		delayCollectionUntil(256) // The profile and its names all stay until they are written.
 	}
 	written := &watchedWriter{w: out}
 	err = rewrite(context.Background(), written, content, &c.opts)
