@@ -344,7 +344,7 @@ func TestExceptionWithAShortString(t *testing.T) {
 			t.Parallel()
 			w := newWorkshop(t)
 			if c.target.QEMU != "" {
-				testenv.Tool(t, compiler(c.target, "g++"))
+				c.target.Tool(t, "g++")
 			} else if _, err := os.Stat("/usr/lib/llvm-19/lib/libc++.so"); err != nil {
 				testenv.Missing(t, "libc++-19-dev")
 			}
