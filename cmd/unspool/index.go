@@ -38,6 +38,9 @@ func indexDirs() []string {
 	if err != nil {
 		return nil // a user who has no home has no indexes
 	}
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrPermission) {
+		return nil // nor has one who has kept another's HOME, as after setpriv or su
+	}
 	return []string{dir}
 }
 

@@ -1,6 +1,7 @@
 package stacks
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +17,8 @@ const (
 	batchDelay = 2 * time.Millisecond
 
 	// These let reading run ahead while the first debug file is being inflated.
-	maxQueuedStacks = 1 << 13
-	maxQueuedFrames = 1 << 18
+	maxQueuedStacks = 1 << 12
+	maxQueuedFrames = 1 << 17
 )
 
 // An unwound is a stack that is yet to be named.
@@ -34,6 +35,14 @@ type batch struct {
 	stacks      []unwound
 	frames      []unwind.Frame
 	interpreted []unwind.InterpretedFrame
+}
+
+// reserve gives b all the room that it may need, once it proves to need much. Growing
+// step by step would touch five times the memory, at a page fault for each 4 KiB.
+func (b *batch) reserve() {
+	const roomForLastStack = 1 << 12
+	b.stacks = slices.Grow(b.stacks, maxQueuedStacks-len(b.stacks))
+	b.frames = slices.Grow(b.frames, max(maxQueuedFrames+roomForLastStack-len(b.frames), 0))
 }
 
 func (b *batch) full() bool {
@@ -88,6 +97,9 @@ func (q *queue) put(s unwound, frames []unwind.Frame, interpreted []unwind.Inter
 	}
 	if q.closed {
 		return false
+	}
+	if len(b.stacks) == minBatch {
+		b.reserve()
 	}
 	s.firstFrame = len(b.frames)
 	b.frames = append(b.frames, frames...)

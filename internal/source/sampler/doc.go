@@ -10,6 +10,7 @@
 //	drain_linux.go     the goroutine that empties those, and puts records in order
 //	existing_linux.go  records for what a process had before it was attached to
 //	restate_linux.go   the same, for what the kernel may have lost
+//	wait_linux.go      how it sleeps
 //	end_linux.go       when sampling ends
 //	python_linux.go    stopping a thread at each sample, for its Python frames
 //	interpreters_linux.go  reading those

@@ -52,6 +52,8 @@ type drainer struct {
 	lostInKernel, lostHere atomic.Uint64
 	lostByClosedEvents     uint64 // the same losses as lostInKernel, counted in another way
 
+	failure error // why the records ended early; set before batches is closed
+
 	// These belong to the caller of Next.
 	batch       []waitingRecord
 	yielded     *perfdata.Sample
@@ -77,17 +79,41 @@ func (d *drainer) run(ctx context.Context, pid int) {
 	end := watchForEnd(ctx, pid)
 	defer end.close()
 
-	polled := end.descriptors()
+	fds := []int{end.pidfd, end.cancelled}
 	for _, r := range d.rings {
-		polled = append(polled, unix.PollFd{Fd: int32(r.fd), Events: unix.POLLIN})
+		fds = append(fds, r.fd)
 	}
-	for !end.hasCome(polled) {
-		// Whatever ends the wait, the rings are worth a look.
-		_, _ = unix.Poll(polled, int(drainInterval.Milliseconds()))
-		d.send(d.drain(monotonicNow()))
+	waiter, err := newWaiter(fds)
+	if err != nil {
+		d.failure = err
+		d.finish()
+		return
+	}
+	defer waiter.close()
+
+	isReady := func() bool { return slices.ContainsFunc(d.rings, (*ring).isFilling) || end.hasCome() }
+	var lastSent uint64
+	for !end.hasCome() {
+		waiter.wait(drainInterval, isReady)
+		now := monotonicNow()
+		d.collect()
+		// A small ring fills often, and each batch wakes two more goroutines.
+		if now-lastSent >= uint64(drainInterval) || d.isUrgent() {
+			d.send(d.drain(now))
+			lastSent = now
+		}
 	}
 	d.disable()
 	d.finish()
+}
+
+// isUrgent reports whether much is waiting, or a mapping whose file may soon be gone.
+func (d *drainer) isUrgent() bool {
+	const manyRecords = 128
+	return len(d.waiting) >= manyRecords || slices.ContainsFunc(d.waiting, func(r waitingRecord) bool {
+		_, isMapping := r.Record.(*perfdata.Mmap)
+		return isMapping
+	})
 }
 
 func (d *drainer) disable() {
@@ -215,7 +241,7 @@ func (d *drainer) Next() (perfdata.Record, error) {
 		d.batch = <-d.batches
 	}
 	if len(d.batch) == 0 {
-		return nil, io.EOF
+		return nil, cmp.Or(d.failure, io.EOF)
 	}
 	record := d.batch[0].Record
 	d.interpreted = d.batch[0].interpreted

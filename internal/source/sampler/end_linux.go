@@ -10,7 +10,7 @@ import (
 	"example.com/unspool/internal/source/live/ptrace"
 )
 
-// An endWatch tells when sampling is to end, and has descriptors that wake poll then.
+// An endWatch tells when sampling is to end, and has descriptors that wake a waiter then.
 // If the kernel gives none, the end is seen one drainInterval later.
 type endWatch struct {
 	ctx         context.Context
@@ -23,7 +23,7 @@ type endWatch struct {
 
 func watchForEnd(ctx context.Context, pid int) *endWatch {
 	w := &endWatch{ctx: ctx, pid: pid, written: make(chan struct{})}
-	// Both give -1 on an error, which poll passes over.
+	// Both give -1 on an error, which a waiter passes over.
 	w.pidfd, _ = unix.PidfdOpen(pid, 0)
 	w.cancelled, _ = unix.Eventfd(0, unix.EFD_CLOEXEC)
 	w.stopWaiting = context.AfterFunc(ctx, func() {
@@ -33,19 +33,15 @@ func watchForEnd(ctx context.Context, pid int) *endWatch {
 	return w
 }
 
-func (w *endWatch) descriptors() []unix.PollFd {
-	return []unix.PollFd{{Fd: int32(w.pidfd), Events: unix.POLLIN}, {Fd: int32(w.cancelled), Events: unix.POLLIN}}
-}
-
-// hasCome is given what was last polled, which starts with w's descriptors.
-func (w *endWatch) hasCome(polled []unix.PollFd) bool {
+func (w *endWatch) hasCome() bool {
 	switch {
 	case w.ctx.Err() != nil:
 		return true
 	case w.pidfd < 0:
 		return ptrace.Exited(w.pid)
 	}
-	return polled[0].Revents != 0
+	readable, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.pidfd), Events: unix.POLLIN}}, 0)
+	return readable > 0
 }
 
 func (w *endWatch) close() {

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// ringTime is how long a ring buffer should last while nobody empties it.
-	ringTime = 125 * time.Millisecond
+	// ringTime is how long a ring buffer should last while nobody empties it. Waking costs
+	// more than a sample does, so it should also take long to fill to its watermark.
+	ringTime = time.Second
 	// usualRingSize is what any user may lock for each CPU (kernel.perf_event_mlock_kb).
 	usualRingSize = 512 << 10
 	// minRingSize holds the largest record.
@@ -81,7 +82,7 @@ func openRingsOfSize(cpus []int, size int) (rings []*ring, err error) {
 func openRing(cpu, size int) (*ring, error) {
 	owner := newAttr(unix.PERF_COUNT_SW_DUMMY)
 	owner.Bits |= unix.PerfBitDisabled | unix.PerfBitExcludeKernel | unix.PerfBitWatermark
-	owner.Wakeup = uint32(size / 4) // The rest is room for the time that waking takes.
+	owner.Wakeup = uint32(watermark(size))
 	fd, err := owner.open(callingThread, cpu)
 	if err != nil {
 		return nil, fmt.Errorf("perf_event_open on CPU %d: %w", cpu, err)
@@ -102,6 +103,13 @@ func closeRings(rings []*ring) {
 		_ = unix.Munmap(r.mapped)
 		_ = unix.Close(r.fd)
 	}
+}
+
+// watermark is how full a ring is when it wakes us. The rest is room for the time that takes.
+func watermark(size int) uint64 { return uint64(size / 4) }
+
+func (r *ring) isFilling() bool {
+	return atomic.LoadUint64(&r.control.Data_head)-r.control.Data_tail >= watermark(len(r.data))
 }
 
 // drain calls use with each record that the ring holds, which is valid until it returns.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -115,7 +116,10 @@ func begin(ctx context.Context, in *source.Input, open func(*sampler) (pid int, 
 		case s.stopper != nil:
 			s.stopper.run(ctx, pid)
 		default:
-			s.drainer.run(ctx, pid)
+			// Waking a goroutine that is locked to its thread takes a second thread.
+			var draining sync.WaitGroup
+			draining.Go(func() { s.drainer.run(ctx, pid) })
+			draining.Wait()
 		}
 	})
 	if err := <-opened; err != nil {

@@ -255,9 +255,15 @@ func TestRecordNeedsNoPrivilege(t *testing.T) {
 	// The other user must be able to reach both programs.
 	testenv.Run(t, dir, "cp", testenv.Unspool(t), "unspool")
 	testenv.Run(t, dir, "chmod", "a+rx", "..", ".", "unspool", "busy")
-	out := testenv.Run(t, dir, testenv.Tool(t, "prlimit"), "--memlock=65536", testenv.Tool(t, "setpriv"), "--reuid=65534", "--regid=65534",
+	cmd := testenv.Command(t, dir, testenv.Tool(t, "prlimit"), "--memlock=65536", testenv.Tool(t, "setpriv"), "--reuid=65534", "--regid=65534",
 		"--clear-groups", "./unspool", "record", "-F", "200", "--format", "folded", "./busy", "child")
-	if !strings.Contains(out, ";main;in_new_child") {
-		t.Errorf("got\n%s", out)
+	forbidden := filepath.Join(dir, "cache")
+	if err := os.Mkdir(forbidden, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+forbidden)
+	out, err := cmd.CombinedOutput()
+	if err != nil || !strings.Contains(string(out), ";main;in_new_child") || strings.Contains(string(out), "permission denied") {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
