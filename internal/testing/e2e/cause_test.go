@@ -338,7 +338,7 @@ func TestExceptionWithAShortString(t *testing.T) {
 	}{
 		{testenv.Targets[0], "-stdlib=libc++"},
 		{arm64, "--target=aarch64-linux-gnu -static"},
-		{riscv64, "--target=riscv64-linux-gnu -static"},
+		{riscv64, "--target=riscv64-linux-gnu -static -fuse-ld=lld"}, // GNU ld 2.40 crashes on clang 19's DWARF.
 	} {
 		t.Run(c.flags, func(t *testing.T) {
 			t.Parallel()
