@@ -54,8 +54,8 @@ func (t *Table) cieAt(offset int) *cie {
 
 // parseCIE fills in c from the entry at c.offset (DWARF 5, 6.4.1).
 func (t *Table) parseCIE(c *cie) error {
-	rec, err := t.recordAt(uint64(c.offset))
-	if err != nil {
+	var rec record
+	if err := t.readRecord(&rec, uint64(c.offset)); err != nil {
 		return err
 	}
 	r := &rec.body
@@ -97,8 +97,9 @@ func (t *Table) parseCIE(c *cie) error {
 	}
 	// The initial instructions run as if they were an FDE that covers every address.
 	var row Row
-	p := t.newProgram(&row, &fde{cie: c, end: math.MaxUint64, program: *r})
-	err = p.runTo(math.MaxUint64 - 1)
+	var p program
+	p.start(t, &row, &fde{record: rec, cie: c, end: math.MaxUint64})
+	err := p.runTo(math.MaxUint64 - 1)
 	c.initial = row.state
 	return err
 }

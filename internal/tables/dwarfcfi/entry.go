@@ -9,9 +9,9 @@ import (
 
 // An fde is a Frame Description Entry: the table of one function.
 type fde struct {
+	record     // what is left of its body is the instructions
 	cie        *cie
 	start, end uint64
-	program    binread.Reader
 }
 
 func (f *fde) covers(addr uint64) bool { return f.start <= addr && addr < f.end }
@@ -25,9 +25,14 @@ type record struct {
 	cieOffset  uint64 // in an FDE, the offset of its CIE
 }
 
-// recordAt reads the length and the ID field of the entry at offset.
-func (t *Table) recordAt(offset uint64) (rec record, err error) {
-	r := binread.At(t.section.Data, offset)
+// readRecord reads the length and the ID field of the entry at offset into rec.
+//
+// Here and in readFDE the result is filled in place. A copy of it would have to wait
+// for the narrow stores that have just made it, and every lookup comes this way.
+func (t *Table) readRecord(rec *record, offset uint64) error {
+	r := &rec.body
+	*r = binread.New(t.section.Data)
+	r.Skip(offset)
 	length := uint64(r.U32())
 	dwarf64 := length == math.MaxUint32
 	if dwarf64 {
@@ -35,7 +40,7 @@ func (t *Table) recordAt(offset uint64) (rec record, err error) {
 	}
 	r.Limit(length)
 	if r.Failed() {
-		return rec, &FormatError{offset, "an entry runs past the end of the section"}
+		return &FormatError{offset, "an entry runs past the end of the section"}
 	}
 	idAt := uint64(r.Pos())
 	rec.next = r.Pos() + r.Len()
@@ -54,36 +59,40 @@ func (t *Table) recordAt(offset uint64) (rec record, err error) {
 		rec.cieOffset = uint64(r.U32())
 		rec.isCIE = rec.cieOffset == math.MaxUint32
 	}
-	rec.body = r
-	return rec, nil
+	return nil
 }
 
-// fdeAt parses the FDE at offset, up to its instructions.
-func (t *Table) fdeAt(offset int) (f fde, err error) {
-	rec, err := t.recordAt(uint64(offset))
-	if err != nil {
-		return f, err
+// readFDE parses the FDE at offset into f, up to its instructions.
+func (t *Table) readFDE(f *fde, offset int) error {
+	if err := t.readRecord(&f.record, uint64(offset)); err != nil {
+		return err
 	}
-	if rec.isCIE || rec.terminator || rec.cieOffset >= uint64(len(t.section.Data)) {
-		return f, malformed(offset, "not an FDE, or one whose CIE is outside the section")
+	if f.isCIE || f.terminator || f.cieOffset >= uint64(len(t.section.Data)) {
+		return malformed(offset, "not an FDE, or one whose CIE is outside the section")
 	}
-	c := t.cieAt(int(rec.cieOffset))
+	c := t.cieAt(int(f.cieOffset))
 	if c.err != nil {
-		return f, c.err
+		return c.err
 	}
-	r := rec.body
+	r := &f.body
 	r.Skip(uint64(c.segmentSize))
 	f.cie = c
-	f.start = t.readAddress(&r, c.encoding, 0)
-	f.end = f.start + readEncoded(&r, c.encoding)
+	if c.encoding == pePCRel|peSdata4 {
+		// This is what compilers write, and it is spared the general decoder.
+		here := t.section.Addr + uint64(r.Pos())
+		f.start = here + uint64(int32(r.U32()))
+		f.end = f.start + uint64(int32(r.U32()))
+	} else {
+		f.start = t.readAddress(r, c.encoding, 0)
+		f.end = f.start + readEncoded(r, c.encoding)
+	}
 	if c.augmented {
 		r.Skip(r.ULEB())
 	}
 	if r.Failed() {
-		return fde{}, malformed(offset, "an FDE is cut short, or its addresses cannot be decoded")
+		return malformed(offset, "an FDE is cut short, or its addresses cannot be decoded")
 	}
-	f.program = r
-	return f, nil
+	return nil
 }
 
 // readReg reads a register number. One out of range fails r.

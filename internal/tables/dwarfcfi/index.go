@@ -40,26 +40,26 @@ func parseHeader(header []byte, addr uint64) (frames uint64, search []byte) {
 	return frames, r.Bytes(count * searchEntrySize)
 }
 
-// find returns the FDE that covers addr. The linker's table is believed when it
+// find sets f to the FDE that covers addr. The linker's table is believed when it
 // leads to one. It is not believed when it does not: it may be damaged, or list
 // an empty FDE in place of the real one at the same address.
-func (t *Table) find(addr uint64) (fde, error) {
+func (t *Table) find(f *fde, addr uint64) error {
 	if offset, ok := t.searchHeader(addr); ok {
 		prefetch.Bytes(t.section.Data[offset:][:1]) // most FDEs reach into a second cache line
-		f, err := t.fdeAt(offset)
-		if err == nil && f.covers(addr) && !t.isDiscarded(&f) {
-			return f, nil
+		err := t.readFDE(f, offset)
+		if err == nil && f.covers(addr) && !t.isDiscarded(f) {
+			return nil
 		}
 	}
 	index := t.ownIndex()
 	i := sort.Search(len(index.entries), func(i int) bool { return index.entries[i].start > addr })
 	if i > 0 && addr < index.entries[i-1].end {
-		return t.fdeAt(index.entries[i-1].offset)
+		return t.readFDE(f, index.entries[i-1].offset)
 	}
 	if index.damage != nil { // the entry may be among those lost
-		return fde{}, index.damage
+		return index.damage
 	}
-	return fde{}, ErrNotCovered
+	return ErrNotCovered
 }
 
 // isDiscarded reports whether f is what the linker left of a discarded function.
@@ -125,16 +125,16 @@ func (t *Table) buildIndex() *index {
 		}
 	}
 	for offset := 0; offset < len(t.section.Data); {
-		rec, err := t.recordAt(uint64(offset))
-		if err != nil {
+		var rec record
+		if err := t.readRecord(&rec, uint64(offset)); err != nil {
 			note(err)
 			break
 		}
 		if rec.terminator {
 			terminated = true
 		} else if !rec.isCIE {
-			f, err := t.fdeAt(offset)
-			if err != nil {
+			var f fde
+			if err := t.readFDE(&f, offset); err != nil {
 				note(err)
 			} else if f.start < f.end && !t.isDiscarded(&f) {
 				x.entries = append(x.entries, indexEntry{f.start, f.end, offset})

@@ -21,9 +21,9 @@ type program struct {
 	reason string // why the last instruction was refused
 }
 
-// newProgram sets row to the initial one of f's CIE, reusing its storage, and
-// returns the program that goes on from there.
-func (t *Table) newProgram(row *Row, f *fde) program {
+// start sets row to the initial one of f's CIE, reusing its storage, and makes p,
+// which is zero, the program that goes on from there.
+func (p *program) start(t *Table, row *Row, f *fde) {
 	c := f.cie
 	columns := append(row.columns[:0], c.initial.columns...)
 	row.state = c.initial
@@ -34,7 +34,9 @@ func (t *Table) newProgram(row *Row, f *fde) program {
 	row.Signal = c.signal
 	row.Resumed = false
 	row.section = t.section.Data
-	return program{table: t, cie: c, row: row, r: f.program, loc: f.start}
+	p.table, p.cie, p.row = t, c, row
+	p.r = f.body
+	p.loc = f.start
 }
 
 // runTo runs on until the Row is the one for addr. It stops after the advance

@@ -94,18 +94,22 @@ func (t *Table) charge(bytes int) {
 
 // Row fills row with the rules in force at addr, reusing its storage.
 func (t *Table) Row(row *Row, addr uint64) error {
-	f, err := t.find(addr)
-	if err != nil {
+	var f fde
+	if err := t.find(&f, addr); err != nil {
 		return err
 	}
-	p := t.newProgram(row, &f)
+	var p program
+	p.start(t, row, &f)
 	return p.runTo(addr)
 }
 
 // Function returns the range of the entry that covers addr.
 func (t *Table) Function(addr uint64) (start, end uint64, err error) {
-	f, err := t.find(addr)
-	return f.start, f.end, err
+	var f fde
+	if err := t.find(&f, addr); err != nil {
+		return 0, 0, err
+	}
+	return f.start, f.end, nil
 }
 
 // Functions yields the ranges of all entries, in address order.
@@ -138,11 +142,12 @@ func (t *Table) Rows() iter.Seq2[*Row, error] {
 
 // entryRows yields the rows of the FDE at offset, and reports whether to go on.
 func (t *Table) entryRows(row *Row, offset int, yield func(*Row, error) bool) bool {
-	f, err := t.fdeAt(offset)
-	if err != nil {
+	var f fde
+	if err := t.readFDE(&f, offset); err != nil {
 		return yield(nil, err)
 	}
-	p := t.newProgram(row, &f)
+	var p program
+	p.start(t, row, &f)
 	for addr := f.start; addr < f.end; addr = row.End {
 		if err := p.runTo(addr); err != nil {
 			return yield(nil, err)
