@@ -26,7 +26,8 @@ func (u *Unwinder) Append(dst []Frame, t *Thread) ([]Frame, End) {
 	}
 	full := borrowFullPath()
 	defer full.release()
-	full.reset(u, t)
+	full.bind(u, t)
+	hasPosition := false // Most cold stacks need rules compiled, but no full step.
 
 	// The fast path has stopped at a frame that it cannot step over, and has not
 	// appended it. Each pass of this loop gets past at least that frame.
@@ -44,6 +45,10 @@ func (u *Unwinder) Append(dst []Frame, t *Thread) ([]Frame, End) {
 
 		// The full path must take this step. It stands at the frame already, unless
 		// the fast path has got ahead of it.
+		if !hasPosition {
+			full.moveToFirstFrame(t)
+			hasPosition = true
+		}
 		if appended := len(dst) - first; appended > full.accepted {
 			full.adoptFastPosition(&fast, dst[len(dst)-1], appended)
 		}

@@ -53,8 +53,8 @@ func (p *fullPath) askMethods(q *ruleQuery, r *frameRule) {
 }
 
 // tableMethods are the methods that read a file's tables, in the order in which
-// they are asked. Each fills the rule and reports true, or declines. An error
-// says that the table is damaged.
+// they are asked. Each fills the rule and reports true, or declines and leaves it
+// empty. An error says that the table is damaged.
 var tableMethods = [...]struct {
 	method  Method
 	compile func(*ruleQuery, *frameRule) (found bool, err error)
@@ -78,7 +78,6 @@ func (u *Unwinder) tableRule(q *ruleQuery, r *frameRule) error {
 			r.method = m.method
 			return nil
 		}
-		*r = frameRule{} // The method may have filled a part of it.
 		if err != nil && firstErr == nil {
 			firstErr = fmt.Errorf("%s: %w", q.file.Main.Path, err)
 		}

@@ -37,7 +37,7 @@ const (
 // Reset places c before the first frame of t. The memory that t refers to must
 // not change while c is in use.
 func (c *Cursor) Reset(u *Unwinder, t *Thread) {
-	t.prefetchStack()
+	t.prefetchStack(0, prefetchBytes)
 	c.path.reset(u, t)
 	c.recorded = t.Recorded
 	switch limit := u.frameLimit(); {

@@ -68,8 +68,11 @@ const (
 // test of alignment, and so stops the fast path at any rule that uses it.
 const unknownFP = 0xf9d3_6c1b_5a47_e82f
 
-// prefetchBytes is about as much as the processor can have under way at once.
-const prefetchBytes = 2048
+// How much of a stack is prefetched.
+const (
+	prefetchBytes      = 2048 // about as much as the processor can have under way at once
+	earlyPrefetchBytes = 512  // the part that is asked for ahead of the first rule
+)
 
 // start places p at the first frame of t.
 func (p *fastPath) start(u *Unwinder, t *Thread) {
@@ -83,17 +86,30 @@ func (p *fastPath) start(u *Unwinder, t *Thread) {
 	p.stackAddr = t.Stack.Addr
 	p.lastWord = int64(len(stack)) - wordSize
 
-	t.prefetchStack()
+	t.prefetchStack(0, earlyPrefetchBytes)
 	p.moveTo(&t.Regs, t.Regs.SP(), Registers, t.startsExact(), false)
+	p.prefetchFirstRule()
+	t.prefetchStack(earlyPrefetchBytes, prefetchBytes)
 }
 
-// prefetchStack starts to load the innermost frames. Where each return address lies
-// is known only once the one before has been read, so misses in the processor's cache
-// would otherwise come one after another.
-func (t *Thread) prefetchStack() {
+// prefetchFirstRule starts to load the entry of an interrupted address, which is seldom
+// in the processor's cache. Later it would have to queue behind the whole stack.
+func (p *fastPath) prefetchFirstRule() {
+	t := p.cache.tables[interruptedTable].Load()
+	if t == nil || !p.exact || !p.openWindow() {
+		return
+	}
+	key := p.window.returnKey(p.pc) + interruptedTable
+	prefetch.Value(&t.entries[key.firstIndex(uint64(len(t.entries)-1))])
+}
+
+// prefetchStack starts to load the stack between two distances above SP. Where each
+// return address lies is known only once the one before has been read, so misses in the
+// processor's cache would otherwise come one after another.
+func (t *Thread) prefetchStack(from, to uint64) {
 	size := uint64(len(t.Stack.Data))
-	if offset := t.Regs.SP() - t.Stack.Addr; offset < size {
-		prefetch.Bytes(t.Stack.Data[offset:min(offset+prefetchBytes, size)])
+	if sp := t.Regs.SP() - t.Stack.Addr; sp < size && sp+from < size {
+		prefetch.Bytes(t.Stack.Data[sp+from : min(sp+to, size)])
 	}
 }
 

@@ -92,6 +92,12 @@ func (p *fullPath) release() {
 
 // reset places p at the first frame of t, which it has yet to accept.
 func (p *fullPath) reset(u *Unwinder, t *Thread) {
+	p.bind(u, t)
+	p.moveToFirstFrame(t)
+}
+
+// bind gives p all that it needs to compile rules for t, but no position.
+func (p *fullPath) bind(u *Unwinder, t *Thread) {
 	p.u = u
 	p.arch = t.Regs.Arch()
 	p.abi = rule.ABIOf(p.arch)
@@ -99,7 +105,11 @@ func (p *fullPath) reset(u *Unwinder, t *Thread) {
 	p.firstSP = t.Regs.SP()
 	p.space = bridge.RangesOf(t.Space)
 	p.mem = rule.Memory{Stack: t.Stack, Rest: t.Memory}
+	p.region = region{}
+}
 
+// moveToFirstFrame is the rest of reset.
+func (p *fullPath) moveToFirstFrame(t *Thread) {
 	// A literal would be built apart and then copied, registers and all.
 	p.position = position{}
 	p.accepted = len(t.Recorded)
@@ -107,7 +117,6 @@ func (p *fullPath) reset(u *Unwinder, t *Thread) {
 	p.minSP = t.Regs.SP()
 	p.executed = t.Executed
 	p.frame = Frame{PC: t.Regs.PC(), SP: t.Regs.SP(), Method: Registers, Exact: t.startsExact()}
-	p.region = region{}
 	p.end = End{}
 	p.onlyPCSPFP = false
 }

@@ -14,6 +14,9 @@ func goTableRule(q *ruleQuery, r *frameRule) (found bool, err error) {
 		return false, errors.Unwrap(err) // The caller adds the file's name.
 	}
 	r.stackSwitch, found = gorule.Find(&r.Rule, q.file.Main, table, q.addr(), q.exact)
+	if !found {
+		*r = frameRule{} // Find may have filled a part of it.
+	}
 	return found, nil
 }
 

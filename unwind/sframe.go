@@ -8,5 +8,9 @@ func sframeRule(q *ruleQuery, r *frameRule) (found bool, err error) {
 	if table == nil {
 		return false, err
 	}
-	return table.Rule(&r.Rule, q.addr())
+	found, err = table.Rule(&r.Rule, q.addr())
+	if !found {
+		*r = frameRule{} // Rule may have filled a part of it.
+	}
+	return found, err
 }
