@@ -70,6 +70,8 @@ type cache struct {
 	// Thousands of addresses share each distinct rule. The map's key is its hash.
 	distinct  map[uint64]*frameRule
 	ruleBytes int64 // the memory that the distinct rules take
+
+	spans spanCache
 }
 
 // A table is a hash table with open addressing, whose size is a power of two.

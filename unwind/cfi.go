@@ -13,7 +13,8 @@ func ehFrameRule(q *ruleQuery, r *frameRule) (found bool, err error) {
 	if table == nil {
 		return false, err
 	}
-	return cfiRule(table, q, r)
+	q.inEHFrame, err = cfiRule(table, q, r)
+	return q.inEHFrame, err
 }
 
 // debugFrameRule fills r from .debug_frame. See tableMethods.

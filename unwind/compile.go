@@ -11,6 +11,7 @@ func (p *fullPath) compileRule(f Frame) error {
 		p.askMethods(q, r)
 		r.afterClone = mayFollowClone(q, r)
 		r.checkAgainstStack = p.region.isGenerated() && r.isDoubtfulInGeneratedCode(q.arch, q.exact)
+		q.wholeRow = p.servesWholeRow(q, r)
 	})
 }
 

@@ -67,6 +67,10 @@ func (p *fullPath) cacheShortRule(f Frame) bool {
 	if !hasKey {
 		return false
 	}
+	if short := p.ruleFromSpan(f); short != noShortRule {
+		_, entry := p.u.cache.add(key, nil, short)
+		return !entry.shortRule().has(notShort)
+	}
 	if err := p.compileRule(f); err != nil {
 		return false // acceptFrame will meet the error again, and report it.
 	}
@@ -76,6 +80,9 @@ func (p *fullPath) cacheShortRule(f Frame) bool {
 	// sure to be the same, so the cost of keeping the whole is put off until it does.
 	if whole.method == CFI && !short.has(notShort) {
 		whole = nil
+		if p.query.wholeRow {
+			p.keepSpan(f, short)
+		}
 	} else {
 		whole.packed = whole.pack(p.abi, short)
 	}

@@ -28,7 +28,9 @@ type ruleQuery struct {
 	captured   *capturedCode
 
 	// row is the row of CFI from which the rule came, if it did.
-	row *dwarfcfi.Row
+	row       *dwarfcfi.Row
+	inEHFrame bool // and not in .debug_frame
+	wholeRow  bool // the rule serves for all of it; see span.go
 
 	// These are scratch space.
 	buffer    [64]byte
@@ -67,7 +69,7 @@ func (p *fullPath) withQuery(f Frame, fn func(*ruleQuery)) error {
 	q.file, q.bias = nil, 0
 	q.memory = &p.mem
 	q.start, q.end = r.start, r.end
-	q.row = &p.row
+	q.row, q.inEHFrame = &p.row, false
 	if r.file == nil {
 		q.captured = &p.u.captured
 		fn(q)

@@ -83,12 +83,17 @@ const (
 // tryOnStack applies a rule that needs no register but the stack pointer, which is 0
 // if unknown. It reads only the copy of the stack, as other memory may be slow.
 func (p *fullPath) tryOnStack(r *rule.Rule, sp uint64) stackEvidence {
-	const stackAlignment = 16
 	if sp == 0 || !r.CFA.IsOffsetFrom(p.abi.SP) || r.Return.Kind != rule.AtCFA {
 		return inconclusive
 	}
 	cfa := sp + uint64(r.CFA.Offset)
-	returnAddress, ok := p.mem.StackWord(cfa + uint64(r.Return.Offset))
+	return p.evidenceAt(cfa, cfa+uint64(r.Return.Offset))
+}
+
+// evidenceAt is tryOnStack for a rule that has given these two addresses.
+func (p *fullPath) evidenceAt(cfa, returnSlot uint64) stackEvidence {
+	const stackAlignment = 16
+	returnAddress, ok := p.mem.StackWord(returnSlot)
 	returnAddress &= p.addressMask
 	switch {
 	case !ok:

@@ -18,6 +18,7 @@ package unwind
 //	rule.go      the answer for one address; shortrule.go packs it into a word
 //	cursor.go    steps with every register, mostly by packedstep.go and packedrule.go
 //	lookup.go    finds a rule in cache.go, or has compile.go ask the methods for it
+//	span.go      spares compiling a rule next to an address that has been seen
 //	guess.go     checks a return address that was guessed
 //	rescue.go    goes on past the end of a stack when asked to, with scan.go
 //	switch.go    tells a function that has changed stacks from a corrupt frame

@@ -20,7 +20,7 @@ func TestBucketsLeaveTheSearchRight(t *testing.T) {
 		}
 	}
 	for at, want := range owners {
-		if got, ok := table.searchHeader(uint64(1<<20 + start + at)); !ok || got != want {
+		if got, _, ok := table.searchHeader(uint64(1<<20 + start + at)); !ok || got != want {
 			t.Fatalf("byte %d is of function %d, but %d was found", at, want, got)
 		}
 	}

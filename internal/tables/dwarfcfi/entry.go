@@ -12,6 +12,7 @@ type fde struct {
 	record     // what is left of its body is the instructions
 	cie        *cie
 	start, end uint64
+	overlapped bool // see Row.Overlapped; only find sets it
 }
 
 func (f *fde) covers(addr uint64) bool { return f.start <= addr && addr < f.end }

@@ -3,6 +3,7 @@ package dwarfcfi
 import (
 	"cmp"
 	"encoding/binary"
+	"math"
 	"slices"
 	"sort"
 	"unsafe"
@@ -44,16 +45,19 @@ func parseHeader(header []byte, addr uint64) (frames uint64, search []byte) {
 // leads to one. It is not believed when it does not: it may be damaged, or list
 // an empty FDE in place of the real one at the same address.
 func (t *Table) find(f *fde, addr uint64) error {
-	if offset, ok := t.searchHeader(addr); ok {
+	if offset, nextStart, ok := t.searchHeader(addr); ok {
 		prefetch.Bytes(t.section.Data[offset:][:1]) // most FDEs reach into a second cache line
 		err := t.readFDE(f, offset)
 		if err == nil && f.covers(addr) && !t.isDiscarded(f) {
+			f.overlapped = nextStart < f.end
 			return nil
 		}
 	}
 	index := t.ownIndex()
 	i := sort.Search(len(index.entries), func(i int) bool { return index.entries[i].start > addr })
 	if i > 0 && addr < index.entries[i-1].end {
+		nextStartsWithin := i < len(index.entries) && index.entries[i].start < index.entries[i-1].end
+		f.overlapped = nextStartsWithin || t.search != nil // the linker's table is asked first
 		return t.readFDE(f, index.entries[i-1].offset)
 	}
 	if index.damage != nil { // the entry may be among those lost
@@ -65,13 +69,14 @@ func (t *Table) find(f *fde, addr uint64) error {
 // isDiscarded reports whether f is what the linker left of a discarded function.
 func (t *Table) isDiscarded(f *fde) bool { return f.start < t.section.Floor }
 
-// searchHeader returns the offset of the last FDE that starts at or below addr.
+// searchHeader returns the offset of the last FDE that starts at or below addr, and
+// the address at which the next starts.
 // Both fields of an entry are 32-bit distances from the start of .eh_frame_hdr.
-func (t *Table) searchHeader(addr uint64) (offset int, ok bool) {
+func (t *Table) searchHeader(addr uint64) (offset int, nextStart uint64, ok bool) {
 	target := int64(addr - t.section.IndexAddr)
 	low, n := t.narrowSearch(target)
 	if n == 0 {
-		return 0, false
+		return 0, 0, false
 	}
 	for n > 1 {
 		half := n / 2
@@ -81,7 +86,11 @@ func (t *Table) searchHeader(addr uint64) (offset int, ok bool) {
 		n -= half
 	}
 	at := t.section.IndexAddr + uint64(t.searchField(low*searchEntrySize+4)) - t.section.Addr
-	return int(at), at < uint64(len(t.section.Data))
+	nextStart = math.MaxUint64
+	if next := (low + 1) * searchEntrySize; next < len(t.search) {
+		nextStart = t.section.IndexAddr + uint64(t.searchField(next))
+	}
+	return int(at), nextStart, at < uint64(len(t.section.Data))
 }
 
 func (t *Table) searchField(at int) int64 {

@@ -33,6 +33,7 @@ func (p *program) start(t *Table, row *Row, f *fde) {
 	row.ReturnReg = c.returnReg
 	row.Signal = c.signal
 	row.Resumed = false
+	row.Overlapped = f.overlapped
 	row.section = t.section.Data
 	p.table, p.cie, p.row = t, c, row
 	p.r = f.body

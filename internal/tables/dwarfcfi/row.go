@@ -56,6 +56,7 @@ type Row struct {
 	ReturnReg          machine.Reg
 	Signal             bool
 	Resumed            bool // a DW_CFA_restore_state has run on the way to this row
+	Overlapped         bool // a lookup may find another FDE for some of this one's addresses
 	state
 
 	section []byte
