@@ -219,3 +219,10 @@ func TestNoLimitKeepsEveryFileOpen(t *testing.T) {
 		}
 	}
 }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
