@@ -106,10 +106,10 @@ type saved struct {
 
 func (s *saved) Next(sample *source.Sample) error {
 	err := s.Source.Next(sample)
-	switch err { //nolint:errorlint // a wrapped io.EOF is a failure
-	case nil:
+	if err == nil {
 		s.awaited = slices.DeleteFunc(s.awaited, func(r row) bool { return r.isIn(sample) })
-	case io.EOF:
+	}
+	if err == io.EOF { //nolint:errorlint // a wrapped one is a failure
 		for _, r := range s.awaited {
 			s.in.Warnf("the snapshot has no %s: it keeps them only if they are asked for when it is taken of a core or a process", r.what)
 		}

@@ -140,11 +140,12 @@ func (w riscvWord) uncompressed(e *Effect, pc uint64) {
 	case riscvOp32, riscvAMO:
 		e.clobber(rd)
 	case riscvLoad:
-		if funct3 == doubleword {
+		switch funct3 {
+		case doubleword:
 			e.load(rd, rs1, imm)
-		} else if funct3 == word { // a jump to 32 bits is a switch, in code that is not position-independent
+		case word: // a jump to 32 bits is a switch, in code that is not position-independent
 			e.index(rd)
-		} else {
+		default:
 			e.clobber(rd)
 		}
 	case riscvStore:
