@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/binary"
 	"io"
-	"math"
 	"path"
 	"slices"
 	"strings"
@@ -29,10 +28,9 @@ func NewPprof(w io.Writer, opts PprofOptions) Writer {
 	return &pprofWriter{
 		w:           w,
 		opts:        opts,
-		counts:      map[countKey]int64{},
 		sampleTypes: map[string]int{},
 		labelSets:   map[labelKey]*labelSet{},
-		samples:     map[string]*profile.Sample{},
+		samples:     map[string]int{},
 		locations:   map[string]*profile.Location{},
 		functions:   map[profile.Function]*profile.Function{},
 		mappings:    map[mappingKey]*profile.Mapping{},
@@ -43,22 +41,20 @@ func NewPprof(w io.Writer, opts PprofOptions) Writer {
 type pprofWriter struct {
 	w           io.Writer
 	opts        PprofOptions
-	counts      map[countKey]int64 // only with opts.Counts
 	profile     profile.Profile
 	program     *profile.Mapping // the first that looks like a main program
 	first, last time.Duration    // the times of the samples
 
 	sampleTypes map[string]int // the index of each event's
 	labelSets   map[labelKey]*labelSet
-	samples     map[string]*profile.Sample   // by the IDs of their labels and locations
+	samples     map[string]int // the index in amounts; see pprofsamples.go
+	amounts     []amount
 	locations   map[string]*profile.Location // by mapping, address and lines
 	functions   map[profile.Function]*profile.Function
 	mappings    map[mappingKey]*profile.Mapping
 	cache       chainCache[*profile.Location]
 
-	// These are reused from one stack to the next.
-	key   []byte
-	stack []*profile.Location
+	key []byte // reused from one stack to the next
 }
 
 type labelKey struct {
@@ -86,39 +82,8 @@ func (p *pprofWriter) Write(st *stacks.Stack) error {
 		p.first = min(cmp.Or(p.first, st.Time), st.Time)
 		p.last = max(p.last, st.Time)
 	}
-	sample := p.sampleOf(st)
-	index := p.sampleTypeOf(st)
-	padValues(sample, index+1)
-	sample.Value[index] += int64(min(weight(st), uint64(math.MaxInt64-sample.Value[index])))
-	if p.opts.Counts && st.Weight != 0 { // With no weight, the value is a count already.
-		p.counts[countKey{sample, index}] += int64(sampleCount(st))
-	}
+	p.addSample(st)
 	return nil
-}
-
-// padValues gives s a zero for each of the first n sample types that it lacks.
-func padValues(s *profile.Sample, n int) {
-	for len(s.Value) < n {
-		s.Value = append(s.Value, 0)
-	}
-}
-
-func (p *pprofWriter) sampleOf(st *stacks.Stack) *profile.Sample {
-	labels := p.labelsOf(st)
-	p.key = binary.AppendUvarint(p.key[:0], labels.id)
-	p.stack = p.stack[:0]
-	for chain := range stacks.Chains(st.Frames) {
-		location := p.cache.get(chain, p.locationOf)
-		p.stack = append(p.stack, location)
-		p.key = binary.AppendUvarint(p.key, location.ID)
-	}
-	sample := p.samples[string(p.key)]
-	if sample == nil {
-		sample = &profile.Sample{Location: slices.Clone(p.stack), Label: labels.strings, NumLabel: labels.numbers}
-		p.samples[string(p.key)] = sample
-		p.profile.Sample = append(p.profile.Sample, sample)
-	}
-	return sample
 }
 
 // labelsOf leaves out the labels whose value is unknown.
@@ -297,10 +262,7 @@ func (p *pprofWriter) Flush() error {
 	if len(prof.SampleType) == 0 {
 		p.sampleTypeOf(&stacks.Stack{}) // Even an empty profile must have one.
 	}
-	for _, s := range prof.Sample {
-		padValues(s, len(prof.SampleType))
-	}
-	p.addCounts()
+	p.buildSamples()
 	// pprof takes the first mapping for the main program.
 	if i := slices.Index(prof.Mapping, p.program); i > 0 {
 		prof.Mapping = slices.Concat(prof.Mapping[i:], prof.Mapping[:i])

@@ -96,6 +96,21 @@ func TestTopRoundsTheTime(t *testing.T) {
 	}
 }
 
+func TestTopForgetsStacksOnceItHasAddedThemUp(t *testing.T) {
+	const side = 100 // Its square is more than twice maxPendingStacks.
+	var out strings.Builder
+	w := NewTop(&out).(*topWriter)
+	for i := range side * side {
+		err := w.Write(timed(1, call("inner", 1+i%side), call("outer", 1+i/side)))
+		if pending := len(w.events[0].stacks); err != nil || pending > maxPendingStacks {
+			t.Fatalf("%d stacks are kept, %v", pending, err)
+		}
+	}
+	if err := w.Flush(); err != nil || !strings.HasSuffix(out.String(), "100.0%  100.0%  inner  (a.c:1)\n  0.0%  100.0%  outer  (a.c:1)\n") {
+		t.Errorf("%v\n%s", err, &out)
+	}
+}
+
 func TestPythonFunctionsOfDifferentFilesStayApart(t *testing.T) {
 	module := func(file string) stacks.Frame {
 		return stacks.Frame{Kind: stacks.Interpreted, Place: &stacks.Place{Function: "<module>", File: file, Line: 1}}

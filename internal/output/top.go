@@ -5,20 +5,44 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"path"
 	"slices"
 	"time"
 
 	"example.com/unspool/internal/base/plural"
+	"example.com/unspool/internal/stacks"
 )
 
 // NewTop returns a Writer of a table of functions by their share of a profile.
-func NewTop(w io.Writer) Writer { return &topWriter{w: w, stackTotals: newStackTotals()} }
+func NewTop(w io.Writer) Writer {
+	return &topWriter{w: w, stackTotals: newStackTotals(), tables: map[*eventTotals]*topTable{}}
+}
 
 type topWriter struct {
 	w io.Writer
 	stackTotals
+	tables map[*eventTotals]*topTable
+}
+
+// A topTable is what the functions of one event add up to so far.
+type topTable struct {
+	rows     map[function]*topRow
+	cutShort uint64 // the weight of the stacks that were
+	stacks   int    // how many have been added
+}
+
+// maxPendingStacks is how many distinct stacks wait to be added to a table. They are
+// then forgotten, so that memory does not grow however long a profile is.
+const maxPendingStacks = 1 << 12
+
+func (t *topWriter) Write(st *stacks.Stack) error {
+	err := t.stackTotals.Write(st)
+	if event := t.eventOf(st); len(event.stacks) >= maxPendingStacks {
+		t.tableOf(event)
+	}
+	return err
 }
 
 // minTopShare keeps the table short. A function with a smaller total is only counted.
@@ -30,7 +54,7 @@ type topRow struct {
 	self, total uint64
 	// selfLines has the lines at which stacks stopped, and callLines those that they passed.
 	selfLines, callLines lineWeights
-	lastStack            string // the last that total counts, so that recursion counts once
+	lastStack            int // the last that total counts, so that recursion counts once
 }
 
 func (t *topWriter) Flush() error {
@@ -48,12 +72,15 @@ func (t *topWriter) Flush() error {
 }
 
 func (t *topWriter) writeEvent(out io.Writer, event *eventTotals) {
-	rows, cutShort := t.rowsOf(event)
+	table := t.tableOf(event)
+	rows := slices.SortedFunc(maps.Values(table.rows), func(a, b *topRow) int {
+		return cmp.Or(cmp.Compare(b.self, a.self), cmp.Compare(b.total, a.total), a.compare(b.function))
+	})
 	percent := func(weight uint64) float64 { return 100 * float64(weight) / float64(event.weight) }
 
 	fmt.Fprintln(out, event.describe())
-	if cutShort > 0 {
-		fmt.Fprintf(out, "%.1f%% is in stacks that were cut short, whose outer functions TOTAL lacks.\n", percent(cutShort))
+	if table.cutShort > 0 {
+		fmt.Fprintf(out, "%.1f%% is in stacks that were cut short, whose outer functions TOTAL lacks.\n", percent(table.cutShort))
 	}
 	fmt.Fprintf(out, "\n%6s  %6s  %s\n", "SELF", "TOTAL", "FUNCTION")
 	hidden := 0
@@ -88,36 +115,44 @@ func (e *eventTotals) describe() string {
 	return e.name + ": " + text
 }
 
-// rowsOf returns the event's functions, heaviest first, and the weight of the stacks
-// that were cut short.
-func (t *topWriter) rowsOf(event *eventTotals) (sorted []*topRow, cutShort uint64) {
-	rows := map[function]*topRow{}
+// tableOf moves the event's pending stacks into its table, and returns that.
+func (t *topWriter) tableOf(event *eventTotals) *topTable {
+	table := t.tables[event]
+	if table == nil {
+		table = &topTable{rows: map[function]*topRow{}}
+		t.tables[event] = table
+	}
 	for key, total := range event.stacks {
-		var row *topRow
-		var innermost *codeLine
-		for line := range t.linesOf(key) {
-			if line.class == cutShortFrame {
-				cutShort += total.weight
-			}
-			if line.class == cutShortFrame || line.class == threadFrame {
-				continue
-			}
-			innermost = line
-			row = rowOf(rows, line.function)
-			row.callLines[line] += total.weight
-			if row.lastStack != key {
-				row.lastStack = key
-				row.total += total.weight
-			}
+		table.add(t.linesOf(key), total.weight)
+	}
+	clear(event.stacks)
+	return table
+}
+
+// add adds one stack, whose lines come outermost first.
+func (table *topTable) add(lines iter.Seq[*codeLine], weight uint64) {
+	table.stacks++
+	var row *topRow
+	var innermost *codeLine
+	for line := range lines {
+		if line.class == cutShortFrame {
+			table.cutShort += weight
 		}
-		if row != nil {
-			row.self += total.weight
-			row.selfLines[innermost] += total.weight
+		if line.class == cutShortFrame || line.class == threadFrame {
+			continue
+		}
+		innermost = line
+		row = rowOf(table.rows, line.function)
+		row.callLines[line] += weight
+		if row.lastStack != table.stacks {
+			row.lastStack = table.stacks
+			row.total += weight
 		}
 	}
-	return slices.SortedFunc(maps.Values(rows), func(a, b *topRow) int {
-		return cmp.Or(cmp.Compare(b.self, a.self), cmp.Compare(b.total, a.total), a.compare(b.function))
-	}), cutShort
+	if row != nil {
+		row.self += weight
+		row.selfLines[innermost] += weight
+	}
 }
 
 // rowOf gives a function one row, whether or not it was inlined.

@@ -20,7 +20,7 @@ type stackTotals struct {
 	events []*eventTotals // in order of appearance
 	byName map[string]*eventTotals
 
-	lines   []codeLine // by ID
+	lines   []*codeLine // by ID
 	lineIDs map[codeLine]uint32
 	cache   chainCache[[]byte] // the line IDs of a machine frame
 
@@ -171,7 +171,7 @@ func (t *stackTotals) appendID(key []byte, line codeLine) []byte {
 	if !ok {
 		id = uint32(len(t.lines))
 		t.lineIDs[line] = id
-		t.lines = append(t.lines, line)
+		t.lines = append(t.lines, new(line))
 	}
 	return binary.BigEndian.AppendUint32(key, id)
 }
@@ -180,7 +180,7 @@ func (t *stackTotals) appendID(key []byte, line codeLine) []byte {
 func (t *stackTotals) linesOf(key string) iter.Seq[*codeLine] {
 	return func(yield func(*codeLine) bool) {
 		for ; key != ""; key = key[idSize:] {
-			if !yield(&t.lines[binary.BigEndian.Uint32([]byte(key[:idSize]))]) {
+			if !yield(t.lines[binary.BigEndian.Uint32([]byte(key[:idSize]))]) {
 				return
 			}
 		}

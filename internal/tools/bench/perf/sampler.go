@@ -37,7 +37,11 @@ func (b bench) reportSampler(soak time.Duration) error {
 	if err := reportSteadyCost(record, target.Process.Pid); err != nil {
 		return err
 	}
-	return reportMemory(record, soak)
+	// Only a table needs no memory for each distinct stack, so both kinds are watched.
+	table := []string{unspool, "record", "--pid", pid, "-o", filepath.Join(b.dir, "top.txt")}
+	tableErr := make(chan error)
+	go func() { tableErr <- reportMemory(table, "top", soak) }()
+	return errors.Join(reportMemory(record, "pprof", soak), <-tableErr)
 }
 
 func (b bench) compareWithPerf(record []string, pid string) error {
@@ -88,7 +92,7 @@ func cpuTime(pid int) (total time.Duration) {
 
 var residentLine = regexp.MustCompile(`VmRSS:\s*(\d+) kB`)
 
-func reportMemory(record []string, soak time.Duration) error {
+func reportMemory(record []string, format string, soak time.Duration) error {
 	const readings = 5
 	return whileRecording(record, "999", func(recorder int) error {
 		var megabytes []string
@@ -102,7 +106,7 @@ func reportMemory(record []string, soak time.Duration) error {
 			kilobytes, _ := strconv.Atoi(string(resident[1]))
 			megabytes = append(megabytes, strconv.Itoa(kilobytes/1000))
 		}
-		fmt.Printf("Resident at 999 Hz, every %v: %s MB.\n", soak/readings, strings.Join(megabytes, ", "))
+		fmt.Printf("Resident at 999 Hz for %s, every %v: %s MB.\n", format, soak/readings, strings.Join(megabytes, ", "))
 		return nil
 	})
 }
