@@ -119,18 +119,24 @@ func (f *ELF) parseSegments(table headerTable) error {
 	f.Segments = make([]elf.ProgHeader, table.count)
 	r := binread.New(f.span(table.offset, size))
 	for i := range f.Segments {
-		f.Segments[i] = elf.ProgHeader{
-			Type:   elf.ProgType(r.U32()),
-			Flags:  elf.ProgFlag(r.U32()),
-			Off:    r.U64(),
-			Vaddr:  r.U64(),
-			Paddr:  r.U64(),
-			Filesz: r.U64(),
-			Memsz:  r.U64(),
-			Align:  r.U64(),
-		}
+		f.Segments[i] = DecodeProgramHeader(r.Bytes(programHeaderSize))
 	}
 	return nil
+}
+
+// DecodeProgramHeader decodes the Elf64_Phdr at the start of raw.
+func DecodeProgramHeader(raw []byte) elf.ProgHeader {
+	r := binread.New(raw)
+	return elf.ProgHeader{
+		Type:   elf.ProgType(r.U32()),
+		Flags:  elf.ProgFlag(r.U32()),
+		Off:    r.U64(),
+		Vaddr:  r.U64(),
+		Paddr:  r.U64(),
+		Filesz: r.U64(),
+		Memsz:  r.U64(),
+		Align:  r.U64(),
+	}
 }
 
 // parseSections takes the index of the section that holds the names of all.

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
-
-	"example.com/unspool/internal/base/binread"
 )
 
 const (
@@ -27,20 +25,5 @@ func decodeHeader(raw []byte) *elf.Header64 {
 		Shoff:     le.Uint64(raw[40:]),
 		Phentsize: le.Uint16(raw[54:]),
 		Phnum:     le.Uint16(raw[56:]),
-	}
-}
-
-// decodeProgramHeader decodes an Elf64_Phdr.
-func decodeProgramHeader(raw []byte) elf.ProgHeader {
-	r := binread.New(raw)
-	return elf.ProgHeader{
-		Type:   elf.ProgType(r.U32()),
-		Flags:  elf.ProgFlag(r.U32()),
-		Off:    r.U64(),
-		Vaddr:  r.U64(),
-		Paddr:  r.U64(),
-		Filesz: r.U64(),
-		Memsz:  r.U64(),
-		Align:  r.U64(),
 	}
 }

@@ -66,7 +66,7 @@ func (f *File) segmentCount(h *elf.Header64) (uint32, error) {
 	}
 	// The kernel writes that header last, so a cut core lacks it. But its notes
 	// follow the program headers at once, and the first of those says where.
-	if p := decodeProgramHeader(first[:]); p.Type == elf.PT_NOTE && p.Off > h.Phoff {
+	if p := objfile.DecodeProgramHeader(first[:]); p.Type == elf.PT_NOTE && p.Off > h.Phoff {
 		if n := (p.Off - h.Phoff) / programHeaderSize; n <= maxSegments {
 			return uint32(n), nil
 		}
@@ -92,7 +92,7 @@ func (f *File) readSegments(h *elf.Header64) (notes []elf.ProgHeader, err error)
 		if err := f.readFull(raw[:], h.Phoff+i*programHeaderSize, "program headers"); err != nil {
 			return nil, err
 		}
-		p := decodeProgramHeader(raw[:])
+		p := objfile.DecodeProgramHeader(raw[:])
 		if p.Type != elf.PT_LOAD && p.Type != elf.PT_NOTE {
 			continue
 		}

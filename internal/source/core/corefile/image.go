@@ -38,7 +38,7 @@ func ReadImage(mem machine.Memory, addr uint64) *Image {
 	}
 	img := &Image{Entry: h.Entry}
 	for entry := range slices.Chunk(table, programHeaderSize) {
-		img.Segments = append(img.Segments, decodeProgramHeader(entry))
+		img.Segments = append(img.Segments, objfile.DecodeProgramHeader(entry))
 	}
 	if first := img.Find(elf.PT_LOAD); first != nil {
 		// The bias is how far the file's first byte is from where it was linked.
