@@ -246,7 +246,9 @@ func TestProcessRunsOnAfterRecordEndsOrIsKilled(t *testing.T) {
 	}
 }
 
-func TestRecordNeedsNoPrivilege(t *testing.T) {
+// buildBusyForAnotherUser returns a directory in which any user can run busy and unspool.
+func buildBusyForAnotherUser(t *testing.T) string {
+	t.Helper()
 	dir := buildBusy(t)
 	paranoid, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
 	if os.Geteuid() != 0 || string(paranoid) != "2\n" {
@@ -255,6 +257,11 @@ func TestRecordNeedsNoPrivilege(t *testing.T) {
 	// The other user must be able to reach both programs.
 	testenv.Run(t, dir, "cp", testenv.Unspool(t), "unspool")
 	testenv.Run(t, dir, "chmod", "a+rx", "..", ".", "unspool", "busy")
+	return dir
+}
+
+func TestRecordNeedsNoPrivilege(t *testing.T) {
+	dir := buildBusyForAnotherUser(t)
 	cmd := testenv.Command(t, dir, testenv.Tool(t, "prlimit"), "--memlock=65536", testenv.Tool(t, "setpriv"), "--reuid=65534", "--regid=65534",
 		"--clear-groups", "./unspool", "record", "-F", "200", "--format", "folded", "./busy", "child")
 	forbidden := filepath.Join(dir, "cache")

@@ -67,13 +67,7 @@ func TestRecordTakesNoNamesFromAProgramThatWasWrittenOver(t *testing.T) {
 }
 
 func TestRecordReadsADeletedProgramWithoutPrivilege(t *testing.T) {
-	dir := buildBusy(t)
-	paranoid, _ := os.ReadFile("/proc/sys/kernel/perf_event_paranoid")
-	if os.Geteuid() != 0 || string(paranoid) != "2\n" {
-		t.Skip("needs root, to become another user, and kernel.perf_event_paranoid=2")
-	}
-	testenv.Run(t, dir, "cp", testenv.Unspool(t), "unspool")
-	testenv.Run(t, dir, "chmod", "a+rx", "..", ".", "unspool", "busy")
+	dir := buildBusyForAnotherUser(t)
 	asNobody := []string{testenv.Tool(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"}
 	target := testenv.Command(t, dir, append(asNobody, "./busy", "long")...)
 	startReady(t, target)
