@@ -2,6 +2,8 @@ package live_test
 
 import (
 	"bufio"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -74,6 +76,19 @@ func TestExecDuringTheAttachIsRetried(t *testing.T) {
 		}
 		_ = r.Close()
 		// Let it get on, so that each attach meets it at another point.
+		time.Sleep(time.Duration(i%30) * 100 * time.Microsecond)
+	}
+}
+
+// The kernel refuses a main thread that an execve has killed, and by then its ID is
+// that of the new program, which could be traced.
+func TestAnExecIsNotTakenForARefusal(t *testing.T) {
+	pid := startThreads(t, "8", "again")
+	for i := range 300 {
+		err := ptrace.Stop(t.Context(), pid, func([]ptrace.Thread) error { return nil })
+		if errors.Is(err, fs.ErrPermission) {
+			t.Fatalf("attach %d: %v", i, err)
+		}
 		time.Sleep(time.Duration(i%30) * 100 * time.Microsecond)
 	}
 }

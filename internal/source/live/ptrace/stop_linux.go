@@ -187,6 +187,11 @@ func (t *tracer) seizeNew() (fresh []*Thread, err error) {
 // seize starts to trace a thread. It returns nil, nil for one that has exited.
 func (t *tracer) seize(tid int) (*Thread, error) {
 	t.seizing.Store(int64(tid))
+	var before *image
+	if tid == t.pid {
+		before = openImage(tid)
+		defer before.close()
+	}
 	err := unix.PtraceSeize(tid)
 	t.seizing.Store(0)
 	switch {
@@ -196,6 +201,10 @@ func (t *tracer) seize(tid int) (*Thread, error) {
 	case Status(tid, "TracerPid") == strconv.Itoa(t.tracingTID):
 		// A thread that we hold has called execve, and so taken the main thread's ID.
 		t.stillAttached = true
+		return nil, ErrChanged
+	case before != nil && before.wasReplaced():
+		// The request waited for an execve, and was refused because that had killed the
+		// main thread. The thread that is alive under its ID now is another.
 		return nil, ErrChanged
 	default:
 		return nil, Refusal(tid, err)
