@@ -185,8 +185,12 @@ func (u *unit) resumeCall(call *node, r round) {
 // isRiskyToResume reports whether next would get a wrong rule, and perhaps not
 // refute it, if the call did not return. Arguments on the stack would be taken for
 // part of the frame, or a function that follows padding for part of this one. Cold
-// parts come before their functions, and one may be followed by that of a later function
-// in the unit, which has not yet jumped to it.
+// parts come before their functions, so a cold part or a noreturn function may be
+// followed by that of a later function in the unit, which has not yet jumped to it:
+//
+//	fail:   push %rax            f: push %rbp
+//	        call __cxa_throw        ...
+//	f.cold: call fail               jmp  f.cold
 func (u *unit) isRiskyToResume(call, next *node) bool {
 	if u.hasStackArguments(call.out) {
 		return true
@@ -194,7 +198,8 @@ func (u *unit) isRiskyToResume(call, next *node) bool {
 	padded := next.pc != call.next()
 	mayBeFunction := padded && !next.localJumpTarget
 	inColdPart := call.out.frame != noFrame && call.out.frame.openedAt() > call.pc
-	return !u.Whole && (mayBeFunction || (inColdPart && next.localJumpTarget))
+	mayBeColdPart := next.laterJumpTarget || (inColdPart && next.localJumpTarget)
+	return !u.Whole && (mayBeFunction || mayBeColdPart)
 }
 
 // coldPartRejoins reports whether the jump from another unit to next, just after a

@@ -9,6 +9,8 @@ type node struct {
 
 	localJumpTarget    bool // a direct jump or branch in this unit goes here
 	externalJumpTarget bool // one in another unit does; set only if the unit has the jump index
+	localCallTarget    bool // a direct call in this unit goes here
+	laterJumpTarget    bool // a later function jumps here: one that begins at a localCallTarget
 	isEntry            bool // the analysis has taken this for a function's first instruction
 	inferTried         bool // infer has run from here, with or without success
 	triedAsNoReturn    bool // findNoReturn has tried this call
@@ -109,7 +111,7 @@ func (u *unit) nodeAt(pc uint64) *node {
 	return n
 }
 
-// decodeAll fills the listing, and marks the targets of the unit's own jumps.
+// decodeAll fills the listing.
 func (u *unit) decodeAll() {
 	for pc := u.Start; u.holds(pc); {
 		u.work.spend(1)
@@ -123,9 +125,28 @@ func (u *unit) decodeAll() {
 		}
 		pc = n.next()
 	}
+	u.markLocalTargets()
+}
+
+// markLocalTargets marks the nodes that the unit's own calls and jumps go to.
+func (u *unit) markLocalTargets() {
 	for _, n := range u.listing {
-		if n.JumpsDirectly() && u.holds(n.Target) {
-			u.nodeAt(n.Target).localJumpTarget = true
+		if n.CallsDirectly() && u.holds(n.Target) {
+			u.nodeAt(n.Target).localCallTarget = true
+		}
+	}
+	function := u.Start // where the latest that is called begins
+	for _, n := range u.listing {
+		if n.localCallTarget {
+			function = n.pc
+		}
+		if !n.JumpsDirectly() || !u.holds(n.Target) {
+			continue
+		}
+		target := u.nodeAt(n.Target)
+		target.localJumpTarget = true
+		if target.pc < function {
+			target.laterJumpTarget = true
 		}
 	}
 }

@@ -329,3 +329,22 @@ unit
 	mov (%rdi), %rbx               // => rsp+16 guessed
 	add $8, %rsp
 	ret
+
+// A noreturn function is followed by the cold part of a later one.
+unit
+1:	push %rbx                      // => rsp+8
+	push %rbp
+	push %rax
+	call *%rsi                     // => rsp+32
+2:	mov $6, %edi                   // => rsp+16
+	call 1b                        // => rsp+16
+	ud2
+3:	push %rbx                      // => rsp+8
+	test %edi, %edi
+	jz 2b
+	pop %rbx
+	ret
+	sub $8, %rsp
+	call 3b
+	add $8, %rsp
+	ret
