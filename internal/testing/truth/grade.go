@@ -35,7 +35,9 @@ func Grade(r *record.Recording, dir string, v Variant) (*Score, error) {
 		if err != nil {
 			return nil, err
 		}
-		t := unwind.Thread{Regs: regs, Space: space, Stack: bytesOf(s.Memory[0]), Memory: code}
+		// A stack with long runs of zeros is recorded in several parts.
+		memory := slices.Concat(code, s.Memory[1:])
+		t := unwind.Thread{Regs: regs, Space: space, Stack: bytesOf(s.Memory[0]), Memory: memory}
 		frames, end := unwinder.Append(nil, &t)
 		var stepped []unwind.Frame
 		for cursor.Reset(&unwinder, &t); cursor.Next(); {

@@ -101,6 +101,13 @@ func TestRecordAndGrade(t *testing.T) {
 				t.Fatal(err)
 			}
 			inLeaf := sampleOfChain(t, r, s.recorder.dir, "leaf", "middle", "main")
+			recorded := 0
+			for _, region := range inLeaf.Memory {
+				recorded += len(region.Data)
+			}
+			if recorded > 1<<20 {
+				t.Errorf("the sample has %d bytes of a stack that is nearly all zeros", recorded)
+			}
 
 			path, err := s.recorder.pathOf(p)
 			if err != nil {

@@ -1,4 +1,5 @@
 // leaf is first reached after a longjmp, whose frames the shadow stack must have dropped.
+// main's frame is too large to be recorded whole in each sample.
 #include <setjmp.h>
 
 static jmp_buf back;
@@ -14,6 +15,8 @@ __attribute__((noipa)) void middle(void) {
 }
 
 int main(void) {
+    volatile char empty[2 << 20];
+    empty[0] = 2;
     middle();
-    return sink != 2;
+    return sink != empty[0];
 }

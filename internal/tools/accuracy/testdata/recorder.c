@@ -34,7 +34,7 @@ const unsigned char *qemu_plugin_insn_data(void *insn);
 size_t qemu_plugin_insn_size(void *insn);
 void *qemu_plugin_insn_haddr(void *insn);
 
-enum { MAX_DEPTH = 1 << 16, MAX_STACK = 1 << 20, MAX_SAMPLES = 1 << 22, SEEN_BITS = 23, RED_ZONE = 128, PAGE = 4096 };
+enum { MAX_DEPTH = 1 << 16, MAX_STACK = 8 << 20, MAX_SAMPLES = 1 << 22, SEEN_BITS = 23, RED_ZONE = 128, PAGE = 4096 };
 
 static enum { X86, ARM, RISCV } arch;
 static const int first_register[] = {[ARM] = 8, [RISCV] = 0}; // in words from the start of the CPU state
@@ -145,6 +145,31 @@ static void write_registers(word pc, const word *regs) {
     }
 }
 
+// zeros_at returns the length of the whole pages of zeros from the start of a page on.
+static word zeros_at(word address) {
+    static const char zeros[PAGE];
+    word end = address;
+    while (end < stack_top && memcmp((void *)end, zeros, PAGE) == 0) end += PAGE;
+    return end - address;
+}
+
+// write_stack writes the stack from low up as regions of memory. It leaves out long runs
+// of zeros, since a frame may hold megabytes of empty arrays.
+static void write_stack(word low) {
+    enum { MIN_GAP = 16 * PAGE };
+    for (const char *comma = ""; low < stack_top; comma = ",") {
+        word end = low, gap = 0;
+        while (end < stack_top && gap < MIN_GAP) {
+            end = (end + PAGE) & -(word)PAGE;
+            gap = zeros_at(end);
+        }
+        fprintf(samples, "%s{\"address\":\"0x%lx\",\"data\":\"", comma, low);
+        write_base64((unsigned char *)low, end - low);
+        fputs("\"}", samples);
+        low = end + gap;
+    }
+}
+
 static void take_sample(word pc, const word *regs, word *slot) {
     word low = regs[sp_number[arch]] - (arch == X86 ? RED_ZONE : 0);
     if (stack_top - low > MAX_STACK) die("the program left its stack");
@@ -152,9 +177,9 @@ static void take_sample(word pc, const word *regs, word *slot) {
     taken[num_taken++] = (struct taken){steps, slot, ftell(samples)};
     fprintf(samples, "{\"tid\":%lu,\"regs\":{", num_taken);
     write_registers(pc, regs);
-    fprintf(samples, "},\"memory\":[{\"address\":\"0x%lx\",\"data\":\"", low);
-    write_base64((unsigned char *)low, stack_top - low);
-    fprintf(samples, "\"}],\"truth\":[\"0x%lx\"", pc);
+    fputs("},\"memory\":[", samples);
+    write_stack(low);
+    fprintf(samples, "],\"truth\":[\"0x%lx\"", pc);
     for (word i = depth; i > 0; i--) fprintf(samples, ",\"0x%lx\"", frames[i - 1].resume);
     fputs("]}\n", samples);
 }
