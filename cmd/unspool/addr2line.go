@@ -39,6 +39,7 @@ func runAddr2line(env *environment, args []string) error {
 		return printVersion(env)
 	}
 	opts.Warn = env.warn
+	opts.LongList = adviseHeap
 	opts.Prepare = newPreparer(env, func() {})
 	store := opts.newStore()
 	defer closeStore(store, env.warn)

@@ -70,7 +70,7 @@ func runIndex(env *environment, args []string) error {
 	if err := x.chooseDirectory(len(files)); err != nil {
 		return err
 	}
-	delayCollection()
+	prepareForLongJob(tablesMiB)
 	// One bad file among many does not cost the others their indexes.
 	var failures []error
 	for _, file := range files {

@@ -8,8 +8,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/pflag"
 
@@ -160,7 +158,7 @@ type input struct {
 }
 
 func (in *inputFlags) open(env *environment) (*input, error) {
-	delayCollection()
+	delay := delayCollection(tablesMiB)
 	in.checkDebugDirs(env)
 	in.sysroot.warnOfDisplaced(env, "--sysroot")
 	in.kallsyms.warnOfDisplaced(env, "--kallsyms")
@@ -193,21 +191,12 @@ func (in *inputFlags) open(env *environment) (*input, error) {
 		_ = src.store.Close()
 		return nil, err
 	}
+	if src.reader.Format() == capture.PerfData {
+		delay.Stop()
+		prepareForLongJob(tablesMiB)
+	}
 	in.advisePythonProfile(env, src.reader.Format())
 	return src, nil
-}
-
-// delayCollection puts the first garbage collection off until the heap has 32
-// MiB. Nearly all that a run allocates before then is tables that stay.
-func delayCollection() { delayCollectionUntil(32) }
-
-func delayCollectionUntil(heapMiB int) {
-	firstCollection := 100 * heapMiB / 4 // percent of the runtime's least heap, 4 MiB
-	if os.Getenv("GOGC") != "" {
-		return
-	}
-	debug.SetGCPercent(firstCollection)
-	runtime.AddCleanup(new([64]byte), func(usual int) { debug.SetGCPercent(usual) }, 100)
 }
 
 // samples yields the capture's samples and shows how far it has got.

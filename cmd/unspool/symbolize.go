@@ -102,7 +102,7 @@ func (c *symbolizeCommand) copy(out *destination, source io.Reader, name string)
 	rewrite := symbolize.Log
 	if isProfile {
 		rewrite = symbolize.Profile
-		delayCollectionUntil(256) // The profile and its names all stay until they are written.
+		prepareForLongJob(256) // The profile and its names all stay until they are written.
 	}
 	written := &watchedWriter{w: out}
 	err = rewrite(context.Background(), written, content, &c.opts)

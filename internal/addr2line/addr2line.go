@@ -35,6 +35,8 @@ type Options struct {
 	Prepare func(*module.Module)
 	// Warn receives each distinct problem that costs an answer.
 	Warn func(error)
+	// LongList is called once if the questions prove many, before most are answered.
+	LongList func()
 }
 
 // A Translator answers the questions about one file.
@@ -43,6 +45,7 @@ type Options struct {
 // while the next is read and answered.
 type Translator struct {
 	opts       *Options
+	longList   sync.Once
 	target     target
 	symbolizer *symbol.Symbolizer // finds the addresses of names
 	workers    []*worker
@@ -123,6 +126,9 @@ func (t *Translator) answerBatch() error {
 	count := len(b.questions)
 	if count == 0 {
 		return nil
+	}
+	if count >= minBatch {
+		t.longList.Do(t.opts.LongList)
 	}
 	t.findAnswers(b)
 	if count >= minBatch {
