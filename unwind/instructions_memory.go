@@ -35,7 +35,7 @@ type tile struct {
 }
 
 func newTile(q *ruleQuery, text codeflow.Text) *tile {
-	texts := codeflow.WithMillicode(q.arch, text, q.readInMapping)
+	texts := codeflow.WithFarTargets(q.arch, text, q.readInMapping)
 	source := codeflow.Source{Arch: q.arch, Texts: texts, Generated: true}
 	return &tile{text: text, analyzer: codeflow.New(source)}
 }

@@ -38,10 +38,16 @@ func programsCommand(args []string) error {
 	keep := flags.String("keep", "", "keep recordings and their files in this `directory`, and use those already there")
 	listPath := flags.String("list", "internal/tools/accuracy/testdata/programs/programs.list", "the `file` that lists the programs")
 	shipped := flags.Bool("shipped", false, "grade only with the files as they are")
+	noFile := flags.Bool("nofile", false, "grade only with the code in memory and no files, which has no target")
 	flags.IntVar(&s.misses, "misses", 0, "list this `number` of each recording's misses")
 	_ = flags.Parse(args) // exits on error
-	if *shipped {
+	switch {
+	case *shipped && *noFile:
+		return errors.New("-shipped and -nofile exclude each other")
+	case *shipped:
 		s.variants = []truth.Variant{truth.AsCompiled}
+	case *noFile:
+		s.variants = []truth.Variant{truth.NoFile}
 	}
 	list, err := readProgramList(*listPath)
 	if err != nil {
@@ -113,6 +119,9 @@ func minExactTotal(v truth.Variant) float64 {
 
 // checkTarget returns an error if a score has a wrong stack, or too few exact ones.
 func checkTarget(name string, v truth.Variant, score *truth.Score, minExact float64) error {
+	if v == truth.NoFile {
+		return nil
+	}
 	if score.Wrong > 0 {
 		return fmt.Errorf("%s, %v: %d wrong", name, v, score.Wrong)
 	}

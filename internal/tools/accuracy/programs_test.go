@@ -70,6 +70,7 @@ func TestTargets(t *testing.T) {
 		{truth.Score{Exact: 99_985, Truncated: 15}, truth.Bare, true},
 		{truth.Score{Exact: 99_850, Truncated: 150}, truth.Bare, false},
 		{truth.Score{Exact: 999_999, Wrong: 1}, truth.Bare, false},
+		{truth.Score{Exact: 9, Truncated: 1}, truth.NoFile, true},
 	} {
 		err := checkTarget("all", test.v, &test.score, minExactTotal(test.v))
 		if (err == nil) != test.meets {

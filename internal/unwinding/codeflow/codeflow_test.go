@@ -2,6 +2,7 @@ package codeflow_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"debug/elf"
 	"math"
 	"math/rand/v2"
@@ -266,7 +267,7 @@ func TestMillicodeOutsideWindow(t *testing.T) {
 	const routine = base + 0x1000
 	window := codeflow.Text{Addr: base, Code: []byte{0xef, 0x12, 0x00, 0x00, 0x82, 0x95, 0x02, 0x90}} // jal t0, routine; jalr a1; ebreak
 	millicode := []byte{0x41, 0x11, 0x06, 0xe4, 0x82, 0x82}                                           // addi sp,sp,-16; sd ra,8(sp); jr t0
-	texts := codeflow.WithMillicode(machine.RISCV64, window, func(start, end uint64) codeflow.Text {
+	texts := codeflow.WithFarTargets(machine.RISCV64, window, func(start, end uint64) codeflow.Text {
 		code := make([]byte, end-start)
 		copy(code[routine-start:], millicode)
 		return codeflow.Text{Addr: start, Code: code}
@@ -336,5 +337,47 @@ func BenchmarkAnalyse(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// With nothing to say otherwise, the thunk would be taken for a landing pad of the function before.
+func TestTailCallOutsideWindow(t *testing.T) {
+	const thunk, stub = base + 20, base + 0x100018
+	var code []byte
+	for _, word := range []uint32{
+		0xa9bf7bfd, // stp x29, x30, [sp, #-16]!
+		0x910003fd, // mov x29, sp
+		0xd63f0020, // blr x1
+		0xa8c17bfd, // ldp x29, x30, [sp], #16
+		0xd65f03c0, // ret
+		0xf9402000, // thunk: ldr x0, [x0, #64]
+		0x14040000, // b stub
+	} {
+		code = binary.LittleEndian.AppendUint32(code, word)
+	}
+	texts := codeflow.WithFarTargets(machine.ARM64, codeflow.Text{Addr: base, Code: code}, func(start, end uint64) codeflow.Text {
+		far := make([]byte, end-start)
+		binary.LittleEndian.PutUint32(far[stub-start:], 0xd65f03c0) // ret
+		return codeflow.Text{Addr: start, Code: far}
+	})
+	var got rule.Rule
+	a := codeflow.New(codeflow.Source{Arch: machine.ARM64, Texts: texts, Generated: true})
+	if want := rule.Entry(machine.ARM64); !a.Rule(&got, thunk) || got.CFA != want.CFA {
+		t.Errorf("got CFA %+v, want %+v", got.CFA, want.CFA)
+	}
+}
+
+func TestFarTargetsAreLimited(t *testing.T) {
+	var code []byte
+	for i := range uint32(4096) {
+		code = binary.LittleEndian.AppendUint32(code, 0x14040000+i*0x400) // b, each to another page
+	}
+	reads := 0
+	codeflow.WithFarTargets(machine.ARM64, codeflow.Text{Addr: base, Code: code}, func(uint64, uint64) codeflow.Text {
+		reads++
+		return codeflow.Text{}
+	})
+	if reads != 512 {
+		t.Errorf("%d targets were read, want the limit of 512", reads)
 	}
 }

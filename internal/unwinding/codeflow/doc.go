@@ -22,6 +22,7 @@
 //	codeflow.go, file.go    the Analyzer, and its Source for an ELF file
 //	bounds.go, index.go     which unit holds an address
 //	nearby.go               an index of less than all the code
+//	window.go               what is read around code that has no file
 //	unit.go                 a unit's instructions
 //	order.go                which states are tried for unreached code, in what order
 //	calls.go                whether control goes on after a call

@@ -1,11 +1,6 @@
 package codeflow
 
-import (
-	"slices"
-
-	"example.com/unspool/internal/unwinding/insn"
-	"example.com/unspool/machine"
-)
+import "example.com/unspool/internal/unwinding/insn"
 
 // With -msave-restore, riscv64's functions share their prologues and epilogues.
 // These routines, the millicode, are called through a second link register
@@ -56,33 +51,4 @@ func (r *reader) runMillicode(s *state, call *insn.Effect, next uint64) bool {
 	}
 	target, fixed := s.target(&e)
 	return e.Flow == insn.Jump && fixed && target == next
-}
-
-// WithMillicode returns text, which is a window on some code, together with the
-// millicode outside it that it calls. read returns what there is of [start, end).
-func WithMillicode(arch machine.Arch, text Text, read func(start, end uint64) Text) []Text {
-	// The routines that save and those that restore lie together, within reach of any one.
-	const reach = 256
-	texts := []Text{text}
-	a := architectureOf(arch)
-	if a == nil || !a.hasMillicode() {
-		return texts
-	}
-	var x index
-	x.scan(a, texts)
-	slices.Sort(x.millicode)
-	for rest := x.millicode; len(rest) > 0; {
-		first, last := rest[0], rest[0]
-		for len(rest) > 0 && rest[0]-last <= 2*reach {
-			last, rest = rest[0], rest[1:]
-		}
-		start, end := first-min(first, reach), last+reach
-		if start < text.Addr {
-			texts = append(texts, read(start, min(end, text.Addr)))
-		}
-		if end > text.end() {
-			texts = append(texts, read(max(start, text.end()), end))
-		}
-	}
-	return texts
 }

@@ -29,10 +29,10 @@ func (u *unit) enterThread(n *node) {
 // file to say so. Only that gives up its return address, aligns the stack that the
 // kernel made, and calls what must not return:
 //
-//	jal  load_gp
-//	andi sp, sp, -16
-//	jal  __libc_start_main
-//	ebreak
+//	jal  load_gp                 pop  %rsi
+//	andi sp, sp, -16             and  $-16, %rsp
+//	jal  __libc_start_main       call __libc_start_main
+//	ebreak                       hlt
 func (u *unit) isUnnamedStartUp(o *orphan) bool {
 	const maxCalls = 2
 	if u.src.Entry != 0 || o.verdict != notEntry || o.fallenInto || o.isJumpTarget() {
@@ -44,7 +44,8 @@ func (u *unit) isUnnamedStartUp(o *orphan) bool {
 		s.applyCall()
 		e, next = u.runStraight(&s, next, nowhere)
 	}
-	hasCaller := s.saved[s.link].known() || s.inRegister(s.link)
+	// On x86-64 the word that it pops into a register is argc.
+	hasCaller := s.saved[s.link].known() || (u.arch.hasLinkRegister && s.inRegister(s.link))
 	return e.Flow == insn.Trap && !e.Padding && s.sp().kind == aligned && !hasCaller
 }
 

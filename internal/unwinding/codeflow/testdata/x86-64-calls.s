@@ -352,3 +352,13 @@ unit
 	add $24, %rsp
 	ret
 3:	jmp 2b
+
+// With no file, the start-up code is known by what it does.
+unit
+	xor %ebp, %ebp
+	pop %rsi
+	and $-16, %rsp
+	push %rax
+	push %rsp
+	call *%rbx                     // generated => outermost
+	hlt
