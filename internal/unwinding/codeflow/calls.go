@@ -32,6 +32,10 @@ func (u *unit) returnsTo(s *state, pc uint64) callReturns {
 	if v == surelyEntry || isThunk {
 		return no
 	}
+	// Linkers put the start-up code after main, which may end in a call of exit.
+	if u.src.Generated && u.isUnnamedStartUp(n) {
+		return no
+	}
 	// Padding comes before a function, but also before a loop. A jump's target would
 	// be there whether or not the call returns.
 	padded := n.pc != pc

@@ -148,7 +148,7 @@ func (u *unit) settle(o *orphan, r round) {
 		o.verdict = notEntry
 	}
 
-	if u.isUnnamedStartUp(o) {
+	if !o.fallenInto && u.isUnnamedStartUp(o.node) {
 		u.enterThread(o.node)
 		return
 	}

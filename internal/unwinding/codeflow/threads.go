@@ -25,7 +25,7 @@ func (u *unit) enterThread(n *node) {
 	u.forceState(n, &s)
 }
 
-// isUnnamedStartUp reports whether o is a program's entry point, in code that has no
+// isUnnamedStartUp reports whether n is a program's entry point, in code that has no
 // file to say so. Only that gives up its return address, aligns the stack that the
 // kernel made, and calls what must not return:
 //
@@ -33,13 +33,13 @@ func (u *unit) enterThread(n *node) {
 //	andi sp, sp, -16             and  $-16, %rsp
 //	jal  __libc_start_main       call __libc_start_main
 //	ebreak                       hlt
-func (u *unit) isUnnamedStartUp(o *orphan) bool {
+func (u *unit) isUnnamedStartUp(n *node) bool {
 	const maxCalls = 2
-	if u.src.Entry != 0 || o.verdict != notEntry || o.fallenInto || o.isJumpTarget() {
+	if u.src.Entry != 0 || n.isJumpTarget() || u.verdictAt(n.pc) != notEntry {
 		return false
 	}
 	s := entryState(u.arch)
-	e, next := u.runStraight(&s, o.pc, nowhere)
+	e, next := u.runStraight(&s, n.pc, nowhere)
 	for calls := 0; calls < maxCalls && e.Flow == insn.Call; calls++ {
 		s.applyCall()
 		e, next = u.runStraight(&s, next, nowhere)

@@ -86,3 +86,15 @@ unit
 	addi a0, a0, 1
 	.endr
 	ret
+
+// With no file, the entry point is also known where main ends in a call just before it.
+unit
+	addi sp, sp, -16
+	sd ra, 8(sp)
+	sd s0, 0(sp)
+	addi s0, sp, 16
+	jalr a0                        // generated => x8+0
+	jalr a1                        // generated => outermost
+	andi sp, sp, -16
+	jalr a2                        // generated => outermost
+	ebreak
