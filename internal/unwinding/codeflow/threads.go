@@ -34,19 +34,35 @@ func (u *unit) enterThread(n *node) {
 //	jal  __libc_start_main       call __libc_start_main
 //	ebreak                       hlt
 func (u *unit) isUnnamedStartUp(n *node) bool {
-	const maxCalls = 2
 	if u.src.Entry != 0 || n.isJumpTarget() || u.verdictAt(n.pc) != notEntry {
 		return false
 	}
 	s := entryState(u.arch)
 	e, next := u.runStraight(&s, n.pc, nowhere)
-	for calls := 0; calls < maxCalls && e.Flow == insn.Call; calls++ {
+	// Any other call here could be the last of the function before, which never returns.
+	if e.Flow == insn.Call && u.calleeReturnsAtOnce(&s, &e) {
 		s.applyCall()
 		e, next = u.runStraight(&s, next, nowhere)
 	}
+	if e.Flow != insn.Call || s.sp().kind != aligned {
+		return false
+	}
+	s.applyCall()
+	e, _ = u.runStraight(&s, next, nowhere)
 	// On x86-64 the word that it pops into a register is argc.
 	hasCaller := s.saved[s.link].known() || (u.arch.hasLinkRegister && s.inRegister(s.link))
-	return e.Flow == insn.Trap && !e.Padding && s.sp().kind == aligned && !hasCaller
+	return e.Flow == insn.Trap && !e.Padding && !hasCaller
+}
+
+// calleeReturnsAtOnce reports whether a call in state s goes to code that runs straight to a return.
+func (r *reader) calleeReturnsAtOnce(s *state, call *insn.Effect) bool {
+	callee, fixed := s.target(call)
+	if !fixed {
+		return false
+	}
+	entry := entryState(r.arch)
+	e, _ := r.runStraight(&entry, callee, nowhere)
+	return e.Flow == insn.Return || (e.Flow == insn.Jump && entry.goesToReturnAddress(&e))
 }
 
 // startUpRow answers for the code at the entry point, in which most stacks end,

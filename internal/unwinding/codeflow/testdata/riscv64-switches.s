@@ -48,10 +48,12 @@ unit
 
 // With no file, the entry point is known by what it does.
 unit
-	jalr a1                        // generated => outermost
+	jal 1f                         // generated => outermost
 	andi sp, sp, -16
 	jalr a2                        // generated => outermost
 	ebreak
+1:	auipc gp, 0x16
+	ret
 
 // Only one of the ways to this return has given back room, so the rule does not rest on t1.
 unit
@@ -94,7 +96,9 @@ unit
 	sd s0, 0(sp)
 	addi s0, sp, 16
 	jalr a0                        // generated => x8+0
-	jalr a1                        // generated => outermost
+	jal 1f                         // generated => outermost
 	andi sp, sp, -16
 	jalr a2                        // generated => outermost
 	ebreak
+1:	auipc gp, 0x16
+	ret

@@ -362,3 +362,20 @@ unit
 	push %rsp
 	call *%rbx                     // generated => outermost
 	hlt
+
+// The end of a main that never returns is not a part of the start-up code after it.
+unit
+	sub $24, %rsp
+	push %rax
+	push %rax
+	call *%rsi
+	pop %rdi                       // generated => rsp+48
+	pop %r8
+	call *%rdx                     // generated => rsp+32
+	xor %ebp, %ebp
+	pop %rsi
+	and $-16, %rsp
+	push %rax
+	push %rsp
+	call *%rbx                     // generated => outermost
+	hlt
