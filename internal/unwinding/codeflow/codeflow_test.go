@@ -2,8 +2,8 @@ package codeflow_test
 
 import (
 	"bytes"
-	"encoding/binary"
 	"debug/elf"
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
