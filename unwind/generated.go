@@ -19,10 +19,18 @@ func (r *frameRule) isDoubtfulInGeneratedCode(a machine.Arch, exact bool) bool {
 		// An interrupted function may not have made its frame record yet.
 		return exact
 	case Instructions:
-		// A rule that does not go by the frame pointer may have missed a frame.
-		return !r.Outermost && r.CFA.Reg != rule.ABIOf(a).FP
+		// A rule that does not go by the frame record may have missed a frame, or have
+		// taken the data before a function for a part of its prologue.
+		return !r.Outermost && !r.readsRecord(a)
 	}
 	return false
+}
+
+// readsRecord reports whether r finds the return address where a frame record has it.
+func (r *frameRule) readsRecord(a machine.Arch) bool {
+	record := archOf(a).record
+	isInFrame := r.CFA.Reg == record.CFA.Reg && r.Return.Kind == rule.AtCFA
+	return isInFrame && r.CFA.Offset+r.Return.Offset == record.CFA.Offset+record.Return.Offset
 }
 
 // stepGenerated moves p to the caller of generated code, whose rule is r, or ends

@@ -32,6 +32,9 @@ func TestGeneratedCode(t *testing.T) {
 	}
 	// call +0; call +0; ret: to analysis, a function that never makes a frame.
 	code := []byte{0xe8, 0, 0, 0, 0, 0xe8, 0, 0, 0, 0, 0xc3}
+	// The JVM keeps data before a function, and its last byte may read as a push:
+	// push %rax; push %rbp; mov %rsp,%rbp; call *%rsi; call *%rsi; ud2
+	afterData := []byte{0x50, 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0xff, 0xd6, 0x0f, 0x0b}
 	for _, test := range []struct {
 		name       string
 		pc, sp, fp uint64
@@ -43,6 +46,7 @@ func TestGeneratedCode(t *testing.T) {
 		{"with its record made", 0x1004, base + 8, base + 8, nil},
 		{"in its body", 0x1040, base, base + 8, nil},
 		{"in a frame that a callee made", 0x1005, base + 8, base + 8, code},
+		{"after data that reads as a push", 0x1007, base + 8, base + 8, afterData},
 	} {
 		thread := unwind.Thread{
 			Regs:   machine.NewRegs(machine.AMD64, test.pc, test.sp),
