@@ -70,7 +70,7 @@ func (u *unit) runBlock(n *node) {
 // the next instruction. replayTransfer must change s in the same way.
 func (u *unit) followTransfer(n *node, s *state) bool {
 	e := &n.Effect
-	if e.Flow == insn.Return || (e.Flow == insn.Jump && s.goesToReturnAddress(e)) {
+	if s.isReturn(e) {
 		u.trial.note(s.judgeReturn(e))
 		return false
 	}

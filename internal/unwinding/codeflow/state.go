@@ -288,6 +288,11 @@ func (s *state) target(e *insn.Effect) (addr uint64, fixed bool) {
 
 func (s *state) goesToReturnAddress(e *insn.Effect) bool { return s.regs[e.Via] == original(s.link) }
 
+// isReturn reports whether e is a return, or a jump to the return address.
+func (s *state) isReturn(e *insn.Effect) bool {
+	return e.Flow == insn.Return || (e.Flow == insn.Jump && s.goesToReturnAddress(e))
+}
+
 // returnsCleanly reports whether a transfer leaves all as the caller expects.
 // Millicode's caller expects a frame.
 func (s *state) returnsCleanly(e *insn.Effect) bool {

@@ -62,7 +62,7 @@ func (r *reader) calleeReturnsAtOnce(s *state, call *insn.Effect) bool {
 	}
 	entry := entryState(r.arch)
 	e, _ := r.runStraight(&entry, callee, nowhere)
-	return e.Flow == insn.Return || (e.Flow == insn.Jump && entry.goesToReturnAddress(&e))
+	return entry.isReturn(&e)
 }
 
 // startUpRow answers for the code at the entry point, in which most stacks end,
