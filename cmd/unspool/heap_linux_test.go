@@ -3,13 +3,14 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
 	"unsafe"
+
+	"example.com/unspool/internal/testing/testenv"
 )
 
 // flagsAt returns the kernel's flags for the mapping that holds addr. See proc_pid_smaps(5).
@@ -40,8 +41,8 @@ func TestLaterObjectsGetHugePages(t *testing.T) {
 	// Other tests leave room in the heap, and change the collector's pace.
 	const alone = "UNSPOOL_TEST_ALONE"
 	if os.Getenv(alone) == "" {
-		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		cmd.Env = append(cmd.Environ(), alone+"=1")
+		cmd := testenv.Command(t, "", os.Args[0], "-test.run=^"+t.Name()+"$")
+		cmd.Env = append(cmd.Env, alone+"=1")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, out)
 		}
